@@ -1,0 +1,24 @@
+# The Cython modules, built against the stable ABI wherever the interpreter has one.
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+if(SKBUILD_SABI_COMPONENT)
+  set(stable_abi USE_SABI 3.11)
+endif()
+
+function(add_extension name library)
+  set(pyx "${PROJECT_SOURCE_DIR}/src/fastread/${name}.pyx")
+  add_custom_command(
+    OUTPUT ${name}.cpp
+    COMMAND Python::Interpreter -m cython --cplus -3 --depfile "${pyx}" -o ${name}.cpp
+    DEPENDS "${pyx}"
+    DEPFILE ${name}.cpp.dep
+    VERBATIM)
+  python_add_library(${name} MODULE WITH_SOABI ${stable_abi} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${library})
+  # Keeps our copies of the codecs apart from those of hdf5plugin and python-blosc2.
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  install(TARGETS ${name} DESTINATION fastread)
+endfunction()
+
+add_extension(_core core)
+add_extension(_records record)
