@@ -1,0 +1,68 @@
+"""Puts files into the page cache or out of it, and verifies that it worked."""
+
+import ctypes
+import mmap
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from bench.results import Unavailable
+
+_BLOCK_BYTES = 8 << 20  # read at a time; large enough for full readahead
+_TOLERANCE = 0.001  # of the pages: those still under I/O can't be dropped
+_EVICTION_ATTEMPTS = 20
+_SETTLE_SECONDS = 0.05  # between attempts, for readahead in flight to land
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def files_in(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with each folder replaced by the files under it."""
+    found = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
+    return [file for file in found if file.is_file() and file.stat().st_size]
+
+
+def resident_fraction(files: Iterable[Path]) -> float:
+    """The share of the files' pages in memory. Linux tells only those who may write to them."""
+    resident = total = 0
+    for file in files:
+        view = np.memmap(file, mode="r")
+        pages = np.empty(-(-view.size // mmap.PAGESIZE), np.uint8)
+        if _libc.mincore(view.ctypes, ctypes.c_size_t(view.size), pages.ctypes):
+            raise OSError(ctypes.get_errno(), "mincore failed", str(file))
+        resident += int(np.count_nonzero(pages & 1))
+        total += pages.size
+    return resident / total if total else 0.0
+
+
+def evict(files: list[Path]) -> None:
+    for _ in range(_EVICTION_ATTEMPTS):
+        _drop(files)
+        left = resident_fraction(files)
+        if left <= _TOLERANCE:
+            return
+        time.sleep(_SETTLE_SECONDS)
+    raise Unavailable(f"{left:.0%} of {files[0]} stays in memory: it is still mapped, or on tmpfs")
+
+
+def load(files: list[Path]) -> None:
+    if not files or resident_fraction(files) == 1:
+        return
+    # Pages left by random reads are small, and slower to map than those that readahead brings.
+    _drop(files)
+    block = bytearray(_BLOCK_BYTES)
+    for file in files:
+        with file.open("rb", buffering=0) as stream:
+            while stream.readinto(block):
+                pass
+    if (loaded := resident_fraction(files)) < 1 - _TOLERANCE:
+        raise Unavailable(f"only {loaded:.0%} of {files[0]} fits in the page cache")
+
+
+def _drop(files: Iterable[Path]) -> None:
+    for file in files:
+        with file.open("rb", buffering=0) as stream:
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
