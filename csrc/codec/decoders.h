@@ -1,0 +1,66 @@
+// The decoders that Pipeline chains: one function for each stored format.
+//
+// Ownership: the caller owns `in` and `out`, which must not overlap. Nothing outside them is read
+// or written, whatever `in` holds; the part of `out` past the result may be overwritten.
+// Threads: any number may call at once. No decoder takes a lock or starts a thread, so a process
+// may fork while another thread decodes.
+// Errors: a function that returns a size returns that of its result. It throws OutputTooSmall if
+// the result is longer than `out`, and DecodeError if `in` is damaged.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "codec/pipeline.h"
+
+namespace fastread::codec {
+
+using Input = std::span<const std::byte>;
+using Output = std::span<std::byte>;
+
+struct OutputTooSmall : DecodeError {
+  OutputTooSmall() : DecodeError("the chunk decodes to more bytes than its shape holds") {}
+};
+
+// The first `size` bytes of `out`, for a format that states its size.
+inline Output claim(Output out, uint64_t size) {
+  if (size > out.size()) throw OutputTooSmall();
+  return out.first(size);
+}
+
+// A zlib stream, by the faster library of this build. Bytes after its end are ignored, as in HDF5.
+size_t decode_gzip(Input in, Output out);
+size_t decode_gzip_with_zlib_ng(Input in, Output out);
+
+size_t decode_lzf(Input in, Output out);
+size_t decode_zstd(Input in, Output out);
+
+// LZ4 blocks in the framing of HDF5's filter.
+size_t decode_lz4(Input in, Output out);
+
+size_t decode_blosc(Input in, Output out);
+// A contiguous Blosc2 frame: one chunk, or a b2nd array, which comes out in C order.
+size_t decode_blosc2(Input in, Output out);
+
+// Bytes after the last whole element are copied as they are.
+size_t unshuffle(Input in, Output out, size_t element_bytes);
+
+// The values are those of the filter's fifth parameter.
+enum class BitshuffleCodec : uint32_t { kNone = 0, kLz4 = 2, kZstd = 3 };
+
+struct Bitshuffle {
+  size_t element_bytes;
+  size_t block_elements;  // 0 for the default; compressed chunks state their own
+  BitshuffleCodec codec;
+};
+
+size_t decode_bitshuffle(Input in, Output out, Bitshuffle options);
+
+constexpr size_t kFletcher32Bytes = 4;
+
+uint32_t fletcher32(Input data);
+// Verifies the checksum at the end of `in`, and returns what precedes it.
+Input strip_fletcher32(Input in);
+
+}  // namespace fastread::codec
