@@ -1,0 +1,61 @@
+"""TFRecord framing and tf.train.Example, in C++ and without the GIL.
+
+A batch is `data`, whole frames end to end, and `offsets`, one more than there are frames.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Kind: TypeAlias = Literal["bytes", "float32", "int64"]
+
+FRAMING_BYTES: int
+
+class DamagedRecord(Exception):
+    """A frame fails a check. The arguments are its position in the batch and the cause."""
+
+class UnfitRecord(Exception):
+    """A record does not fit the columns. The arguments are as for `DamagedRecord`."""
+
+def starts_with_header(head: bytes) -> bool:
+    """Whether `head` begins with a record's length and the right checksum for it."""
+
+def unframe(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
+    """Verify the frames and move their bare records to the start of `data`."""
+
+class Scanner:
+    """Indexes one file, which the caller reads for it; see csrc/record/scanner.h."""
+
+    def __init__(self, file_bytes: int, window_bytes: int, skip_corrupt: bool) -> None: ...
+    def wanted(self) -> tuple[int, int]:
+        """The start and size of what to feed next; the size is 0 at the end."""
+
+    def feed(self, data: bytes) -> None: ...
+    def frames(self) -> bytes:
+        """The start and size of each intact frame, as int64s."""
+
+    def damaged_records(self) -> int: ...
+    def first_damage(self) -> tuple[int, str] | None:
+        """Its byte offset and cause."""
+
+    def survey_failure(self) -> tuple[int, str] | None:
+        """The number of the record that makes `features` unusable, and the cause."""
+
+    def features(self) -> list[tuple[str, _Kind | None, int, _Kind | None, int, int, int, int]]:
+        """The fields of each SeenFeature; see csrc/record/survey.h."""
+
+class Buffer:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Parser:
+    def __init__(
+        self, columns: Iterable[tuple[str, _Kind, int | None, Sequence[bytes] | None]]
+    ) -> None:
+        """Each column is a name, a kind, a count and defaults; see csrc/record/parser.h."""
+
+    def parse(
+        self, data: NDArray[np.uint8], offsets: NDArray[np.int64]
+    ) -> list[tuple[Buffer, Buffer, Buffer]]:
+        """Verify the frames; return each column's values, row offsets and string offsets."""

@@ -1,0 +1,224 @@
+# cython: freethreading_compatible=True, boundscheck=False, auto_pickle=False
+"""The binding of csrc/record. _records.pyi documents it."""
+
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.stdint cimport int64_t, uint64_t
+from libcpp.memory cimport unique_ptr
+from libcpp.optional cimport optional
+from libcpp.string cimport string
+from libcpp.utility cimport move
+from libcpp.vector cimport vector
+
+
+cdef extern from "<span>" nogil:
+    cdef cppclass byte "std::byte":
+        pass
+
+    cdef cppclass Offsets "std::span<const int64_t>":
+        Offsets()
+        Offsets(const int64_t*, size_t)
+
+
+cdef extern from "record/frame.h" namespace "fastread::record" nogil:
+    const size_t kFramingBytes
+
+    cdef cppclass Bytes:
+        Bytes()
+        Bytes(const byte*, size_t)
+
+    cdef cppclass Failure:
+        uint64_t where
+        string cause
+
+    cdef cppclass Frames:
+        Frames(Bytes, Offsets) except +
+
+    bint c_starts_with_header "fastread::record::starts_with_header"(Bytes)
+    optional[Failure] verify(const Frames&) except +
+    void c_unframe "fastread::record::unframe"(const Frames&, byte*)
+
+
+cdef extern from "record/scanner.h" namespace "fastread::record" nogil:
+    cdef enum class Kind:
+        pass
+
+    cdef cppclass Range:
+        uint64_t start, size
+
+    cdef cppclass SeenFeature:
+        string name
+        Kind kind, other_kind
+        uint64_t first_record, other_record, records, min_count, max_count
+
+    cdef cppclass Survey:
+        const vector[SeenFeature]& features()
+        const optional[Failure]& failure()
+
+    cdef cppclass CScanner "fastread::record::Scanner":
+        CScanner(uint64_t, uint64_t, bint) except +
+        Range wanted()
+        void feed(Bytes) except +
+        const vector[Range]& frames()
+        const Survey& survey()
+        uint64_t damaged_records()
+        const optional[Failure]& first_damage()
+
+
+cdef extern from "record/parser.h" namespace "fastread::record" nogil:
+    cdef cppclass Column:
+        string name
+        Kind kind
+        optional[uint64_t] count
+        optional[vector[string]] defaults
+
+    cdef cppclass CBuffer "fastread::record::Buffer":
+        unique_ptr[byte] data
+        size_t size
+
+    cdef cppclass ParsedColumn:
+        CBuffer values, row_offsets, string_offsets
+
+    cdef cppclass CParser "fastread::record::Parser":
+        CParser(vector[Column]) except +
+        optional[Failure] parse(const Frames&, vector[ParsedColumn]&) except +
+
+
+FRAMING_BYTES = kFramingBytes
+
+# In the order of Kind.
+cdef tuple KINDS = (None, "bytes", "float32", "int64")
+
+
+class DamagedRecord(Exception):
+    pass
+
+
+class UnfitRecord(Exception):
+    pass
+
+
+cdef Bytes as_bytes(const unsigned char[::1] data) noexcept nogil:
+    return Bytes(<const byte*>&data[0], data.shape[0])
+
+
+cdef Frames* new_frames(const unsigned char[::1] data, const int64_t[::1] offsets) except NULL:
+    return new Frames(as_bytes(data), Offsets(&offsets[0], offsets.shape[0]))
+
+
+cdef object as_tuple(optional[Failure] failure):
+    if not failure.has_value():
+        return None
+    return failure.value().where, failure.value().cause.decode("utf-8", "backslashreplace")
+
+
+def starts_with_header(const unsigned char[::1] head):
+    return c_starts_with_header(as_bytes(head))
+
+
+def unframe(unsigned char[::1] data, const int64_t[::1] offsets):
+    cdef unique_ptr[Frames] frames
+    cdef optional[Failure] damage
+    frames.reset(new_frames(data, offsets))
+    with nogil:
+        damage = verify(frames.get()[0])
+        if not damage.has_value():
+            c_unframe(frames.get()[0], <byte*>&data[0])
+    if damage.has_value():
+        raise DamagedRecord(*as_tuple(damage))
+
+
+cdef class Scanner:
+    cdef unique_ptr[CScanner] scanner
+
+    def __cinit__(self, uint64_t file_bytes, uint64_t window_bytes, bint skip_corrupt):
+        self.scanner.reset(new CScanner(file_bytes, window_bytes, skip_corrupt))
+
+    def wanted(self):
+        cdef Range wanted = self.scanner.get().wanted()
+        return wanted.start, wanted.size
+
+    def feed(self, const unsigned char[::1] data):
+        with nogil:
+            self.scanner.get().feed(as_bytes(data))
+
+    def frames(self):
+        cdef const vector[Range]* frames = &self.scanner.get().frames()
+        return (<const char*>frames.data())[:frames.size() * sizeof(Range)]
+
+    def damaged_records(self):
+        return self.scanner.get().damaged_records()
+
+    def first_damage(self):
+        return as_tuple(self.scanner.get().first_damage())
+
+    def survey_failure(self):
+        return as_tuple(self.scanner.get().survey().failure())
+
+    def features(self):
+        cdef vector[SeenFeature] features = self.scanner.get().survey().features()
+        return [
+            (
+                seen.name.decode("utf-8", "surrogateescape"),
+                KINDS[<int>seen.kind],
+                seen.first_record,
+                KINDS[<int>seen.other_kind],
+                seen.other_record,
+                seen.records,
+                seen.min_count,
+                seen.max_count,
+            )
+            for seen in features
+        ]
+
+
+cdef class Buffer:
+    cdef CBuffer buffer
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.buffer.data.get(), self.buffer.size, False, flags)
+
+
+cdef Buffer adopt(CBuffer& buffer):
+    cdef Buffer owner = Buffer.__new__(Buffer)
+    owner.buffer = move(buffer)
+    return owner
+
+
+cdef Column as_column(str name, str kind, count, defaults):
+    cdef Column column
+    column.name = name.encode("utf-8", "surrogateescape")
+    column.kind = <Kind><int>KINDS.index(kind)
+    if count is not None:
+        column.count = <uint64_t>count
+    if defaults is not None:
+        column.defaults = <vector[string]>defaults
+    return column
+
+
+cdef class Parser:
+    cdef unique_ptr[CParser] parser
+
+    def __cinit__(self, columns):
+        cdef vector[Column] converted
+        for name, kind, count, defaults in columns:
+            converted.push_back(as_column(name, kind, count, defaults))
+        self.parser.reset(new CParser(move(converted)))
+
+    def parse(self, const unsigned char[::1] data, const int64_t[::1] offsets):
+        cdef unique_ptr[Frames] frames
+        cdef optional[Failure] damage, misfit
+        cdef vector[ParsedColumn] parsed
+        cdef size_t i
+        frames.reset(new_frames(data, offsets))
+        with nogil:
+            damage = verify(frames.get()[0])
+            if not damage.has_value():
+                misfit = self.parser.get().parse(frames.get()[0], parsed)
+        if damage.has_value():
+            raise DamagedRecord(*as_tuple(damage))
+        if misfit.has_value():
+            raise UnfitRecord(*as_tuple(misfit))
+        return [
+            (adopt(parsed[i].values), adopt(parsed[i].row_offsets), adopt(parsed[i].string_offsets))
+            for i in range(parsed.size())
+        ]
