@@ -1,0 +1,62 @@
+"""Fills a folder with inputs for fuzz_pipeline.cpp: chunks as h5py and hdf5plugin write them."""
+
+import io
+import struct
+import sys
+from pathlib import Path
+
+import h5py
+import hdf5plugin
+import numpy as np
+
+IDS = [0, 1, 2, 3, 32000, 32001, 32004, 32008, 32015, 32026]  # kIds of the target
+GZIP, SHUFFLE, FLETCHER32, LZF = (1, (4,)), (2, ()), (3, ()), (32000, ())
+CODECS = ("blosclz", "lz4", "zlib", "zstd")
+PLUGINS = [
+    hdf5plugin.Zstd(),
+    hdf5plugin.LZ4(nbytes=200),
+    *(hdf5plugin.Bitshuffle(16, cname=codec) for codec in ("none", "lz4", "zstd")),
+    *(hdf5plugin.Blosc(codec, shuffle=i % 3) for i, codec in enumerate(CODECS)),
+    *(hdf5plugin.Blosc2(codec, filters=i) for i, codec in enumerate(CODECS)),
+]
+SMALL_BLOCK_BLOSC2 = (32026, (0, 128, 0, 0, 5, 1, 1))
+COMPRESSORS = [GZIP, LZF, SMALL_BLOCK_BLOSC2, *((p.filter_id, p.filter_options) for p in PLUGINS)]
+PIPELINES = [
+    [FLETCHER32],
+    [FLETCHER32, SHUFFLE, GZIP],
+    [SHUFFLE, LZF, FLETCHER32],
+    *([compressor] for compressor in COMPRESSORS),
+    *([compressor, LZF] for compressor in COMPRESSORS if compressor != LZF),
+]
+
+
+def seed(array: np.ndarray, pipeline: list[tuple[int, tuple[int, ...]]]) -> bytes:
+    options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    for filter_id, parameters in pipeline:
+        options.set_filter(filter_id, h5py.h5z.FLAG_OPTIONAL, parameters)
+    with h5py.File(io.BytesIO(), "w") as file:
+        dataset = file.create_dataset("x", data=array, chunks=array.shape, dcpl=options)
+        file.flush()
+        skipped, stored = dataset.id.read_direct_chunk((0,) * array.ndim)
+    bitshuffle = dict(pipeline).get(hdf5plugin.BSHUF_ID, (0, 0))[:2]
+    filters = bytes(IDS.index(filter_id) for filter_id, _ in pipeline)
+    recipe = struct.pack("<HHBBB3s", array.nbytes, array.itemsize, skipped, *bitshuffle, filters)
+    return recipe + stored
+
+
+def main(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    arrays = [
+        random.integers(0, 3, 701).astype("u1"),
+        random.integers(0, 3, (13, 11)).astype("f4"),
+        random.integers(0, 3, (3, 5, 7)).astype("f8"),
+        random.integers(0, 3, 9).astype("S300"),
+        np.zeros((20, 20), "f4"),
+    ]
+    for i, array in enumerate(arrays):
+        for j, pipeline in enumerate(PIPELINES):
+            (folder / f"{i}-{j}").write_bytes(seed(array, pipeline))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
