@@ -1,0 +1,1 @@
+"""Private. The lazy tree behind each source, which turns wanted rows into requests to the core."""

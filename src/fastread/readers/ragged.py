@@ -1,0 +1,138 @@
+"""Rows of differing length: the batch that holds them, and the reader that fills it."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.reader import ArrayReader, Reader
+from fastread.readers.stacked import Stacked, stack_arrays
+
+# From this average length, copying slice by slice beats an index for every value.
+_LONG_ROW_VALUES = 256
+
+
+class Ragged:
+    """A batch of rows of differing length, laid end to end.
+
+    Attributes
+    ----------
+    values : numpy.ndarray or Ragged
+        All rows' values: uint8 for bytes, and a `Ragged` where a row is a list of byte strings.
+    offsets : numpy.ndarray
+        One more int64 than there are rows. Row ``i`` is ``values[offsets[i]:offsets[i + 1]]``.
+    """
+
+    __slots__ = ("offsets", "values")
+
+    def __init__(self, values: "NDArray[Any] | Ragged", offsets: Indices) -> None:
+        self.values: Any = values
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, key: slice) -> "Ragged": ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Any: ...
+    def __getitem__(self, key: slice | SupportsIndex) -> Any:
+        """One row, as a view of `values`, or a slice of the rows."""
+        if isinstance(key, slice):
+            rows = range(len(self))[key]
+            if rows.step != 1 or not rows:
+                return pick(self, np.array(rows, np.int64))
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+        row = operator.index(key)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"index {row} is out of bounds for length {len(self)}")
+        row %= len(self)
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.values[a:b] for a, b in itertools.pairwise(self.offsets.tolist()))
+
+    def padded(self, fill: Any = 0) -> NDArray[Any]:
+        """The rows as one array as wide as the longest, with `fill` after each row's end."""
+        values = self.values.padded(fill) if isinstance(self.values, Ragged) else self.values
+        lengths = np.diff(self.offsets)
+        width = int(lengths.max(initial=0))
+        out = np.full((len(self), width, *values.shape[1:]), fill, values.dtype)
+        out[np.arange(width) < lengths[:, None]] = values[self.offsets[0] : self.offsets[-1]]
+        return out
+
+    def __repr__(self) -> str:
+        kind = "nested" if isinstance(self.values, Ragged) else self.values.dtype
+        return f"<fastread.Ragged: {len(self)} rows, {len(self.values)} values, {kind}>"
+
+
+def pick(batch: Ragged, rows: Indices) -> Ragged:
+    """A new batch of the given rows."""
+    starts, stops = batch.offsets[rows], batch.offsets[rows + 1]
+    lengths = stops - starts
+    offsets = offsets_of(lengths)
+    if isinstance(batch.values, Ragged):
+        return Ragged(pick(batch.values, rows_in(starts, lengths)), offsets)
+    if offsets[-1] > _LONG_ROW_VALUES * len(rows):
+        slices = map(slice, starts.tolist(), stops.tolist())
+        pieces = list(map(batch.values.__getitem__, slices))
+        return Ragged(np.concatenate(pieces, dtype=batch.values.dtype), offsets)
+    return Ragged(batch.values[rows_in(starts, lengths)], offsets)
+
+
+def join(batches: Sequence[Ragged]) -> Ragged:
+    """The batches' rows, one batch after another."""
+    values = [batch.values for batch in batches]
+    offsets = offsets_of(np.concatenate([np.diff(batch.offsets) for batch in batches]))
+    if isinstance(values[0], Ragged):
+        return Ragged(join(values), offsets)
+    return Ragged(np.concatenate(values, dtype=values[0].dtype), offsets)
+
+
+class Ranges(Reader[Ragged]):
+    """Row ``i`` is the rows ``starts[i]:stops[i]`` of `values`. The ranges are within bounds."""
+
+    def __init__(self, values: ArrayReader, starts: Indices, stops: Indices) -> None:
+        self.bases = (values,)
+        self.length = len(starts)
+        self.values, self.starts, self.stops = values, starts, stops
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        starts = self.starts[rows]
+        lengths = self.stops[rows] - starts
+        offsets = offsets_of(lengths)
+        values = batch.output((int(offsets[-1]), *self.values.shape[1:]), self.values.dtype)
+        if values.size:
+            self.values.fill_rows(batch, starts, lengths, values)
+        return lambda: Ragged(values, offsets)
+
+    def chunk_starts(self) -> Indices | None:
+        starts = self.values.chunk_starts()
+        if starts is None:
+            return None
+        firsts = np.unique(np.searchsorted(self.starts, starts))
+        return firsts[firsts < self.length]
+
+    @property
+    def row_bytes(self) -> float:
+        return self.values.row_bytes * self.values.length / max(1, self.length)
+
+
+def stack_ragged(readers: Sequence[Reader[Ragged]]) -> Reader[Ragged]:
+    """Joins ragged rows: as ranges of one stacked array where they all are ranges."""
+    ranges = [reader for reader in readers if isinstance(reader, Ranges)]
+    if len(ranges) < len(readers):
+        return Stacked(readers, lambda pieces, order: pick(join(pieces), order))
+    firsts = offsets_of(np.array([reader.values.length for reader in ranges], np.int64))
+    placed = list(zip(ranges, firsts[:-1], strict=True))
+    return Ranges(
+        stack_arrays([reader.values for reader in ranges]),
+        np.concatenate([reader.starts + first for reader, first in placed]),
+        np.concatenate([reader.stops + first for reader, first in placed]),
+    )

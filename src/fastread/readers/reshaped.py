@@ -1,0 +1,94 @@
+"""The same elements under another shape.
+
+A box of the new shape is a set of lines through the flat array, and each line is cut into the
+largest pieces that are boxes of the base.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread.readers.batch import Batch, Indices, Shape
+from fastread.readers.boxes import Boxes
+from fastread.readers.reader import ArrayReader
+from fastread.readers.views import View
+
+
+class Reshaped(View):
+    def __init__(self, base: ArrayReader, shape: Shape) -> None:
+        super().__init__(base, shape)
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        if self.length == self.base.length:
+            self.base.fill_rows(batch, starts, lengths, out)
+        else:
+            super().fill_rows(batch, starts, lengths, out)
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        starts, count, step = _lines(boxes, self.shape)
+        self.base.fill_boxes(batch, _boxes_along(starts, count, step, self.base.shape), out)
+
+    def corners(self, rows: Indices) -> Indices:
+        return self.base.corners(rows) if self.length == self.base.length else super().corners(rows)
+
+    def chunk_starts(self) -> Indices | None:
+        starts = self.base.chunk_starts()
+        if starts is None or self.length == self.base.length:
+            return starts
+        flat = starts * math.prod(self.base.shape[1:])
+        return np.unique(flat // max(1, math.prod(self.shape[1:])))
+
+
+def _strides(shape: Shape) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _lines(boxes: Boxes, shape: Shape) -> tuple[Indices, int, int]:
+    """The boxes as lines of `count` flat positions, `step` apart: (starts, count, step)."""
+    strides = _strides(shape)
+    loops = [
+        (count, step * stride)
+        for count, step, stride in zip(boxes.extent, boxes.step, strides, strict=True)
+        if count > 1
+    ]
+    count, step = loops.pop() if loops else (1, 1)
+    while loops and loops[-1][1] == count * step:
+        count *= loops.pop()[0]
+    starts = boxes.corners @ np.array(strides, np.int64)
+    for outer_count, outer_step in loops:
+        starts = _each_followed_by(starts, outer_count, outer_step)
+    return starts, count, step
+
+
+def _boxes_along(starts: Indices, count: int, step: int, shape: Shape) -> Boxes:
+    """Boxes of an array of this shape that hold the lines' elements, in order."""
+    ndim = len(shape)
+    if step > 1:
+        if (starts % shape[-1] + (count - 1) * step < shape[-1]).all():
+            ones = (1,) * (ndim - 1)
+            return Boxes(_unravel(starts, shape), (*ones, count), (*ones, step))
+        starts, count = _each_followed_by(starts, count, step), 1
+
+    # The outermost axis on which each line is a whole number of sub-arrays.
+    axis, stride = next(
+        (axis, stride)
+        for axis, stride in enumerate(_strides(shape))
+        if count % stride == 0 and not (starts % stride).any()
+    )
+    width, places = count // stride, starts // stride % shape[axis]
+    if (places + width > shape[axis]).any():  # some line wraps round the end of that axis
+        piece = math.gcd(width, shape[axis], int(np.gcd.reduce(places)))
+        starts, width = _each_followed_by(starts, width // piece, piece * stride), piece
+    return Boxes(_unravel(starts, shape), (*(1,) * axis, width, *shape[axis + 1 :]), (1,) * ndim)
+
+
+def _each_followed_by(starts: Indices, count: int, step: int) -> Indices:
+    return (starts[:, None] + np.arange(count) * step).ravel()
+
+
+def _unravel(positions: Indices, shape: Shape) -> Indices:
+    return np.stack(np.unravel_index(positions, shape), axis=1)

@@ -1,0 +1,116 @@
+"""Lazy views. Each restates the boxes asked of it as boxes of its base."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.reader import ArrayReader
+
+
+class View(ArrayReader):
+    def __init__(
+        self,
+        base: ArrayReader,
+        shape: Shape,
+        chunks: Shape | None = None,
+        dtype: np.dtype[Any] | None = None,
+    ) -> None:
+        super().__init__(shape, base.dtype if dtype is None else dtype, chunks)
+        self.base = base
+        self.bases = (base,)
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        self.fill_boxes(batch, Boxes.whole_rows(rows_in(starts, lengths), self.shape), out)
+
+    @property
+    def row_bytes(self) -> float:
+        return self.base.row_bytes * self.base.length / max(1, self.length)
+
+
+class Converted(View):
+    """Applies ``convert(stored, out)``, which treats each element by itself."""
+
+    def __init__(
+        self,
+        base: ArrayReader,
+        dtype: np.dtype[Any],
+        convert: Callable[[NDArray[Any], NDArray[Any]], object],
+    ) -> None:
+        super().__init__(base, base.shape, base.chunks, dtype)
+        self._convert = convert
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        stored = empty(out.shape, self.base.dtype)
+        self.base.fill_boxes(batch, boxes, stored)
+        batch.then(lambda: self._convert(stored, out))
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        stored = empty(out.shape, self.base.dtype)
+        self.base.fill_rows(batch, starts, lengths, stored)
+        batch.then(lambda: self._convert(stored, out))
+
+    def corners(self, rows: Indices) -> Indices:
+        return self.base.corners(rows)
+
+    def chunk_starts(self) -> Indices | None:
+        return self.base.chunk_starts()
+
+
+class Transposed(View):
+    """The axes in reverse order."""
+
+    def __init__(self, base: ArrayReader) -> None:
+        super().__init__(base, base.shape[::-1], base.chunks and base.chunks[::-1])
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        flipped = Boxes(boxes.corners[:, ::-1], boxes.extent[::-1], boxes.step[::-1])
+        if sum(size > 1 for size in boxes.extent) <= 1:  # a line reads the same either way
+            self.base.fill_boxes(batch, flipped, out)
+            return
+        stored = empty(flipped.shape, self.dtype)
+        self.base.fill_boxes(batch, flipped, stored)
+        axes = 0, *range(len(self.shape), 0, -1)
+        batch.then(lambda: np.copyto(out.reshape(boxes.shape), stored.transpose(axes)))
+
+
+class Patches(View):
+    """Every box of shape `patch` whose corner is a multiple of `stride`, in C order."""
+
+    def __init__(self, base: ArrayReader, patch: Shape, stride: Shape) -> None:
+        self._stride = stride
+        self._grid = tuple(
+            (size - width) // step + 1
+            for size, width, step in zip(base.shape, patch, stride, strict=True)
+        )
+        super().__init__(base, (math.prod(self._grid), *patch))
+
+    def corners(self, rows: Indices) -> Indices:
+        return np.stack(np.unravel_index(rows, self._grid), axis=1) * self._stride
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        corners, extent, step = boxes.one_row_each()
+        within = Boxes(self.corners(corners[:, 0]) + corners[:, 1:], extent[1:], step[1:])
+        self.base.fill_boxes(batch, within, out)
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        patch = self.shape[1:]
+        boxes = Boxes(self.corners(rows_in(starts, lengths)), patch, (1,) * len(patch))
+        self.base.fill_boxes(batch, boxes, out)
+
+    def chunk_starts(self) -> Indices | None:
+        starts = self.base.chunk_starts()
+        if starts is None:
+            return None
+        first_corners = np.unique(-(-starts // self._stride[0]))
+        return first_corners[first_corners < self._grid[0]] * math.prod(self._grid[1:])

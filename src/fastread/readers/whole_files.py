@@ -1,0 +1,49 @@
+"""Rows that are each a whole small file, such as an encoded image."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastread._engine import Engine
+from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Reader, Storage
+
+# Enough to keep a disk busy, and little memory even when the files are large photographs.
+_PRELOAD_FILES = 64
+
+
+class WholeFiles(Reader[Ragged], Storage):
+    """Nothing is opened before it is read. A failure is an OSError whose `filename` is the path."""
+
+    def __init__(self, label: str, paths: Sequence[str], engine: Engine | None) -> None:
+        Storage.__init__(self, engine)
+        self.length = len(paths)
+        self.paths = paths
+        self._label = label
+        self._closed = False
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        if self._closed:
+            raise ValueError(f"{self._label} is closed")
+        engine, counters = batch.account(self.engine, self.counters)
+        paths = list(map(self.paths.__getitem__, rows.tolist()))
+        files = batch.submission.add_files(engine, counters, paths)
+        contents = Ragged(empty((0,), np.dtype(np.uint8)), np.empty(len(rows) + 1, np.int64))
+
+        def collect() -> None:
+            files.write_offsets(contents.offsets)
+            contents.values = batch.output((int(contents.offsets[-1]),), contents.values.dtype)
+            files.write_bytes(contents.values)
+
+        batch.then(collect)
+        return lambda: contents
+
+    def preload(self) -> None:
+        for first in range(0, self.length, _PRELOAD_FILES):
+            batch = Batch()
+            self.request(batch, np.arange(first, min(first + _PRELOAD_FILES, self.length)))
+            batch.run()
+
+    def close(self) -> None:
+        self._closed = True

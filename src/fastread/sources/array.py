@@ -1,0 +1,201 @@
+"""Rows of one shape and dtype."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fastread.readers.batch import Batch, Indices, Shape, check_output, empty
+from fastread.readers.memory import InMemory
+from fastread.readers.reader import ArrayReader
+from fastread.readers.reshaped import Reshaped
+from fastread.readers.stacked import stack_arrays
+from fastread.readers.subset import ArraySubset
+from fastread.readers.views import Converted, Patches, Transposed
+from fastread.sources import numpy_functions, shapes
+from fastread.sources.indices import as_indices
+from fastread.sources.selection import Selection, select
+from fastread.sources.source import Source
+
+
+class Array(Source[NDArray[Any]]):
+    """An array in one or more files, indexed as NumPy's are. `fastread.open` makes one.
+
+    Every read returns a new, writable, C-ordered `numpy.ndarray`.
+    """
+
+    _reader: ArrayReader
+
+    @property
+    def shape(self) -> Shape:
+        return self._reader.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._reader.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def chunks(self) -> Shape | None:
+        """The shape of a stored chunk; None if there is no one such shape."""
+        return self._reader.chunks
+
+    @property
+    def categories(self) -> NDArray[Any] | None:
+        """For a categorical column, the values that its codes stand for; otherwise None."""
+        return self._meaning.get("categories")
+
+    def take(self, indices: Any, axis: int = 0, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Reads the rows at `indices`, in that order, as `numpy.take` does.
+
+        Parameters
+        ----------
+        indices : sequence, array or CPU tensor of integers
+            May be unsorted, repeated, negative or empty, and of any number of dimensions.
+        axis : int
+            The axis that `indices` run along.
+        out : numpy.ndarray, optional
+            Receives the result. It must be C-contiguous, with the result's shape and dtype.
+        """
+        if axis != 0:
+            axis = shapes.axis_number(axis, self.ndim)
+            key = (*(slice(None),) * axis, as_indices(indices, self.shape[axis]))
+            return self._read(select(key, self.shape), out)
+        batch = Batch()
+        result = self._fill(batch, as_indices(indices, self._reader.length), out)
+        batch.run(out is not None)
+        return result if result.ndim or out is not None else result[()]
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, np.ndarray) and key.dtype.kind in "iu":
+            return self.take(key)
+        result = self._read(select(key, self.shape))
+        keeps_array = isinstance(key, tuple) and any(item is Ellipsis for item in key)
+        return result if result.ndim or keeps_array else result[()]
+
+    def reshape(self, *shape: int | Sequence[int]) -> Self:
+        """A lazy view with another shape, in C order. One size may be -1."""
+        resolved = shapes.reshaped(self.shape, shape)
+        view = self._view(Reshaped(self._reader, resolved))
+        return view._remember(partial(Array.reshape, self, resolved))
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """A lazy view that converts what it reads, as `numpy.ndarray.astype` does."""
+        resolved = shapes.converted(self.dtype, dtype)
+        if resolved == self.dtype:
+            return self
+        view = self._view(Converted(self._reader, resolved, _cast))
+        return view._remember(partial(Array.astype, self, resolved))
+
+    @property
+    def T(self) -> Self:
+        """A lazy view with the axes reversed, for files whose samples are columns."""
+        reader = self._reader
+        view = self._view(reader.base if isinstance(reader, Transposed) else Transposed(reader))
+        return view._remember(partial(getattr, self, "T"))
+
+    def patches(self, shape: int | Sequence[int], stride: int | Sequence[int] = 1) -> Self:
+        """A lazy view whose rows are all the boxes of this shape, in C order of their corners.
+
+        Parameters
+        ----------
+        shape : int or sequence of int
+            The box's size on the first axes. The remaining axes are taken whole.
+        stride : int or sequence of int
+            The distance between corners, on all of those axes or on each.
+        """
+        patch, steps = shapes.patch_and_stride(self.shape, shape, stride)
+        view = self._view(Patches(self._reader, patch, steps))
+        return view._remember(partial(Array.patches, self, patch, steps))
+
+    def corners(self, indices: Any) -> Indices:
+        """Where patches lie: for each index, its first element's place on every axis."""
+        rows = as_indices(indices, len(self))
+        corners = self._reader.corners(rows.ravel())
+        return corners.reshape(*rows.shape, corners.shape[1])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(f"{self._label} is in a file, so an array of it is always a copy")
+        return np.asarray(self[...], dtype)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        return numpy_functions.call(Array, function, args, kwargs)
+
+    def _description(self) -> str:
+        return f"shape {self.shape}, dtype {self.dtype}"
+
+    def _row_description(self) -> str:
+        return f"rows of shape {self.shape[1:]}, dtype {self.dtype}"
+
+    def _subset(self, rows: range | Indices) -> Self:
+        return self._view(ArraySubset(self._reader, rows))
+
+    def _stack(self, sources: Sequence[Self]) -> Self:
+        return self._view(stack_arrays([source._reader for source in sources]))
+
+    def _request(self, batch: Batch, rows: Indices, out: Any = None) -> Callable[[], NDArray[Any]]:
+        result = self._fill(batch, rows, out)
+        return lambda: result
+
+    def _fill(self, batch: Batch, rows: Indices, out: NDArray[Any] | None) -> NDArray[Any]:
+        reader = self._reader
+        shape = rows.shape + reader.shape[1:]
+        if out is None:
+            out = batch.output(shape, reader.dtype)
+        else:
+            check_output(out, shape, reader.dtype, "out")
+        self._count(rows.size)
+        if out.size:
+            reader.fill_rows(batch, rows.ravel(), None, np.asarray(out))
+        return out
+
+    def _read(self, selection: Selection, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        if out is not None:
+            check_output(out, selection.shape, self.dtype, "out")
+        boxes = selection.boxes
+        read = empty(boxes.shape, self.dtype)
+        self._count(len(boxes.corners) * boxes.extent[0])
+        if read.size:
+            batch = Batch()
+            self._reader.fill_boxes(batch, boxes, read)
+            batch.run()
+        result = selection.arrange(read)
+        if out is None:
+            return result if result.flags.c_contiguous else result.copy()
+        out[...] = result
+        return out
+
+
+def as_array(values: Any, what: str) -> Array:
+    """`values` itself if it is an `Array`, else an `Array` over it in memory."""
+    if isinstance(values, Array):
+        return values
+    if not isinstance(values, np.ndarray | list | tuple) or np.ndim(values) == 0:
+        raise TypeError(f"{what} must be a source or a NumPy array, not {type(values).__name__}")
+    array = Array(InMemory(np.asarray(values)), "an array in memory")
+    return array._remember(partial(as_array, values, what))
+
+
+def _cast(stored: NDArray[Any], out: NDArray[Any]) -> None:
+    np.copyto(out, stored, casting="unsafe")

@@ -1,0 +1,80 @@
+"""Rows of differing length."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fastread.readers.batch import Indices
+from fastread.readers.ragged import Ragged, Ranges, stack_ragged
+from fastread.readers.reader import Reader
+from fastread.readers.subset import Subset
+from fastread.sources.array import Array, as_array
+from fastread.sources.source import Source
+
+
+class RaggedArray(Source[Ragged]):
+    """Rows of differing length, such as token lists or byte records. `take` returns a `Ragged`.
+
+    Parameters
+    ----------
+    values : Array or numpy.ndarray
+        All rows' values, end to end.
+    offsets : Array or numpy.ndarray
+        One more integer than there are rows: row ``i`` is ``values[offsets[i]:offsets[i + 1]]``.
+        They are read once, here, and kept in memory.
+    """
+
+    def __init__(self, values: Array | Any, offsets: Array | Any) -> None:
+        values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
+        bounds = _checked_offsets(offsets, len(values))
+        super().__init__(Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values.attrs)
+        self._meaning = values._meaning
+        self._dtype = values.dtype
+        self._value_shape = values.shape[1:]
+        self._remember(partial(RaggedArray, values, offsets))
+
+    @classmethod
+    def _over(cls, reader: Reader[Ragged], label: str, dtype: np.dtype[Any]) -> Self:
+        """For formats, whose rows are not simply ranges of an array."""
+        source = object.__new__(cls)
+        Source.__init__(source, reader, label)
+        source._dtype, source._value_shape = dtype, ()
+        return source
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the values."""
+        return self._dtype
+
+    def _description(self) -> str:
+        return f"{len(self)} {self._row_description()}"
+
+    def _row_description(self) -> str:
+        shape = f" of shape {self._value_shape}" if self._value_shape else ""
+        return f"ragged rows of {self.dtype} values{shape}"
+
+    def _subset(self, rows: range | Indices) -> Self:
+        return self._view(Subset(self._reader, rows))
+
+    def _stack(self, sources: Sequence[Self]) -> Self:
+        return self._view(stack_ragged([source._reader for source in sources]))
+
+
+def _checked_offsets(offsets: Array, value_count: int) -> Indices:
+    if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or not len(offsets):
+        raise ValueError(
+            f"{offsets._label}: offsets must be one or more integers in one dimension, "
+            f"not {offsets._description()}"
+        )
+    bounds = offsets._reader.read_quietly()
+    wrong = (bounds < 0) | (bounds > np.uint64(value_count))
+    wrong[1:] |= bounds[1:] < bounds[:-1]
+    if wrong.any():
+        place = int(wrong.argmax())
+        raise ValueError(
+            f"{offsets._label}: offsets must ascend within the {value_count} values, "
+            f"but offsets[{place}] is {bounds[place]}"
+        )
+    return bounds.astype(np.int64, copy=False)

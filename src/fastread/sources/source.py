@@ -1,0 +1,241 @@
+"""What all sources have in common."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from fastread import _core
+from fastread._engine import Engine, default_engine
+from fastread.readers.batch import Allocator, Batch, Indices
+from fastread.readers.reader import Reader, Storage
+from fastread.sources.indices import as_rows, selected_rows
+from fastread.sources.pending import Pending
+from fastread.sources.stats import Stats
+
+T = TypeVar("T")
+
+_open_blocks: ContextVar[tuple["Source[Any]", ...]] = ContextVar("open_blocks", default=())
+
+
+def innermost_open_source() -> "Source[Any] | None":
+    """The source of the innermost `with` block of this thread or task."""
+    blocks = _open_blocks.get()
+    return blocks[-1] if blocks else None
+
+
+class Usage:
+    """Shared by a source and its views."""
+
+    rows = 0
+    closed = False
+
+
+class Source(ABC, Generic[T]):
+    """A length and `take`, which returns a `T`. Safe from many threads, and across a fork.
+
+    Whoever makes a source calls `_remember`, so that it can be pickled.
+    """
+
+    def __init__(
+        self,
+        reader: Reader[T],
+        label: str,
+        attrs: Mapping[str, Any] | None = None,
+        meaning: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._reader = reader
+        #: The file and the name in it, for messages.
+        self._label = label
+        self._attrs = attrs or {}
+        #: What gives the values their meaning (a scale, categories, genes): joined sources agree.
+        self._meaning = meaning or {}
+        self._usage = Usage()
+        self._recipe: Callable[[], Source[Any]] | None = None
+
+    def __len__(self) -> int:
+        return self._reader.length
+
+    def take(self, indices: Any, axis: int = 0, out: Any = None) -> T:
+        """Reads the rows at `indices`, in that order.
+
+        Parameters
+        ----------
+        indices : sequence, array or CPU tensor of integers
+            May be unsorted, repeated, negative or empty.
+        axis : int
+            Other than 0 for an `Array` only.
+        out : numpy.ndarray or dict, optional
+            Receives the result: an array for an `Array`, a dict of arrays for a `Table`.
+        """
+        if axis != 0:
+            raise ValueError(f"a {type(self).__name__} is read along axis 0 only, not {axis}")
+        batch = Batch()
+        rows = as_rows(indices, self._reader.length)
+        result = self._request(batch, rows, out)
+        batch.run(drain=out is not None)
+        return result()
+
+    def submit(self, indices: Any) -> Pending[T]:
+        """Starts to read the rows at `indices`; the handle's ``result(timeout=None)`` has them."""
+        return self._submit(indices)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            raise IndexError(f"a {type(self).__name__} is indexed by rows only, not by {key!r}")
+        if not isinstance(key, slice | range) and np.ndim(key) == 0:
+            return self._only_row(self.take([key]))
+        rows = selected_rows(key, len(self))
+        return self.take(
+            np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+        )
+
+    def subset(self, rows: Any) -> Self:
+        """A lazy view of some rows: indices, a mask, or (in constant memory) a slice or range."""
+        rows = selected_rows(rows, len(self))
+        return self._subset(rows)._remember(partial(type(self).subset, self, rows))
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """The attributes that the file gives it."""
+        return self._attrs
+
+    @property
+    def native(self) -> bool:
+        """Whether the C++ core reads all of it."""
+        return self.fallback_reason is None
+
+    @property
+    def fallback_reason(self) -> str | None:
+        """Why h5py reads it, or some of it; None if it is native."""
+        return next((s.fallback_reason for s in self._storages() if s.fallback_reason), None)
+
+    def stats(self) -> Stats:
+        """Rows, bytes, reads, cache hits and time since opening."""
+        return Stats._sum(self._usage.rows, (storage.counters for storage in self._storages()))
+
+    def preload(self) -> Self:
+        """Reads it all once, in file order, so that later takes come from memory."""
+        self._count(0)
+        for storage in self._storages():
+            storage.preload()
+        return self
+
+    def close(self) -> None:
+        """Closes its files, also for its views and for the sources that it was made from."""
+        self._usage.closed = True
+        for storage in self._storages():
+            storage.close()
+        _core.release_spare_buffers()
+
+    def __enter__(self) -> Self:
+        _open_blocks.set((*_open_blocks.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _open_blocks.set(tuple(source for source in _open_blocks.get() if source is not self))
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            raise TypeError(f"{self._label} can't be opened again, so it can't be pickled")
+        return _reopen, (self._recipe, self._description())
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __repr__(self) -> str:
+        state = ", closed" if self._usage.closed else "" if self.native else ", through h5py"
+        return f"<fastread.{type(self).__name__} {self._label}: {self._description()}{state}>"
+
+    @abstractmethod
+    def _description(self) -> str:
+        """Its length and `_row_description`. A pickle's must still hold when it is loaded."""
+
+    @abstractmethod
+    def _row_description(self) -> str:
+        """What a row is like. Sources that are joined must have the same."""
+
+    @abstractmethod
+    def _subset(self, rows: range | Indices) -> Self:
+        """The view of `rows`, which have been checked."""
+
+    @abstractmethod
+    def _stack(self, sources: Sequence[Self]) -> Self:
+        """Joins `sources`, whose rows are alike. This source is the first of them."""
+
+    def _check_joinable(self, other: "Source[Any]") -> None:
+        if other._row_description() != self._row_description():
+            raise ValueError(
+                f"can't join {other._label}, which has {other._row_description()}, "
+                f"to {self._label}, which has {self._row_description()}"
+            )
+
+    def _only_row(self, batch: Any) -> Any:
+        """The row of a batch of one."""
+        return batch[0]
+
+    def _request(self, batch: Batch, rows: Indices, out: Any = None) -> Callable[[], T]:
+        if out is not None:
+            raise TypeError(f"a {type(self).__name__} takes no out: its size depends on the rows")
+        self._count(len(rows))
+        return self._reader.request(batch, rows)
+
+    def _submit(
+        self,
+        indices: Any,
+        allocator: Allocator | None = None,
+        rng: Callable[[], np.random.Generator] | None = None,
+    ) -> Pending[T]:
+        """`submit` for the loader. `rng` makes the batch's generator, if the source wants one."""
+        batch = Batch(allocator, rng)
+        result = self._request(batch, as_rows(indices, self._reader.length))
+        return Pending(batch, result, self._label)
+
+    def _count(self, rows: int) -> None:
+        if self._usage.closed:
+            raise ValueError(f"{self._label} is closed")
+        self._usage.rows += rows
+
+    def _view(self, reader: Reader[T]) -> Self:
+        """A twin of this source that reads through `reader`."""
+        view = copy.copy(self)
+        view._reader, view._recipe = reader, None
+        return view
+
+    def _remember(self, recipe: Callable[[], "Source[Any]"]) -> Self:
+        """Sets the picklable call, on absolute paths, that makes this source again."""
+        self._recipe = recipe
+        return self
+
+    def _storages(self) -> list[Storage]:
+        return list(dict.fromkeys(self._reader.storages()))
+
+    def _chunk_starts(self) -> Indices | None:
+        """The first row of each run of rows that share their chunks; None without chunks."""
+        return self._reader.chunk_starts()
+
+    @property
+    def _row_bytes(self) -> float:
+        """What an average row takes up in the cache."""
+        return self._reader.row_bytes
+
+    @property
+    def _engine(self) -> Engine:
+        return next((s.engine for s in self._storages() if s.engine), None) or default_engine()
+
+
+def _reopen(recipe: Callable[[], Source[Any]], description: str) -> Source[Any]:
+    source = recipe()
+    if source._description() != description:
+        raise ValueError(
+            f"{source._label} has changed since it was pickled: "
+            f"it had {description}, and now has {source._description()}"
+        )
+    return source

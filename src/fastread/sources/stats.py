@@ -1,0 +1,76 @@
+"""What a source has read so far."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from fastread import _core
+
+_PATHS = "uring", "pread", "mmap", "h5py"
+
+
+class _ReadsByPath(dict[str, int]):
+    def __missing__(self, path: str) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The user's reads since opening. A view shares the figures of the source that it views.
+
+    Attributes
+    ----------
+    rows : int
+        Rows asked for, repeats included.
+    bytes_requested, bytes_read : int
+        The size of those rows as stored but decoded, and the bytes taken from files for them.
+    reads : int
+        Read requests, or copies from a mapping.
+    reads_by_path : dict
+        `reads` by ``"uring"``, ``"pread"``, ``"mmap"`` and ``"h5py"``. An unused path gives 0.
+    cache_hits, cache_misses, chunks_decoded : int
+        Filtered chunks, each counted once a batch.
+    read_seconds, decode_seconds : float
+        Time with reads in flight, summed over batches; time decoding, summed over threads.
+    """
+
+    rows: int
+    bytes_requested: int
+    bytes_read: int
+    reads: int
+    reads_by_path: dict[str, int]
+    cache_hits: int
+    cache_misses: int
+    chunks_decoded: int
+    read_seconds: float
+    decode_seconds: float
+
+    @classmethod
+    def _sum(cls, rows: int, counters: Iterable[_core.Counters]) -> Self:
+        total: Counter[str] = Counter()
+        for each in counters:
+            total.update(each.totals())
+        by_path = _ReadsByPath({path: total[path] for path in _PATHS if total[path]})
+        return cls(
+            rows=rows,
+            bytes_requested=total["bytes_requested"],
+            bytes_read=total["bytes_read"],
+            reads=sum(by_path.values()),
+            reads_by_path=by_path,
+            cache_hits=total["cache_hits"],
+            cache_misses=total["cache_misses"],
+            chunks_decoded=total["chunks_decoded"],
+            read_seconds=total["read_ns"] / 1e9,
+            decode_seconds=total["decode_ns"] / 1e9,
+        )
+
+    def __str__(self) -> str:
+        paths = ", ".join(f"{path} {count:,}" for path, count in self.reads_by_path.items())
+        return (
+            f"rows    {self.rows:,}\n"
+            f"bytes   {self.bytes_requested:,} requested, {self.bytes_read:,} read\n"
+            f"reads   {self.reads:,}{f' ({paths})' if paths else ''} in {self.read_seconds:.3f} s\n"
+            f"cache   {self.cache_hits:,} hits, {self.cache_misses:,} misses\n"
+            f"chunks  {self.chunks_decoded:,} decoded in {self.decode_seconds:.3f} s"
+        )

@@ -1,0 +1,144 @@
+"""Named sources of equal length, read together."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any, Self
+
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.reader import Reader
+from fastread.sources.array import as_array
+from fastread.sources.concat import concat
+from fastread.sources.source import Source
+
+Columns = Mapping[str, Source[Any]]
+
+
+class _Together(Reader[dict[str, Any]]):
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self.bases = [column._reader for column in columns.values()]
+        self.length = self.bases[0].length
+
+    def request(
+        self, batch: Batch, rows: Indices, out: Mapping[str, Any] = MappingProxyType({})
+    ) -> Callable[[], dict[str, Any]]:
+        results = {n: c._request(batch, rows, out.get(n)) for n, c in self._columns.items()}
+        return lambda: {name: result() for name, result in results.items()}
+
+    def chunk_starts(self) -> Indices | None:
+        """Those of the widest chunked column, which costs the most to decode."""
+        widest_first = sorted(self.bases, key=lambda base: -base.row_bytes)
+        return next((s for base in widest_first if (s := base.chunk_starts()) is not None), None)
+
+
+class Table(Source[dict[str, Any]]):
+    """Named sources of equal length. `take` reads them all at once, and returns a dict.
+
+    ``table["x"]`` is a column's source, and ``table[["x", "y"]]`` a table of some columns.
+
+    Parameters
+    ----------
+    columns : dict
+        Each value is a source, or a NumPy array that is already in memory.
+    """
+
+    _reader: _Together
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        if not columns:
+            raise ValueError("a Table needs at least one column")
+        self._columns: Columns = {
+            name: column if isinstance(column, Source) else as_array(column, f"column {name!r}")
+            for name, column in columns.items()
+        }
+        first_name, first = next(iter(self._columns.items()))
+        for name, column in self._columns.items():
+            if len(column) != len(first):
+                raise ValueError(
+                    f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
+                    f"rows, and {name!r} ({column._label}) has {len(column)}"
+                )
+        super().__init__(_Together(self._columns), first._label)
+        self._recipe = partial(Table, self._columns)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns' names."""
+        return list(self._columns)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """For an image folder with labels, the names that ``label`` indexes; otherwise None."""
+        return self._meaning.get("classes")
+
+    def keys(self) -> list[str]:
+        """The columns' names, so that ``dict(table)`` maps them to their sources."""
+        return self.columns
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self._columns:
+                raise KeyError(f"no column {key!r} in {self._label}; it has {self.columns}")
+            return self._columns[key]
+        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
+            table = self._with({name: self[name] for name in key})
+            return table._remember(partial(Table.__getitem__, self, key))
+        return super().__getitem__(key)
+
+    def close(self) -> None:
+        for column in self._columns.values():
+            column.close()
+        super().close()
+
+    def _description(self) -> str:
+        return f"{len(self)} rows with {self._row_description()}"
+
+    def _row_description(self) -> str:
+        each = (f"{name!r} ({column._row_description()})" for name, column in self._columns.items())
+        return f"columns {', '.join(each)}"
+
+    def _subset(self, rows: range | Indices) -> Self:
+        return self._with({name: column._subset(rows) for name, column in self._columns.items()})
+
+    def _stack(self, sources: Sequence[Self]) -> Self:
+        return self._with({n: concat([table[n] for table in sources]) for n in self._columns})
+
+    def _check_joinable(self, other: Source[Any]) -> None:
+        # The columns are compared one by one as they are joined, in whatever order they stand.
+        if not (isinstance(other, Table) and set(other.columns) == set(self.columns)):
+            super()._check_joinable(other)
+
+    def _only_row(self, batch: Any) -> Any:
+        return {name: column._only_row(batch[name]) for name, column in self._columns.items()}
+
+    def _request(self, batch: Batch, rows: Indices, out: Any = None) -> Callable[[], dict[str, Any]]:
+        if out is None:
+            out = {}
+        elif not isinstance(out, Mapping):
+            raise TypeError(f"out must be a dict of arrays for a Table, not {type(out).__name__}")
+        elif unknown := [name for name in out if name not in self._columns]:
+            raise ValueError(f"out has no column to fill {unknown}; the columns are {self.columns}")
+        self._count(len(rows))
+        return self._reader.request(batch, rows, out)
+
+    def _remember(self, recipe: Callable[[], Source[Any]]) -> Self:
+        for name, column in self._columns.items():
+            if column._recipe is None:
+                column._remember(partial(_column, recipe, name))
+        return super()._remember(recipe)
+
+    def _with(self, columns: Columns) -> Self:
+        table = self._view(_Together(columns))
+        table._columns = columns
+        return table
+
+
+def _column(recipe: Callable[[], Source[Any]], name: str) -> Any:
+    return recipe()[name]

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastread
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["auto", "uring", "pread", "mmap"], scope="session")
+def io(request):
+    """Each I/O path in turn. Skips visibly where the kernel refuses io_uring."""
+    try:
+        fastread.Engine(io=request.param)
+    except OSError as error:
+        pytest.skip(str(error))
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Other people's files, kept in a folder beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "corpus"
+    if not folder.is_dir():
+        pytest.skip("no corpus of other people's files beside the checkout")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Keeps each test out of the user's cache folder."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("FASTREAD_CACHE_DIR", str(folder))
+    return folder
