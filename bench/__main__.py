@@ -5,9 +5,11 @@ The exit status is 1 if a floor is missed, except with --quick, whose figures me
 
 import argparse
 import json
+import multiprocessing
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from rich.console import Console
@@ -29,12 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.list:
         _list(chosen)
         return 0
-    cases = {
-        f"{suite}/{name}": case
-        for suite in chosen
-        for name, case in suites.load(suite).CASES.items()
-        if options.only.search(f"{suite}/{name}")
-    }
+    cases = {suite: names for suite in chosen if (names := _matching(suite, options.only))}
     if not cases:
         parser.error(f"no case matches {options.only.pattern!r}; --list shows them")
 
@@ -68,6 +65,10 @@ def _names(text: str) -> list[str]:
     return text.split(",")
 
 
+def _matching(suite: str, pattern: re.Pattern[str]) -> list[str]:
+    return [name for name in suites.load(suite).CASES if pattern.search(f"{suite}/{name}")]
+
+
 def _list(names: Sequence[str]) -> None:
     for name in names:
         suite = suites.load(name)
@@ -75,34 +76,44 @@ def _list(names: Sequence[str]) -> None:
         print(f"{name}: {summary}", *suite.CASES, sep="\n  ")
 
 
-def _run(
-    cases: dict[str, Callable[[Bench], Result]], bench: Bench, output: Path | None
-) -> dict[str, Result]:
+def _run(cases: dict[str, list[str]], bench: Bench, output: Path | None) -> dict[str, Result]:
     console = Console(highlight=False, soft_wrap=True, width=None if sys.stdout.isatty() else 120)
     results: dict[str, Result] = {}
+    versions: dict[str, str] = {}
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    # Redrawn only between cases: a drawing thread would take the GIL during a timed batch.
+    # Redrawn only between cases: drawing would take a core from a timed batch.
     with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
-        task = progress.add_task("", total=len(cases))
-        for name, case in cases.items():
-            progress.update(task, description=name, completed=len(results), refresh=True)
-            try:
-                results[name] = case(bench)
-            except Unavailable as reason:
-                results[name] = Result(skipped={"the case": str(reason)})
-            report.print_result(console, name, results[name])
-            if output:  # after every case, so that an interrupted run keeps what it measured
-                _write_json(output, bench, results)
+        task = progress.add_task("", total=sum(map(len, cases.values())))
+        for suite, names in cases.items():
+            # A process each, so that no suite inherits the threads and heap of another's peers.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+                for name in names:
+                    title = f"{suite}/{name}"
+                    progress.update(task, description=title, completed=len(results), refresh=True)
+                    results[title] = process.submit(_run_case, suite, name, bench).result()
+                    report.print_result(console, title, results[title])
+                if output:  # after every suite, so that an interrupted run keeps what it measured
+                    versions |= process.submit(machine.versions).result()
+                    _write_json(output, bench, versions, results)
     report.print_summary(console, results)
     return results
 
 
-def _write_json(path: Path, bench: Bench, results: dict[str, Result]) -> None:
+def _run_case(suite: str, name: str, bench: Bench) -> Result:
+    try:
+        return suites.load(suite).CASES[name](bench)
+    except Unavailable as reason:
+        return Result(skipped={"the case": str(reason)})
+
+
+def _write_json(
+    path: Path, bench: Bench, versions: dict[str, str], results: dict[str, Result]
+) -> None:
     document = {
         "format_version": FORMAT_VERSION,
         "quick": bench.quick,
         "machine": machine.describe(bench.data),
-        "versions": machine.versions(),
+        "versions": versions,
         "cases": {name: result.to_json() for name, result in results.items()},
     }
     path.parent.mkdir(parents=True, exist_ok=True)

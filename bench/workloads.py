@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.harness import Bench, Draw, random_rows, require
+from bench.harness import Bench, Draw, Read, random_rows, require
 
 DATASET = "x"  # its name in every file
 
@@ -50,6 +50,19 @@ class Workload:
 
     def draw(self) -> Draw:
         return random_rows(self.rows, self.batch_size)
+
+    def read_every_row(self, read: Read) -> None:
+        """Fills a reader's page tables."""
+        self._read_in_batches(read, np.arange(self.rows))
+
+    def read_every_chunk(self, read: Read) -> None:
+        """Fills a reader's chunk cache."""
+        self._read_in_batches(read, np.arange(0, self.rows, (self.chunks or self.shape)[0]))
+
+    def _read_in_batches(self, read: Read, rows: NDArray[np.int64]) -> None:
+        np.random.default_rng(0).shuffle(rows)  # a reader may treat a run of rows differently
+        for start in range(0, len(rows), self.batch_size):
+            read(rows[start : start + self.batch_size])
 
     def blocks(self) -> Iterator[tuple[slice, NDArray[Any]]]:
         """The values, always the same, in runs of whole chunks."""

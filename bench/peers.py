@@ -1,0 +1,196 @@
+"""fastread and the other readers of a workload, each in its best ways."""
+
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+import fastread
+from bench.harness import Bench, Contender, Indices, Read
+from bench.results import Unavailable
+from bench.workloads import DATASET, Workload
+
+CACHE_BYTES = 1 << 30  # in the cached state, for every reader that has a chunk cache
+
+_H5PY_CACHE_SLOTS = 200_003  # a prime, ten times the most chunks: a collision evicts
+_LARGE_ROW_BYTES = 1 << 16  # from here on, the copy that `read_direct` saves can pay for its call
+
+
+def with_fastread(
+    bench: Bench, workload: Workload, *, io: Any = "auto", cached: bool = False
+) -> list[Contender]:
+    name = "fastread" if io == "auto" else io
+    try:
+        engine = fastread.Engine(cache_bytes=CACHE_BYTES if cached else 0, io=io)
+    except OSError as error:
+        raise Unavailable(str(error)) from error
+    opener = partial(open_fastread, workload.hdf5(bench), engine)
+    return [Contender(name, opener, prime=_priming(workload, maps=True, cached=cached))]
+
+
+def with_h5py(bench: Bench, workload: Workload, *, cached: bool = False) -> list[Contender]:
+    ways = {"loop": h5py_loop, "list": h5py_list}
+    if workload.row_bytes >= _LARGE_ROW_BYTES:
+        ways["read_direct"] = h5py_read_direct
+    cache = {"rdcc_nbytes": CACHE_BYTES, "rdcc_nslots": _H5PY_CACHE_SLOTS} if cached else {}
+    return [
+        Contender(
+            f"h5py:{name}",
+            partial(open_h5py, workload.hdf5(bench), way, **cache),
+            needs=["hdf5plugin"] if workload.codec == "zstd" else [],
+            prime=_priming(workload, cached=cached),
+        )
+        for name, way in ways.items()
+    ]
+
+
+def with_memmap(bench: Bench, workload: Workload, *, madvise: bool = False) -> list[Contender]:
+    path = workload.hdf5(bench)
+    with h5py.File(path) as file:
+        offset = file[DATASET].id.get_offset()
+
+    @contextmanager
+    def opener() -> Iterator[Read]:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapping:
+            if madvise:
+                mapping.madvise(mmap.MADV_RANDOM)
+            # A plain ndarray: the memmap subclass adds microseconds to each call.
+            array = np.ndarray(workload.shape, workload.dtype, mapping, offset)
+            yield partial(array.take, axis=0)
+
+    return [Contender("madvise" if madvise else "memmap", opener, prime=workload.read_every_row)]
+
+
+def with_tensorstore(bench: Bench, workload: Workload, *, cached: bool = False) -> list[Contender]:
+    @contextmanager
+    def opener(way: Callable[[Any, Indices], NDArray[Any]]) -> Iterator[Read]:
+        import tensorstore
+
+        spec = {
+            "driver": "zarr",
+            "kvstore": {"driver": "file", "path": str(workload.zarr(bench))},
+            "context": {"cache_pool": {"total_bytes_limit": CACHE_BYTES if cached else 0}},
+            "recheck_cached_data": False,
+        }
+        yield partial(way, tensorstore.open(spec, read=True).result())
+
+    prime = _priming(workload, cached=cached)
+    return [
+        Contender(f"TensorStore:{name}", partial(opener, way), ["tensorstore"], prime)
+        for name, way in {"index": _tensorstore_index, "rows": _tensorstore_rows}.items()
+    ]
+
+
+def with_hidefix(bench: Bench, workload: Workload) -> list[Contender]:
+    """hidefix reads slices only."""
+
+    @contextmanager
+    def opener() -> Iterator[Read]:
+        import hidefix
+
+        dataset = hidefix.Index(workload.hdf5(bench)).dataset(DATASET)
+        rest = tuple(slice(0, extent) for extent in workload.shape[1:])
+
+        def read(indices: Indices) -> NDArray[Any]:
+            out = np.empty((len(indices), *workload.shape[1:]), workload.dtype)
+            for position, row in _in_file_order(indices):
+                out[position] = dataset[(slice(row, row + 1), *rest)]
+            return out
+
+        yield read
+
+    return [Contender("hidefix", opener, ["hidefix"])]
+
+
+def with_lance(bench: Bench, workload: Workload) -> list[Contender]:
+    def to_numpy(table: Any) -> NDArray[Any]:
+        column = table.column(0)
+        lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return np.asarray(lists.flatten()).reshape(-1, *workload.shape[1:])
+
+    @contextmanager
+    def dataset() -> Iterator[Read]:
+        import lance
+
+        take = lance.dataset(workload.lance(bench)).take
+        yield lambda indices: to_numpy(take(indices))
+
+    @contextmanager
+    def file() -> Iterator[Read]:
+        from lance.file import LanceFileReader
+
+        (path,) = workload.lance(bench).glob("data/*.lance")
+        reader = LanceFileReader(str(path))
+
+        def read(indices: Indices) -> NDArray[Any]:
+            rows, positions = np.unique(indices, return_inverse=True)
+            return to_numpy(reader.take_rows(rows, batch_size=len(rows)).to_table())[positions]
+
+        yield read
+
+    return [Contender("Lance:take", dataset, ["lance"]), Contender("Lance:file", file, ["lance"])]
+
+
+@contextmanager
+def open_fastread(path: Any, engine: fastread.Engine | None = None) -> Iterator[Read]:
+    with fastread.open(path, DATASET, engine=engine) as array:
+        yield array.take
+
+
+@contextmanager
+def open_h5py(
+    path: Path, way: Callable[[h5py.Dataset, Indices], NDArray[Any]], **options: int
+) -> Iterator[Read]:
+    with h5py.File(path, "r", **options) as file:
+        yield partial(way, file[DATASET])
+
+
+def h5py_loop(dataset: h5py.Dataset, indices: Indices) -> NDArray[Any]:
+    out = np.empty((len(indices), *dataset.shape[1:]), dataset.dtype)
+    for position, row in _in_file_order(indices):
+        out[position] = dataset[row]
+    return out
+
+
+def h5py_read_direct(dataset: h5py.Dataset, indices: Indices) -> NDArray[Any]:
+    out = np.empty((len(indices), *dataset.shape[1:]), dataset.dtype)
+    for position, row in _in_file_order(indices):
+        dataset.read_direct(out[position], row)
+    return out
+
+
+def h5py_list(dataset: h5py.Dataset, indices: Indices) -> NDArray[Any]:
+    rows, positions = np.unique(indices, return_inverse=True)
+    return np.take(dataset[rows], positions, axis=0)
+
+
+def _tensorstore_index(store: Any, indices: Indices) -> NDArray[Any]:
+    return np.asarray(store[indices].read().result())
+
+
+def _tensorstore_rows(store: Any, indices: Indices) -> NDArray[Any]:
+    import tensorstore
+
+    with tensorstore.Batch() as batch:
+        futures = [store[row].read(batch=batch) for row in indices.tolist()]
+    return np.stack([future.result() for future in futures])
+
+
+def _in_file_order(indices: Indices) -> Iterator[tuple[int, int]]:
+    """Each row after its position in the batch."""
+    order = np.argsort(indices)
+    return zip(order.tolist(), indices[order].tolist(), strict=True)
+
+
+def _priming(
+    workload: Workload, *, maps: bool = False, cached: bool = False
+) -> Callable[[Read], None] | None:
+    if cached:
+        return workload.read_every_chunk
+    return workload.read_every_row if maps and not workload.codec else None
