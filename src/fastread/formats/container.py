@@ -1,0 +1,177 @@
+"""An open file that holds named arrays: the one thing that `open` knows of a format.
+
+A format plugs in with a function ``(path, engine) -> Container`` and a test of the file's first
+bytes, both listed in `formats.detect`. One without groups needs only to describe its arrays to
+`FlatContainer`.
+
+A convention that spreads one source over several arrays, such as a sparse matrix or a categorical
+column, builds on any container through three functions of `formats.sparse`:
+
+``main_matrix(container) -> str | None``
+    The name that is meant when none is given.
+``is_encoded(container, name) -> bool``
+    Whether the group or array `name` is such a source. Such a group is one column, not a table.
+``open_encoded(container, name) -> Source``
+    That source. `open` sets its recipe for pickling.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from fastread._engine import Engine
+from fastread.formats.paths import natural_key
+from fastread.readers.layout import Layout
+from fastread.readers.reader import ArrayReader
+from fastread.readers.stored import Stored
+from fastread.sources.array import Array
+
+# More names than this in an error message hide the rest of it.
+_MOST_NAMES_LISTED = 30
+
+
+class Container(ABC):
+    """Names are paths from the root, such as ``obs/label``; the root group is ``""``.
+
+    What `reader` and `array` return stays usable after `close`.
+    """
+
+    #: The format, as its users call it.
+    format: str
+
+    def __init__(self, path: str, engine: Engine | None) -> None:
+        self.path = path
+        self.engine = engine
+
+    @abstractmethod
+    def is_array(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def is_group(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def children(self, group: str = "") -> list[str]:
+        """The last part of the name of each array and group in `group`."""
+
+    @abstractmethod
+    def names(self) -> Iterator[str]:
+        """The name of every array, at any depth."""
+
+    @abstractmethod
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of an array; ``()`` for a scalar."""
+
+    @abstractmethod
+    def attrs(self, name: str = "") -> Mapping[str, Any]:
+        """The attributes of an array or a group, less any that can't be read."""
+
+    @abstractmethod
+    def reader(self, name: str) -> ArrayReader:
+        """Reads an array that has at least one axis."""
+
+    @abstractmethod
+    def load(self, name: str) -> NDArray[Any]:
+        """The whole of a small array or a scalar, without a warning or a trace in `stats()`.
+
+        HDF5's strings of varying length come as `bytes` objects.
+        """
+
+    def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
+        """Lets go of the file."""
+
+    def array(self, name: str, meaning: Mapping[str, Any] | None = None) -> Array:
+        """The array as a source, with no recipe yet."""
+        self.require(name)
+        if self.is_group(name) and not self.is_array(name):
+            raise ValueError(f"{self.label(name)} is a group, not an array")
+        if not self.shape(name):
+            raise ValueError(f"{self.label(name)} is a scalar, so it has no rows to read")
+        return Array(self.reader(name), self.label(name), self.attrs(name), meaning)
+
+    def require(self, name: str) -> None:
+        """Raises a KeyError that lists what the file holds, unless it holds `name`."""
+        if name not in self:
+            raise KeyError(f"no {name!r} in {self.path}; it holds {self.listing()}")
+
+    def listing(self) -> str:
+        """The first few arrays' names, for a message."""
+        names = sorted(self.names(), key=lambda name: (name.count("/"), natural_key(name)))
+        listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED])) or "no arrays"
+        more = len(names) - _MOST_NAMES_LISTED
+        return f"{listed} and {more:,} more" if more > 0 else listed
+
+    def label(self, name: str) -> str:
+        """The file and the name in it, for messages."""
+        return f"{self.path}:{name}" if name else self.path
+
+    def __contains__(self, name: str) -> bool:
+        return self.is_array(name) or self.is_group(name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class FlatContainer(Container):
+    """A file without groups. A file that is one unnamed array calls it ``""``.
+
+    Parameters
+    ----------
+    layouts
+        For each array, a function that finds its layout. It is called on first use, so that an
+        array that can't be read raises then, and spoils no other. A scalar's shape is ``()``.
+    attrs
+        What the file says of itself. Each of its arrays has these too.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        engine: Engine | None,
+        format: str,
+        layouts: Mapping[str, Callable[[], Layout]],
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(path, engine)
+        self.format = format
+        self._finders = layouts
+        self._found: dict[str, Layout] = {}
+        self._attrs = attrs or {}
+
+    def is_array(self, name: str) -> bool:
+        return name in self._finders
+
+    def is_group(self, name: str) -> bool:
+        return name == "" and name not in self._finders
+
+    def children(self, group: str = "") -> list[str]:
+        return list(self._finders)
+
+    def names(self) -> Iterator[str]:
+        return iter(self._finders)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.layout(name).shape
+
+    def attrs(self, name: str = "") -> Mapping[str, Any]:
+        return self._attrs
+
+    def layout(self, name: str) -> Layout:
+        if name not in self._found:
+            self.require(name)
+            self._found[name] = self._finders[name]()
+        return self._found[name]
+
+    def reader(self, name: str) -> ArrayReader:
+        return Stored([self.layout(name)], self.engine)
+
+    def load(self, name: str) -> NDArray[Any]:
+        layout = self.layout(name)
+        if layout.shape:
+            return self.reader(name).read_quietly()
+        return Stored([replace(layout, shape=(1,))], self.engine).read_quietly().reshape(())
