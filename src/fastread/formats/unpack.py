@@ -1,0 +1,109 @@
+"""Compressed streams can't be sought, so each is unpacked once into the cache folder."""
+
+import contextlib
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from fastread import _cache_folder
+from fastread._errors import CorruptDataError
+from fastread._progress import Advance, notice, track
+
+_INPUT_BLOCK_BYTES = 1 << 18
+# Deflate expands up to 1,000 times, so the output of one step needs its own bound.
+_OUTPUT_BLOCK_BYTES = 1 << 22
+_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
+
+
+def unpack_stream(path: str, *, salvage: bool = False) -> Path:
+    """The content of a gzip or zlib file, which may be several streams end to end.
+
+    A cut or damaged stream is a `CorruptDataError`. With `salvage`, it gives what decodes before
+    the damage shows, which only a format with checksums of its own can trust.
+    """
+
+    def build(out: BinaryIO) -> None:
+        with (
+            open(path, "rb") as packed,
+            _announced(path, os.fstat(packed.fileno()).st_size) as advance,
+            contextlib.suppress(CorruptDataError) if salvage else contextlib.nullcontext(),
+        ):
+            out.writelines(_inflate(packed, path, advance))
+
+    return _cache_folder.cached("salvaged" if salvage else "unpacked", path, "", build)
+
+
+def unpack_member(path: str, member: str) -> Path:
+    """The content of a compressed member of a zip file."""
+    with _zip_errors(path, member), zipfile.ZipFile(path) as archive:
+        size = archive.getinfo(member).file_size
+
+    def build(out: BinaryIO) -> None:
+        with _announced(f"{member} in {path}", size) as advance:
+            for block in _member_blocks(path, member):
+                out.write(block)
+                advance(len(block))
+
+    return _cache_folder.cached("unpacked", path, member, build, size=size)
+
+
+def _announced(what: str, size: int) -> contextlib.AbstractContextManager[Advance]:
+    notice(f"unpacking {what} once, into {_cache_folder.folder()}", routine=True)
+    return track(f"unpacking {os.path.basename(what)}", size, unit="bytes")
+
+
+def _inflate(packed: BinaryIO, path: str, advance: Advance) -> Iterator[bytes]:
+    def read() -> bytes:
+        block = packed.read(_INPUT_BLOCK_BYTES)
+        advance(len(block))
+        return block
+
+    data = read()
+    while True:
+        stream = zlib.decompressobj(_GZIP_OR_ZLIB_HEADER)
+        while not stream.eof:
+            data = data or read()
+            before = stream.copy()
+            try:
+                block = stream.decompress(data, _OUTPUT_BLOCK_BYTES)
+            except zlib.error as error:
+                # zlib drops a failed step's output: repeat it bytewise, up to the damage.
+                offset = packed.tell() - len(data)
+                with contextlib.suppress(zlib.error):
+                    for byte in data:
+                        yield before.decompress(bytes([byte]))
+                        offset += 1
+                cause = f"the compressed stream is damaged ({error})"
+                raise CorruptDataError(cause, path, offset=offset) from None
+            if not (block or data or stream.eof):
+                cause = "the compressed stream is cut short"
+                raise CorruptDataError(cause, path, offset=packed.tell())
+            yield block
+            data = stream.unused_data if stream.eof else stream.unconsumed_tail
+        # Zeros may follow a stream, as padding to a block size.
+        while not (data := data.lstrip(b"\0")):
+            if not (data := read()):
+                return
+
+
+def _member_blocks(path: str, member: str) -> Iterator[bytes]:
+    with _zip_errors(path, member), zipfile.ZipFile(path) as archive, archive.open(member) as file:
+        while block := file.read(_OUTPUT_BLOCK_BYTES):
+            yield block
+
+
+@contextlib.contextmanager
+def _zip_errors(path: str, member: str) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # bzip2 reports damage without one
+            raise
+        cause = f"the compressed member is damaged ({str(error) or 'cut short'})"
+        raise CorruptDataError(cause, path, member) from None
+    except RuntimeError as error:  # encrypted, or compressed by a method that Python lacks
+        raise ValueError(f"{path}: can't unpack {member!r}: {error}") from None
