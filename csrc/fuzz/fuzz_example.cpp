@@ -1,11 +1,12 @@
 // Surveys arbitrary bytes as a tf.train.Example, and parses them into the columns that the survey
 // found and into columns that they may not fit.
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
 #include "record/parser.h"
 #include "record/survey.h"
-#include "tests/record_writer.h"
+#include "tests/record_helpers.h"
 
 using namespace fastread::record;
 
@@ -16,32 +17,21 @@ void require(bool holds) {
 }
 
 // The last of the offsets, which must rise from 0.
-size_t end_of(const Buffer& offsets) {
-  int64_t end = 0;
-  for (size_t at = 0; at < offsets.size; at += sizeof end) {
-    const auto offset = load<int64_t>(&offsets.data[at]);
-    require(at == 0 ? offset == 0 : offset >= end);
-    end = offset;
-  }
-  return end;
+size_t end_of(const std::vector<int64_t>& offsets) {
+  require(offsets.front() == 0 && std::is_sorted(offsets.begin(), offsets.end()));
+  return offsets.back();
 }
 
-// How many values each column has, or nothing if the records are refused.
-std::optional<std::vector<size_t>> parse(const Frames& frames, const std::vector<Column>& columns) {
-  std::vector<ParsedColumn> parsed;
-  if (Parser(columns).parse(frames, parsed)) return std::nullopt;
-  std::vector<size_t> counts;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    const size_t count = counts.emplace_back(end_of(parsed[i].row_offsets));
-    if (columns[i].count) require(count == *columns[i].count * frames.size());
-    if (columns[i].kind == Kind::kBytes) {
-      require(parsed[i].string_offsets.size == (count + 1) * sizeof(int64_t));
-      require(parsed[i].values.size == end_of(parsed[i].string_offsets));
-    } else {
-      require(parsed[i].values.size == count * (columns[i].kind == Kind::kFloat ? 4 : 8));
-    }
-  }
-  return counts;
+// How many values the column has, or nothing if the records are refused.
+std::optional<size_t> parse(const Frames& frames, const Column& column) {
+  const Parsed parsed(frames, column);
+  if (parsed.failure) return std::nullopt;
+  const size_t count = end_of(parsed.row_offsets);
+  if (column.count) require(count == *column.count * frames.size());
+  require(parsed.values.size() == (column.kind == Kind::kBytes   ? end_of(parsed.string_offsets)
+                                   : column.kind == Kind::kFloat ? count * sizeof(float)
+                                                                 : count * sizeof(int64_t)));
+  return count;
 }
 
 }  // namespace
@@ -54,19 +44,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   Survey survey;
   survey.add(bytes_of(record));
-  std::vector<Column> surveyed;
   for (const SeenFeature& seen : survey.features()) {
-    surveyed.push_back({seen.name, seen.kind == Kind::kNone ? Kind::kFloat : seen.kind, {}, {}});
-  }
-  if (const auto counts = parse(frames, surveyed)) {
-    for (size_t i = 0; i < surveyed.size(); ++i) {
-      require((*counts)[i] == survey.features()[i].max_count * frames.size());
-    }
+    const Kind kind = seen.kind == Kind::kNone ? Kind::kFloat : seen.kind;
+    const auto count = parse(frames, {seen.name, kind, {}, {}});
+    // An overlong integer is the one flaw that only decoding finds.
+    require(count ? *count == seen.max_count * frames.size() : kind == Kind::kInt64);
   }
 
   const std::vector<std::string> defaults = {"12345678", "abcdefgh"};
-  parse(frames, {{"", Kind::kInt64, 2, defaults}, {"a", Kind::kBytes, {}, defaults}});
-  parse(frames, {{"", Kind::kBytes, 1, {}}});
-  parse(frames, {{"", Kind::kFloat, 3, {}}});
+  parse(frames, {"", Kind::kInt64, 2, defaults});
+  parse(frames, {"", Kind::kBytes, {}, defaults});
+  parse(frames, {"a", Kind::kFloat, 3, {}});
   return 0;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "record/scanner.h"
-#include "tests/record_writer.h"
+#include "tests/record_helpers.h"
 
 using namespace fastread::record;
 

@@ -12,12 +12,22 @@ struct Misfit : std::runtime_error {
       : std::runtime_error("feature '" + column.name + "' " + problem) {}
 };
 
-std::string name_of(Kind kind) {
-  return kind == Kind::kBytes ? "bytes" : kind == Kind::kFloat ? "float32" : "int64";
+// Calls `visit(row)` for each row, up to the first that is refused.
+template <typename Visit>
+std::optional<Failure> for_each_row(size_t rows, Visit visit) {
+  size_t row = 0;
+  try {
+    for (; row < rows; ++row) visit(row);
+  } catch (const Malformed& error) {
+    return Failure{row, kNotAnExample + std::string(error.what())};
+  } catch (const Misfit& error) {
+    return Failure{row, error.what()};
+  }
+  return std::nullopt;
 }
 
-std::span<int64_t> integers_in(Buffer& buffer) {
-  return {reinterpret_cast<int64_t*>(buffer.data.get()), buffer.size / sizeof(int64_t)};
+std::string name_of(Kind kind) {
+  return kind == Kind::kBytes ? "bytes" : kind == Kind::kFloat ? "float32" : "int64";
 }
 
 bool defaults_fit(const Column& column) {
@@ -29,127 +39,111 @@ bool defaults_fit(const Column& column) {
                      [&](const std::string& value) { return value.size() == width; });
 }
 
-// Builds one column in two passes, so that its memory is allocated once and exactly: add() for
-// every row, then allocate(), then write() for every row.
-class ColumnBuilder {
- public:
-  ColumnBuilder(const Column& column, size_t rows) : column_(column) { features_.reserve(rows); }
+bool takes_defaults(const Column& column, const Feature& feature) {
+  return column.defaults && (column.count ? feature.count() == 0 : feature.kind() == Kind::kNone);
+}
 
-  void add(Bytes entry) {
-    const Feature& feature = features_.emplace_back(entry);
-    if (takes_defaults(feature)) {
-      count_ += column_.defaults->size();
-      for (const std::string& value : *column_.defaults) value_bytes_ += value.size();
-    } else {
-      check(feature);
-      count_ += feature.count();
-      value_bytes_ += feature.decoded_bytes();
+// An empty list fits a column of any kind: a writer cannot tell the kind of no values.
+void check_fit(const Column& column, const Feature& feature) {
+  if (feature.count() > 0 && feature.kind() != column.kind) {
+    throw Misfit(column, "holds " + name_of(feature.kind()) + ", but the column holds " +
+                             name_of(column.kind));
+  }
+  if (!column.count || feature.count() == *column.count) return;
+  if (feature.count() == 0) throw Misfit(column, "is missing or empty, and has no default");
+  throw Misfit(column, "has a list of " + std::to_string(feature.count()) +
+                           ", but the column's shape takes " + std::to_string(*column.count));
+}
+
+void measure_row(const Column& column, const Feature& feature, ColumnSize& size) {
+  if (takes_defaults(column, feature)) {
+    size.count += column.defaults->size();
+    for (const std::string& value : *column.defaults) size.value_bytes += value.size();
+  } else {
+    check_fit(column, feature);
+    size.count += feature.count();
+    size.value_bytes += feature.decoded_bytes();
+  }
+}
+
+// Appends a row after what is `written`. In place of a string's end it stores the string's size.
+void write_row(const Column& column, const Feature& feature, const ColumnOutput& output,
+               ColumnSize& written) {
+  std::byte* values = output.values.data() + written.value_bytes;
+  int64_t* sizes =
+      column.kind == Kind::kBytes ? output.string_offsets.data() + written.count + 1 : nullptr;
+  if (takes_defaults(column, feature)) {
+    for (const std::string& value : *column.defaults) {
+      values = std::copy_n(reinterpret_cast<const std::byte*>(value.data()), value.size(), values);
+      if (sizes) *sizes++ = std::ssize(value);
     }
+  } else {
+    feature.decode(values, sizes);
   }
+  measure_row(column, feature, written);
+}
 
-  void allocate() {
-    parsed_.values = Buffer(value_bytes_);
-    parsed_.row_offsets = Buffer((features_.size() + 1) * sizeof(int64_t));
-    if (has_strings()) parsed_.string_offsets = Buffer((count_ + 1) * sizeof(int64_t));
-    count_ = value_bytes_ = 0;
-  }
-
-  void write(size_t row) {
-    integers_in(parsed_.row_offsets)[row] = count_;
-    if (const Feature& feature = features_[row]; !takes_defaults(feature)) {
-      feature.decode(next_value(), has_strings() ? next_string_size() : nullptr);
-      count_ += feature.count();
-      value_bytes_ += feature.decoded_bytes();
-      return;
-    }
-    for (const std::string& value : *column_.defaults) {
-      std::memcpy(next_value(), value.data(), value.size());
-      if (has_strings()) *next_string_size() = std::ssize(value);
-      count_ += 1;
-      value_bytes_ += value.size();
-    }
-  }
-
-  ParsedColumn finish() {
-    integers_in(parsed_.row_offsets).back() = count_;
-    if (has_strings()) {
-      const std::span<int64_t> offsets = integers_in(parsed_.string_offsets);
-      offsets.front() = 0;
-      std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-    }
-    return std::move(parsed_);
-  }
-
- private:
-  bool has_strings() const { return column_.kind == Kind::kBytes; }
-  std::byte* next_value() { return parsed_.values.data.get() + value_bytes_; }
-  int64_t* next_string_size() { return integers_in(parsed_.string_offsets).data() + count_ + 1; }
-
-  bool takes_defaults(const Feature& feature) const {
-    return column_.defaults &&
-           (column_.count ? feature.count() == 0 : feature.kind() == Kind::kNone);
-  }
-
-  // An empty list fits a column of any kind: a writer cannot tell the kind of no values.
-  void check(const Feature& feature) const {
-    if (feature.count() > 0 && feature.kind() != column_.kind) {
-      throw Misfit(column_, "holds " + name_of(feature.kind()) + ", but the column holds " +
-                                name_of(column_.kind));
-    }
-    if (!column_.count || feature.count() == *column_.count) return;
-    if (feature.count() == 0) throw Misfit(column_, "is missing or empty, and has no default");
-    throw Misfit(column_, "has a list of " + std::to_string(feature.count()) +
-                              ", but the column's shape takes " + std::to_string(*column_.count));
-  }
-
-  const Column& column_;
-  std::vector<Feature> features_;
-  ParsedColumn parsed_;
-  // Of the rows that the current pass has seen.
-  size_t count_ = 0;
-  size_t value_bytes_ = 0;
-};
+bool output_fits(const Column& column, const ColumnOutput& output, ColumnSize size, size_t rows) {
+  return output.values.size() == size.value_bytes &&
+         (output.row_offsets.empty() || output.row_offsets.size() == rows + 1) &&
+         output.string_offsets.size() == (column.kind == Kind::kBytes ? size.count + 1 : 0);
+}
 
 }  // namespace
 
 Parser::Parser(std::vector<Column> columns) : columns_(std::move(columns)) {
   for (const Column& column : columns_) {
-    if (column.kind == Kind::kNone || !defaults_fit(column) ||
-        !positions_.emplace(column.name, positions_.size()).second) {
+    if (column.kind == Kind::kNone || !defaults_fit(column)) {
       throw std::invalid_argument("the column '" + column.name + "' is not valid");
     }
+    slot_of_.push_back(slots_.emplace(column.name, slots_.size()).first->second);
   }
 }
 
-std::optional<Failure> Parser::parse(const Frames& frames,
-                                     std::vector<ParsedColumn>& parsed) const {
-  std::vector<ColumnBuilder> builders;
-  builders.reserve(columns_.size());
-  for (const Column& column : columns_) builders.emplace_back(column, frames.size());
+std::optional<Failure> Parser::measure(const Frames& frames) {
+  rows_ = frames.size();
+  sizes_.clear();
+  features_.clear();
+  features_.reserve(rows_ * columns_.size());
 
-  size_t row = 0;
-  try {
-    std::vector<Bytes> entries;
-    for (row = 0; row < frames.size(); ++row) {
-      entries.assign(columns_.size(), Bytes());
-      for_each_entry(record_in(frames[row]), [&](std::string_view name, Bytes entry) {
-        const auto found = positions_.find(name);
-        if (found != positions_.end()) entries[found->second] = entry;
-      });
-      for (size_t i = 0; i < builders.size(); ++i) builders[i].add(entries[i]);
+  std::vector<ColumnSize> sizes(columns_.size());
+  std::vector<Bytes> entries;
+  auto failure = for_each_row(rows_, [&](size_t row) {
+    entries.assign(slots_.size(), Bytes());
+    for_each_entry(record_in(frames[row]), [&](std::string_view name, Bytes entry) {
+      if (const auto slot = slots_.find(name); slot != slots_.end()) entries[slot->second] = entry;
+    });
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      measure_row(columns_[i], features_.emplace_back(entries[slot_of_[i]]), sizes[i]);
     }
-    for (ColumnBuilder& builder : builders) builder.allocate();
-    for (row = 0; row < frames.size(); ++row) {
-      for (ColumnBuilder& builder : builders) builder.write(row);
-    }
-  } catch (const Malformed& error) {
-    return Failure{row, kNotAnExample + std::string(error.what())};
-  } catch (const Misfit& error) {
-    return Failure{row, error.what()};
+  });
+  if (!failure) sizes_ = std::move(sizes);
+  return failure;
+}
+
+std::optional<Failure> Parser::write(std::span<const ColumnOutput> outputs) const {
+  bool fit = outputs.size() == columns_.size() && sizes_.size() == columns_.size();
+  for (size_t i = 0; fit && i < columns_.size(); ++i) {
+    fit = output_fits(columns_[i], outputs[i], sizes_[i], rows_);
   }
+  if (!fit) throw std::invalid_argument("the outputs are not of the measured sizes");
 
-  parsed.clear();
-  for (ColumnBuilder& builder : builders) parsed.push_back(builder.finish());
+  std::vector<ColumnSize> written(columns_.size());
+  auto failure = for_each_row(rows_, [&](size_t row) {
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      write_row(columns_[i], features_[row * columns_.size() + i], outputs[i], written[i]);
+      if (!outputs[i].row_offsets.empty()) outputs[i].row_offsets[row + 1] = written[i].count;
+    }
+  });
+  if (failure) return failure;
+
+  for (const ColumnOutput& output : outputs) {
+    if (!output.row_offsets.empty()) output.row_offsets[0] = 0;
+    if (const std::span<int64_t> offsets = output.string_offsets; !offsets.empty()) {
+      offsets[0] = 0;
+      std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+    }
+  }
   return std::nullopt;
 }
 

@@ -1,12 +1,13 @@
-// Parses a batch of tf.train.Example records into columns.
+// Parses one batch of tf.train.Example records into columns. It takes two passes, measure() and
+// write(), so that the caller can allocate each column once, exactly and wherever it likes.
 //
-// Ownership: the results own their memory and keep no pointer to the records.
-// Threads: a Parser is immutable; any number of threads may parse at once.
+// Ownership: the caller owns the records, which must stay unchanged until write() has returned,
+// and the outputs. Threads: one at a time.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,33 +26,40 @@ struct Column {
   std::optional<std::vector<std::string>> defaults;
 };
 
-// Memory that is not zeroed first.
-struct Buffer {
-  Buffer() = default;
-  explicit Buffer(size_t bytes) : data(new std::byte[bytes]), size(bytes) {}
-
-  std::unique_ptr<std::byte[]> data;
-  size_t size = 0;
+struct ColumnSize {
+  size_t count = 0;  // Of numbers or strings.
+  size_t value_bytes = 0;
 };
 
-struct ParsedColumn {
-  Buffer values;          // float32s, int64s or the bytes of the strings, end to end.
-  Buffer row_offsets;     // int64s: row i has the values or strings from [i] to [i + 1].
-  Buffer string_offsets;  // int64s: string i is values[[i]:[i + 1]]. Empty for numbers.
+struct ColumnOutput {
+  // float32s, int64s or the bytes of the strings, end to end.
+  std::span<std::byte> values;
+  // Row i has the numbers or strings from [i] to [i + 1]. May be empty, if it is not wanted.
+  std::span<int64_t> row_offsets;
+  // String i is the bytes from [i] to [i + 1]. Empty for numbers.
+  std::span<int64_t> string_offsets;
 };
 
+// Both passes report a record that does not fit, and `where` is its position in the batch.
+// Features that no column names are stepped over.
 class Parser {
  public:
-  // Throws std::invalid_argument if a name comes twice or a default does not fit its column.
+  // Throws std::invalid_argument if a default does not fit its column.
   explicit Parser(std::vector<Column> columns);
 
-  // Fills `parsed` with one result for each column, or reports a record that does not fit; `where`
-  // is its position in `frames`. Features that no column names are stepped over.
-  std::optional<Failure> parse(const Frames& frames, std::vector<ParsedColumn>& parsed) const;
+  std::optional<Failure> measure(const Frames& frames);
+  const std::vector<ColumnSize>& sizes() const { return sizes_; }
+
+  // Throws std::invalid_argument unless each column has an output of just the measured size.
+  std::optional<Failure> write(std::span<const ColumnOutput> outputs) const;
 
  private:
   std::vector<Column> columns_;
-  NameMap positions_;
+  NameMap slots_;                // Numbers the distinct names.
+  std::vector<size_t> slot_of_;  // For each column.
+  size_t rows_ = 0;
+  std::vector<Feature> features_;  // Row by row, one for each column.
+  std::vector<ColumnSize> sizes_;  // Empty until a batch is measured.
 };
 
 }  // namespace fastread::record

@@ -6,7 +6,7 @@
 
 #include "record/parser.h"
 #include "record/scanner.h"
-#include "tests/record_writer.h"
+#include "tests/record_helpers.h"
 
 namespace fastread::record {
 namespace {
@@ -65,20 +65,13 @@ std::string example(const std::string& name, const std::string& feature) {
 }
 
 template <typename T>
-std::vector<T> contents(const Buffer& buffer) {
-  const auto* first = reinterpret_cast<const T*>(buffer.data.get());
-  return {first, first + buffer.size / sizeof(T)};
+std::vector<T> contents(const std::vector<std::byte>& values) {
+  const auto* first = reinterpret_cast<const T*>(values.data());
+  return {first, first + values.size() / sizeof(T)};
 }
 
-ParsedColumn parse(const Strings& records, const Column& column) {
-  std::vector<ParsedColumn> parsed;
-  REQUIRE_FALSE(Parser({column}).parse(Batch(records).frames(), parsed));
-  return std::move(parsed[0]);
-}
-
-Failure refusal(const Strings& records, const Column& column) {
-  std::vector<ParsedColumn> parsed;
-  return Parser({column}).parse(Batch(records).frames(), parsed).value();
+Parsed parse(const Strings& records, const Column& column) {
+  return {Batch(records).frames(), column};
 }
 
 const Column kIntegers = {"x", Kind::kInt64, {}, {}};
@@ -168,25 +161,25 @@ TEST_CASE("offsets that cannot be frames are refused") {
 
 TEST_CASE("integers are read packed, unpacked and negative") {
   const std::string unpacked = field(3, "\x08" + varint(-2) + "\x08" + varint(300));
-  const ParsedColumn parsed = parse(
+  const Parsed parsed = parse(
       {example("x", packed({INT64_MIN, 1, INT64_MAX})), "", example("x", unpacked)}, kIntegers);
   CHECK(contents<int64_t>(parsed.values) == Integers{INT64_MIN, 1, INT64_MAX, -2, 300});
-  CHECK(contents<int64_t>(parsed.row_offsets) == Integers{0, 3, 3, 5});
+  CHECK(parsed.row_offsets == Integers{0, 3, 3, 5});
 }
 
 TEST_CASE("floats are read packed and unpacked") {
   const std::string list = field(1, stored(1.5f) + stored(-2.f)) + "\x0d" + stored(3.f);
-  const ParsedColumn parsed = parse({example("x", field(2, list))}, {"x", Kind::kFloat, 3, {}});
+  const Parsed parsed = parse({example("x", field(2, list))}, {"x", Kind::kFloat, 3, {}});
   CHECK(contents<float>(parsed.values) == std::vector{1.5f, -2.f, 3.f});
 }
 
 TEST_CASE("strings and their defaults get two levels of offsets") {
   const std::string strings = field(1, field(1, "ab") + field(1, "") + field(1, "c"));
-  const ParsedColumn parsed = parse({example("x", strings), "", example("x", field(1, ""))},
-                                    {"x", Kind::kBytes, {}, Strings{"de"}});
+  const Parsed parsed = parse({example("x", strings), "", example("x", field(1, ""))},
+                              {"x", Kind::kBytes, {}, Strings{"de"}});
   CHECK(contents<char>(parsed.values) == std::vector{'a', 'b', 'c', 'd', 'e'});
-  CHECK(contents<int64_t>(parsed.string_offsets) == Integers{0, 2, 2, 3, 5});
-  CHECK(contents<int64_t>(parsed.row_offsets) == Integers{0, 3, 4, 4});
+  CHECK(parsed.string_offsets == Integers{0, 2, 2, 3, 5});
+  CHECK(parsed.row_offsets == Integers{0, 3, 4, 4});
 }
 
 TEST_CASE("repeated and unknown fields mean what they mean to protobuf") {
@@ -214,10 +207,22 @@ TEST_CASE("a record that does not fit is named, with its feature") {
       {example("x", field(3, field(1, std::string(10, '\x80') + "\x01\x01"))), kNotAnExample},
   };
   for (const auto& [record, cause] : cases) {
-    const Failure failure = refusal({example("x", packed({1, 2})), record}, pair);
+    const Failure failure = parse({example("x", packed({1, 2})), record}, pair).failure.value();
     CHECK(failure.where == 1);
     CHECK(failure.cause.starts_with(cause));
   }
+}
+
+TEST_CASE("outputs of another size than was measured are refused") {
+  const Batch batch({example("x", packed({1, 2}))});
+  std::byte values[16];
+  const ColumnOutput exact[] = {{values, {}, {}}};
+  const ColumnOutput small[] = {{std::span(values).first(8), {}, {}}};
+  Parser parser({kIntegers});
+  CHECK_THROWS_AS(parser.write(exact), std::invalid_argument);
+  CHECK_FALSE(parser.measure(batch.frames()));
+  CHECK_THROWS_AS(parser.write(small), std::invalid_argument);
+  CHECK_FALSE(parser.write(exact));
 }
 
 TEST_CASE("the survey notes counts, absences and a change of kind") {

@@ -4,12 +4,13 @@ A batch is `data`, whole frames end to end, and `offsets`, one more than there a
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Kind: TypeAlias = Literal["bytes", "float32", "int64"]
+_Offsets: TypeAlias = NDArray[np.int64] | None
 
 FRAMING_BYTES: int
 
@@ -46,16 +47,16 @@ class Scanner:
     def features(self) -> list[tuple[str, _Kind | None, int, _Kind | None, int, int, int, int]]:
         """The fields of each SeenFeature; see csrc/record/survey.h."""
 
-class Buffer:
-    def __buffer__(self, flags: int, /) -> memoryview: ...
-
 class Parser:
+    """Parses one batch; see csrc/record/parser.h."""
+
     def __init__(
         self, columns: Iterable[tuple[str, _Kind, int | None, Sequence[bytes] | None]]
     ) -> None:
-        """Each column is a name, a kind, a count and defaults; see csrc/record/parser.h."""
+        """Each column is a name, a kind, a count and defaults."""
 
-    def parse(
-        self, data: NDArray[np.uint8], offsets: NDArray[np.int64]
-    ) -> list[tuple[Buffer, Buffer, Buffer]]:
-        """Verify the frames; return each column's values, row offsets and string offsets."""
+    def measure(self, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[tuple[int, int]]:
+        """Verify the frames; return each column's count of values, and their bytes."""
+
+    def write(self, outputs: list[tuple[NDArray[Any], _Offsets, _Offsets]]) -> None:
+        """Fill each column's values, row offsets and string offsets."""

@@ -1,10 +1,11 @@
 # cython: freethreading_compatible=True, boundscheck=False, auto_pickle=False
 """The binding of csrc/record. _records.pyi documents it."""
 
-from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.memory cimport unique_ptr
 from libcpp.optional cimport optional
+from libcpp.span cimport span
 from libcpp.string cimport string
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
@@ -71,16 +72,18 @@ cdef extern from "record/parser.h" namespace "fastread::record" nogil:
         optional[uint64_t] count
         optional[vector[string]] defaults
 
-    cdef cppclass CBuffer "fastread::record::Buffer":
-        unique_ptr[byte] data
-        size_t size
+    cdef cppclass ColumnSize:
+        size_t count, value_bytes
 
-    cdef cppclass ParsedColumn:
-        CBuffer values, row_offsets, string_offsets
+    cdef cppclass ColumnOutput:
+        span[byte] values
+        span[int64_t] row_offsets, string_offsets
 
     cdef cppclass CParser "fastread::record::Parser":
         CParser(vector[Column]) except +
-        optional[Failure] parse(const Frames&, vector[ParsedColumn]&) except +
+        optional[Failure] measure(const Frames&) except +
+        const vector[ColumnSize]& sizes()
+        optional[Failure] write(const vector[ColumnOutput]&) except +
 
 
 FRAMING_BYTES = kFramingBytes
@@ -171,17 +174,20 @@ cdef class Scanner:
         ]
 
 
-cdef class Buffer:
-    cdef CBuffer buffer
+cdef span[byte] memory_of(array) except *:
+    """Of a contiguous, writable array of any dtype, which the caller keeps alive. None is empty."""
+    cdef Py_buffer view
+    cdef span[byte] memory
+    if array is not None:
+        PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
+        memory = span[byte](<byte*>view.buf, <size_t>view.len)
+        PyBuffer_Release(&view)
+    return memory
 
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.buffer.data.get(), self.buffer.size, False, flags)
 
-
-cdef Buffer adopt(CBuffer& buffer):
-    cdef Buffer owner = Buffer.__new__(Buffer)
-    owner.buffer = move(buffer)
-    return owner
+cdef span[int64_t] integers_of(array) except *:
+    cdef span[byte] memory = memory_of(array)
+    return span[int64_t](<int64_t*>memory.data(), <size_t>(memory.size() // sizeof(int64_t)))
 
 
 cdef Column as_column(str name, str kind, count, defaults):
@@ -197,6 +203,7 @@ cdef Column as_column(str name, str kind, count, defaults):
 
 cdef class Parser:
     cdef unique_ptr[CParser] parser
+    cdef object data  # The parser points into it.
 
     def __cinit__(self, columns):
         cdef vector[Column] converted
@@ -204,21 +211,32 @@ cdef class Parser:
             converted.push_back(as_column(name, kind, count, defaults))
         self.parser.reset(new CParser(move(converted)))
 
-    def parse(self, const unsigned char[::1] data, const int64_t[::1] offsets):
+    def measure(self, const unsigned char[::1] data, const int64_t[::1] offsets):
         cdef unique_ptr[Frames] frames
         cdef optional[Failure] damage, misfit
-        cdef vector[ParsedColumn] parsed
-        cdef size_t i
         frames.reset(new_frames(data, offsets))
+        self.data = data
         with nogil:
             damage = verify(frames.get()[0])
             if not damage.has_value():
-                misfit = self.parser.get().parse(frames.get()[0], parsed)
+                misfit = self.parser.get().measure(frames.get()[0])
         if damage.has_value():
             raise DamagedRecord(*as_tuple(damage))
         if misfit.has_value():
             raise UnfitRecord(*as_tuple(misfit))
-        return [
-            (adopt(parsed[i].values), adopt(parsed[i].row_offsets), adopt(parsed[i].string_offsets))
-            for i in range(parsed.size())
-        ]
+        cdef vector[ColumnSize] sizes = self.parser.get().sizes()
+        return [(size.count, size.value_bytes) for size in sizes]
+
+    def write(self, list outputs):
+        cdef vector[ColumnOutput] converted
+        cdef ColumnOutput output
+        cdef optional[Failure] misfit
+        for values, row_offsets, string_offsets in outputs:
+            output.values = memory_of(values)
+            output.row_offsets = integers_of(row_offsets)
+            output.string_offsets = integers_of(string_offsets)
+            converted.push_back(output)
+        with nogil:
+            misfit = self.parser.get().write(converted)
+        if misfit.has_value():
+            raise UnfitRecord(*as_tuple(misfit))
