@@ -75,6 +75,8 @@ void run_jobs_in_turn(void*, void (*run)(void*), int count, size_t job_bytes, vo
 size_t decode_blosc(Input in, Output out) {
   const Header header = read_header(in);
   out = claim(out, header.decoded_bytes);
+  // Blosc caps the block size at the decoded size, except when that is zero.
+  if (out.empty()) return 0;
   if (header.special_value() == BLOSC2_SPECIAL_UNINIT) std::ranges::fill(out, std::byte{0});
 
   thread_local std::unique_ptr<blosc2_context, decltype(&blosc2_free_ctx)> context(nullptr,

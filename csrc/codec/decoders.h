@@ -20,7 +20,7 @@ using Input = std::span<const std::byte>;
 using Output = std::span<std::byte>;
 
 struct OutputTooSmall : DecodeError {
-  OutputTooSmall() : DecodeError("the chunk decodes to more bytes than its shape holds") {}
+  OutputTooSmall() : DecodeError("the stream is damaged, or decodes to too many bytes") {}
 };
 
 // The first `size` bytes of `out`, for a format that states its size.
