@@ -1,0 +1,46 @@
+"""IDX, the format of MNIST: two zero bytes, a type, a rank, the sizes and the values."""
+
+import math
+import struct
+
+import numpy as np
+
+from fastread._engine import Engine
+from fastread._errors import CorruptDataError
+from fastread.formats.container import FlatContainer
+from fastread.readers.layout import FileVersion, Layout
+
+_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_MAGIC_BYTES = 4
+# NumPy 1 allows no more axes.
+_MAX_RANK = 32
+
+
+def is_idx(head: bytes, size: int) -> bool:
+    """Whether a file that starts with `head` is IDX, whole or cut short."""
+    if len(head) < _MAGIC_BYTES:
+        return False
+    return head[:2] == b"\0\0" and head[2] in _DTYPES and 1 <= head[3] <= _MAX_RANK
+
+
+def open_idx(path: str, engine: Engine | None) -> FlatContainer:
+    """The file's one, unnamed array. Its dtype is big-endian, as the file is."""
+    with open(path, "rb") as file:
+        version = FileVersion.of(path, file.fileno())
+        _, _, code, rank = file.read(_MAGIC_BYTES)
+        sizes = file.read(4 * rank)
+    if len(sizes) < 4 * rank:
+        raise CorruptDataError("the IDX header is cut short", path, offset=version.size)
+    shape, dtype = struct.unpack(f">{rank}I", sizes), np.dtype(_DTYPES[code])
+    start = _MAGIC_BYTES + len(sizes)
+    # Four bytes are a weak signature. The size is what tells IDX from other binary data.
+    expected = start + math.prod(shape) * dtype.itemsize
+    if expected != version.size:
+        raise CorruptDataError(
+            f"the IDX header promises shape {shape} of {dtype.name}, which takes {expected:,} "
+            f"bytes, but the file has {version.size:,}; if it has no header, use open_raw",
+            path,
+            offset=min(expected, version.size),
+        )
+    layout = Layout.contiguous(version, "", shape, dtype, start)
+    return FlatContainer(path, engine, "IDX", {"": lambda: layout})

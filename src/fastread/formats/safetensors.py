@@ -1,0 +1,86 @@
+"""safetensors: the length of a JSON header, the header, and the tensors' bytes in C order."""
+
+import json
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastread._engine import Engine
+from fastread._errors import CorruptDataError
+from fastread.formats.container import FlatContainer
+from fastread.readers.layout import FileVersion, Layout
+
+_DTYPES = {
+    "BOOL": "?",
+    "U8": "u1",
+    "U16": "<u2",
+    "U32": "<u4",
+    "U64": "<u8",
+    "I8": "i1",
+    "I16": "<i2",
+    "I32": "<i4",
+    "I64": "<i8",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+    "C64": "<c8",
+}
+_LENGTH_BYTES = 8
+# The format's own limit.
+_MAX_HEADER_BYTES = 100_000_000
+
+
+def is_safetensors(head: bytes, size: int) -> bool:
+    """Whether a file that starts with `head` is safetensors, whole or cut short."""
+    opens_object = head[_LENGTH_BYTES:].startswith(b"{")
+    return opens_object and head[_LENGTH_BYTES + 1 :].lstrip().startswith((b'"', b"}"))
+
+
+def open_safetensors(path: str, engine: Engine | None) -> FlatContainer:
+    """The file's tensors. Its metadata is their `attrs`."""
+    with open(path, "rb") as file:
+        version = FileVersion.of(path, file.fileno())
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        if length > min(_MAX_HEADER_BYTES, version.size - _LENGTH_BYTES):
+            raise CorruptDataError(
+                f"the safetensors header claims {length:,} bytes; the file has {version.size:,}, "
+                f"and the format allows {_MAX_HEADER_BYTES:,}",
+                path,
+                offset=0,
+            )
+        try:
+            tensors = json.loads(file.read(length).decode())
+            attrs = dict(tensors.pop("__metadata__", None) or {})
+        except (ValueError, TypeError, RecursionError) as error:
+            cause = f"the safetensors header is damaged ({error})"
+            raise CorruptDataError(cause, path, offset=_LENGTH_BYTES) from None
+    start = _LENGTH_BYTES + length
+    layouts = {name: partial(_layout, version, start, name, tensors[name]) for name in tensors}
+    return FlatContainer(path, engine, "safetensors", layouts, attrs)
+
+
+def _layout(file: FileVersion, start: int, name: str, entry: Any) -> Layout:
+    match entry:
+        case {"dtype": str(code), "shape": [*shape], "data_offsets": [begin, end]} if all(
+            type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end)
+        ):
+            pass
+        case _:
+            cause = "its entry in the header lacks a valid dtype, shape or data_offsets"
+            raise CorruptDataError(cause, file.path, name, _LENGTH_BYTES)
+    if code not in _DTYPES:
+        raise ValueError(
+            f"{file.path}: {name!r} has dtype {code}, which NumPy lacks; "
+            f"the readable dtypes are {', '.join(_DTYPES)}"
+        )
+    dtype = np.dtype(_DTYPES[code])
+    size = math.prod(shape) * dtype.itemsize
+    if size != end - begin:
+        cause = f"shape {tuple(shape)} of {code} takes {size:,} bytes, but it has {end - begin:,}"
+        raise CorruptDataError(cause, file.path, name, start + begin)
+    if start + end > file.size:
+        cause = f"the file is cut short: it has {file.size:,} bytes and needs {start + end:,}"
+        raise CorruptDataError(cause, file.path, name, file.size)
+    return Layout.contiguous(file, name, tuple(shape), dtype, start + begin)

@@ -1,0 +1,181 @@
+"""Rows of a CSR matrix. Nothing here needs SciPy."""
+
+import bisect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread._errors import CorruptDataError
+from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.ragged import Ragged, Ranges, join, pick
+from fastread.readers.reader import ArrayReader, Reader
+from fastread.readers.stacked import Stacked, stack_arrays
+from fastread.readers.stored import Stored
+
+
+class Csr(NamedTuple):
+    """A batch of sparse rows. The column numbers have been checked, and are int32 or int64."""
+
+    data: NDArray[Any]
+    indices: NDArray[Any]
+    indptr: Indices
+
+
+class Origin(NamedTuple):
+    """The file and dataset that hold the column numbers from entry `first` on, for messages."""
+
+    first: int
+    path: str
+    dataset: str
+
+
+class SparseRows(Reader[Csr]):
+    """Row ``i`` is the entries ``starts[i]:stops[i]``, which are within bounds."""
+
+    def __init__(
+        self,
+        data: ArrayReader,
+        indices: ArrayReader,
+        starts: Indices,
+        stops: Indices,
+        width: int,
+        origins: Sequence[Origin],
+    ) -> None:
+        self.bases = data, indices
+        self.length = len(starts)
+        self.data, self.indices, self.starts, self.stops = data, indices, starts, stops
+        self.width, self.origins = width, origins
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
+        starts = self.starts[rows]
+        lengths = self.stops[rows] - starts
+        indptr = offsets_of(lengths)
+        data = empty((int(indptr[-1]),), self.data.dtype)
+        stored = empty(data.shape, self.indices.dtype)
+        usable = stored.dtype in (np.int32, np.int64)
+        indices = stored if usable else empty(data.shape, np.dtype(np.int64))
+
+        def check() -> None:
+            if not usable:
+                np.copyto(indices, stored, casting="unsafe")
+            # SciPy would trust them and write out of bounds. Unsigned, a negative one is huge.
+            unsigned = indices.view(f"u{indices.itemsize}")
+            limit = min(self.width, np.iinfo(indices.dtype).max + 1)
+            if int(unsigned.max()) >= limit:
+                place = int(unsigned.argmax())
+                raise self._damage(int(rows_in(starts, lengths)[place]), stored[place])
+
+        if data.size:
+            self.indices.fill_rows(batch, starts, lengths, stored)
+            self.data.fill_rows(batch, starts, lengths, data)
+            batch.then(check)
+        return lambda: Csr(data, indices, indptr)
+
+    def chunk_starts(self) -> Indices | None:
+        return Ranges(self.data, self.starts, self.stops).chunk_starts()
+
+    @property
+    def row_bytes(self) -> float:
+        return (
+            (self.data.row_bytes + self.indices.row_bytes) * self.data.length / (self.length or 1)
+        )
+
+    def _damage(self, entry: int, column: int) -> CorruptDataError:
+        origin = self.origins[bisect.bisect(self.origins, entry, key=lambda o: o.first) - 1]
+        cause = f"entry {entry - origin.first} is {column}, outside the {self.width} columns"
+        return CorruptDataError(cause, origin.path, origin.dataset)
+
+
+class Cast(Reader[Csr]):
+    """The values in another dtype."""
+
+    def __init__(self, base: Reader[Csr], dtype: np.dtype[Any]) -> None:
+        self.bases = (base,)
+        self.length = base.length
+        self._base, self._dtype = base, dtype
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
+        stored = self._base.request(batch, rows)
+        cast: list[NDArray[Any]] = []
+        batch.then(lambda: cast.append(stored().data.astype(self._dtype)))
+        return lambda: stored()._replace(data=cast[0])
+
+    def chunk_starts(self) -> Indices | None:
+        return self._base.chunk_starts()
+
+
+class Dense(ArrayReader):
+    """The rows with their zeros. Entries that share a place are summed, as SciPy does."""
+
+    def __init__(self, base: Reader[Csr], width: int, dtype: np.dtype[Any]) -> None:
+        super().__init__((base.length, width), dtype)
+        self.bases = (base,)
+        self._base = base
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        sparse = self._base.request(batch, rows_in(starts, lengths))
+        batch.then(lambda: _scatter(sparse(), out.reshape(-1, self.shape[1])))
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        wanted_rows, wanted_columns = boxes.grid()
+        rows, columns = np.unique(wanted_rows), np.unique(wanted_columns)
+        sparse = self._base.request(batch, rows)
+
+        def cut() -> None:
+            # Only the wanted columns are made dense, so that a tall, narrow box stays small.
+            data, indices, indptr = sparse()
+            kept = np.flatnonzero(np.isin(indices, columns))
+            narrow = Csr(data[kept], columns.searchsorted(indices[kept]), kept.searchsorted(indptr))
+            block = empty((len(rows), len(columns)), self.dtype)
+            _scatter(narrow, block)
+            places = rows.searchsorted(wanted_rows), columns.searchsorted(wanted_columns)
+            out.reshape(boxes.shape)[...] = block[places]
+
+        batch.then(cut)
+
+    def chunk_starts(self) -> Indices | None:
+        return self._base.chunk_starts()
+
+    @property
+    def row_bytes(self) -> float:
+        return self._base.row_bytes
+
+
+def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:
+    """Joins matrices of one width: as one matrix where the core can read them all alike."""
+    if len(readers) == 1:
+        return readers[0]
+    plain = [reader for reader in readers if isinstance(reader, SparseRows)]
+    kinds = {(reader.data.dtype, reader.indices.dtype) for reader in plain}
+    native = all(isinstance(base, Stored) for reader in plain for base in reader.bases)
+    if len(plain) < len(readers) or len(kinds) > 1 or not native:
+        return Stacked(readers, _merge)
+    firsts = offsets_of(np.array([reader.data.length for reader in plain], np.int64))
+    placed = list(zip(plain, firsts[:-1].tolist(), strict=True))
+    return SparseRows(
+        stack_arrays([reader.data for reader in plain]),
+        stack_arrays([reader.indices for reader in plain]),
+        np.concatenate([reader.starts + first for reader, first in placed]),
+        np.concatenate([reader.stops + first for reader, first in placed]),
+        plain[0].width,
+        [o._replace(first=o.first + first) for reader, first in placed for o in reader.origins],
+    )
+
+
+def _merge(pieces: Sequence[Csr], order: Indices) -> Csr:
+    index_dtype = np.result_type(*{piece.indices.dtype for piece in pieces})
+    data = pick(join([Ragged(piece.data, piece.indptr) for piece in pieces]), order)
+    columns = [Ragged(p.indices.astype(index_dtype, copy=False), p.indptr) for p in pieces]
+    return Csr(data.values, pick(join(columns), order).values, data.offsets)
+
+
+def _scatter(rows: Csr, out: NDArray[Any]) -> None:
+    places = np.repeat(np.arange(len(out)) * out.shape[1], np.diff(rows.indptr))
+    places += rows.indices
+    out.fill(0)
+    np.add.at(out.reshape(-1), places, rows.data)
