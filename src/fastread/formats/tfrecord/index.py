@@ -1,0 +1,89 @@
+"""What the scan of one shard learns, and its form in the cache folder.
+
+That form is one line of JSON, and then the frames as pairs of int64s.
+"""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple, Self
+
+import numpy as np
+
+from fastread import _records
+from fastread.readers.batch import Indices
+
+FORMAT_VERSION = 1
+
+# Large enough for full readahead, and small enough to stay in the CPU's cache for the checksums.
+_WINDOW_BYTES = 4 << 20
+
+Kind = Literal["bytes", "float32", "int64"]
+
+
+class SeenFeature(NamedTuple):
+    """One feature over all the records of a shard; csrc/record/survey.h explains the fields."""
+
+    name: str
+    kind: Kind | None
+    first_record: int
+    other_kind: Kind | None
+    other_record: int
+    records: int
+    min_count: int
+    max_count: int
+
+
+@dataclass(frozen=True)
+class Index:
+    #: The start and the size of each intact record, framing included.
+    frames: Indices
+    features: list[SeenFeature]
+    #: The number of a record that rules out inferring columns, and the cause.
+    survey_failure: tuple[int, str] | None
+    damaged_records: int
+    #: Its byte offset and its cause.
+    first_damage: tuple[int, str] | None
+    #: Where the compressed stream broke off and why, if only its beginning could be scanned.
+    stream_damage: tuple[int, str] | None = None
+
+    @classmethod
+    def scan(cls, path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Self:
+        """Scans an uncompressed file, and tells `reached` what share of it is done."""
+        with open(path, "rb") as file:
+            file_bytes = os.fstat(file.fileno()).st_size
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+            scanner = _records.Scanner(file_bytes, _WINDOW_BYTES, skip_corrupt)
+            start, size = scanner.wanted()
+            while size:
+                reached(start / file_bytes)
+                file.seek(start)
+                if len(window := file.read(size)) < size:
+                    raise OSError(f"{path} changed while it was being read")
+                scanner.feed(window)
+                start, size = scanner.wanted()
+        return cls(
+            _as_frames(scanner.frames()),
+            list(map(SeenFeature._make, scanner.features())),
+            scanner.survey_failure(),
+            scanner.damaged_records(),
+            scanner.first_damage(),
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            fields = json.loads(file.readline())
+            fields["features"] = list(map(SeenFeature._make, fields["features"]))
+            return cls(_as_frames(file.read()), **fields)
+
+    def save(self, file: BinaryIO) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "frames"}
+        file.write(json.dumps(fields).encode() + b"\n")
+        file.write(self.frames.ravel().data)
+
+
+def _as_frames(pairs: bytes) -> Indices:
+    return np.frombuffer(pairs, np.int64).reshape(-1, 2)

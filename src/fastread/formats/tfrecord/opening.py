@@ -1,0 +1,125 @@
+"""`open_tfrecord`."""
+
+import copy
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from fastread._engine import Engine
+from fastread.formats.paths import Paths, expand
+from fastread.formats.tfrecord.columns import Column, Features, inferred_columns, stated_columns
+from fastread.formats.tfrecord.readers import BYTE, FixedColumn, RaggedColumn, Records
+from fastread.formats.tfrecord.shard import Shard, open_shards
+from fastread.sources.array import Array
+from fastread.sources.ragged import RaggedArray
+from fastread.sources.table import Table
+
+
+@overload
+def open_tfrecord(
+    path: Paths, features: None = None, *, skip_corrupt: bool = False, engine: Engine | None = None
+) -> RaggedArray: ...
+@overload
+def open_tfrecord(
+    path: Paths, features: Features, *, skip_corrupt: bool = False, engine: Engine | None = None
+) -> Table: ...
+def open_tfrecord(
+    path: Paths,
+    features: Features | None = None,
+    *,
+    skip_corrupt: bool = False,
+    engine: Engine | None = None,
+) -> RaggedArray | Table:
+    """Opens TFRecord shards, plain, gzip or zlib, for reading at random.
+
+    The first open scans each shard and keeps its index in the cache folder.
+
+    Parameters
+    ----------
+    path : path, glob or list of paths
+        The shards. Their records are numbered through, in this order.
+    features : "infer", list of str or dict, optional
+        Parses the records as ``tf.train.Example``: every feature, those named, or those that a
+        dict states. Its values are ``type``, ``(type, shape)`` or ``(type, shape, default)``. The
+        type is ``"int64"``, ``"float32"`` or ``"bytes"``; the shape is ``()`` if left out, and
+        ``None`` for a count that varies.
+    skip_corrupt : bool
+        Leaves out the records that the scan finds cut or damaged, with a warning of how many.
+    engine : Engine, optional
+        Reads them in place of the default engine.
+
+    Returns
+    -------
+    RaggedArray or Table
+        The records' bytes; with `features`, their columns.
+
+    Raises
+    ------
+    CorruptDataError
+        If a record is cut or fails a checksum.
+    ValueError
+        If a record does not fit the columns. For stated columns, `take` raises this.
+    KeyError
+        If no record has a feature that the list names.
+    """
+    paths = expand(path)
+    features = _checked(features)
+    stated = stated_columns(features) if isinstance(features, dict) else None
+    shards = open_shards(paths, skip_corrupt)
+    _warn_of_damage(shards)
+
+    records = Records(shards, engine)
+    label = paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+    recipe = partial(open_tfrecord, paths, features, skip_corrupt=skip_corrupt, engine=engine)
+    if features is None:
+        return RaggedArray._over(records, label, BYTE)._remember(recipe)
+    columns = stated or inferred_columns(shards, features if isinstance(features, list) else None)
+    table = Table({column.name: _source(records, column, label) for column in columns})
+    table._label = label
+    return table._remember(recipe)
+
+
+def _checked(features: Features | None) -> str | list[str] | dict[str, Any] | None:
+    """A private copy of `features`, fit to be pickled."""
+    if features is None or (isinstance(features, str) and features == "infer"):
+        return features
+    if isinstance(features, str):
+        raise ValueError(f"features must be 'infer', a list or a dict; try [{features!r}]")
+    names = list(features) if isinstance(features, Iterable) else None
+    if names is None or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"features must be 'infer', or a list or dict of names, not {features!r}")
+    if not names:
+        raise ValueError("features is empty; without it, records are read as bytes")
+    return copy.deepcopy(dict(features)) if isinstance(features, Mapping) else names
+
+
+def _source(records: Records, column: Column, label: str) -> Array | RaggedArray:
+    label = f"{label}, feature {column.name!r}"
+    if column.kind != "bytes" and column.shape is not None:
+        return Array(FixedColumn(records, column, column.shape), label)
+    dtype = BYTE if column.kind == "bytes" else np.dtype(column.kind)
+    source = RaggedArray._over(RaggedColumn(records, column), label, dtype)
+    if column.kind == "bytes" and column.shape != ():
+        source._value_shape = (-1,)  # each value is a string, so it can't be joined to plain bytes
+    return source
+
+
+def _warn_of_damage(shards: Sequence[Shard]) -> None:
+    damaged = [shard for shard in shards if shard.first_damage()]
+    if not damaged:
+        return
+    count = sum(shard.index.damaged_records for shard in damaged)
+    broken = sum(shard.index.stream_damage is not None for shard in damaged)
+    rest = f" and the rest of {_counted(broken, 'broken compressed stream')}" if broken else ""
+    warnings.warn(
+        f"left out {_counted(count, 'damaged record')}{rest}, in {_counted(len(damaged), 'file')}; "
+        f"the first damage is in {damaged[0].first_damage()}",
+        stacklevel=3,
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

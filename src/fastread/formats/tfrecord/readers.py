@@ -1,0 +1,160 @@
+"""Reads records through the core, then verifies and parses them: once a batch for all columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread import _records
+from fastread._engine import Engine
+from fastread.formats.tfrecord.columns import Column
+from fastread.formats.tfrecord.shard import Shard
+from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.layout import Layout
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Reader, WholeRowReader
+from fastread.readers.stored import Stored
+
+BYTE = np.dtype(np.uint8)
+
+_Allocate = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
+
+
+class Records(Reader[Ragged]):
+    """The records of all the shards, as bytes."""
+
+    def __init__(self, shards: Sequence[Shard], engine: Engine | None) -> None:
+        self._shards = shards
+        self._bytes = Stored(
+            [Layout.contiguous(shard.file, "", (shard.file.size,), BYTE, 0) for shard in shards],
+            engine,
+        )
+        self.bases = (self._bytes,)
+        self._first_rows = offsets_of(np.array([len(shard.index.frames) for shard in shards]))
+        self._first_bytes = offsets_of(np.array([shard.file.size for shard in shards]))
+        self._frames = np.concatenate([shard.index.frames for shard in shards])
+        self._frames[:, 0] += np.repeat(self._first_bytes[:-1], np.diff(self._first_rows))
+        self.length = len(self._frames)
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        data, offsets = self.read_frames(batch, rows, batch.output)
+
+        def unframe() -> None:
+            try:
+                _records.unframe(data, offsets)
+            except _records.DamagedRecord as error:
+                raise self.explain(error, rows) from None
+
+        batch.then(unframe)
+        bare = offsets - _records.FRAMING_BYTES * np.arange(len(offsets))
+        return lambda: Ragged(data[: bare[-1]], bare)
+
+    def read_frames(
+        self, batch: Batch, rows: Indices, allocate: _Allocate
+    ) -> tuple[NDArray[np.uint8], Indices]:
+        """Where the rows' frames will lie once the reads are done, and their offsets there."""
+        starts, sizes = self._frames.take(rows, axis=0).T.copy()
+        offsets = offsets_of(sizes)
+        data = allocate((int(offsets[-1]),), BYTE)
+        if data.size:
+            self._bytes.fill_rows(batch, starts, sizes, data)
+        return data, offsets
+
+    def explain(self, error: Exception, rows: Indices) -> Exception:
+        """The user's form of a `DamagedRecord` or an `UnfitRecord` in a batch of `rows`."""
+        position, cause = error.args
+        row = rows[position]
+        number = int(np.searchsorted(self._first_rows, row, side="right")) - 1
+        shard = self._shards[number]
+        offset = int(self._frames[row, 0] - self._first_bytes[number])
+        if isinstance(error, _records.DamagedRecord):
+            return shard.damage_at(offset, cause)
+        return ValueError(f"{shard.place_of(row - self._first_rows[number])}: {cause}")
+
+    @property
+    def row_bytes(self) -> float:
+        return self._bytes.length / max(1, self.length)
+
+
+class FixedColumn(WholeRowReader):
+    """A feature that has as many numbers in every record."""
+
+    def __init__(self, records: Records, column: Column, shape: Shape) -> None:
+        super().__init__((records.length, *shape), np.dtype(column.kind))
+        self.bases = (records,)
+        self._records, self._column = records, column
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        _Parse.of(batch, self._records, rows_in(starts, lengths)).want(self._column, out)
+
+
+class RaggedColumn(Reader[Ragged]):
+    """A feature of byte strings, or of numbers whose count varies."""
+
+    def __init__(self, records: Records, column: Column) -> None:
+        self.bases = (records,)
+        self.length = records.length
+        self._records, self._column = records, column
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        return _Parse.of(batch, self._records, rows).want(self._column).as_ragged
+
+
+@dataclass(slots=True)
+class _Output:
+    """Where the parser writes one column. What is still None when it has measured is allocated."""
+
+    column: Column
+    values: Any
+    row_offsets: Any = None
+    string_offsets: Any = None
+
+    def allocate(self, batch: Batch, rows: int, count: int, value_bytes: int) -> None:
+        self.row_offsets = np.empty(rows + 1, np.int64)
+        if self.column.kind == "bytes":
+            self.values = batch.output((value_bytes,), BYTE)
+            self.string_offsets = np.empty(count + 1, np.int64)
+        else:
+            self.values = batch.output((count,), np.dtype(self.column.kind))
+
+    def as_ragged(self) -> Ragged:
+        if self.column.kind != "bytes":
+            return Ragged(self.values, self.row_offsets)
+        strings = Ragged(self.values, self.string_offsets)
+        return strings if self.column.shape == () else Ragged(strings, self.row_offsets)
+
+
+class _Parse:
+    """One read of some rows, and one parse for all the columns that ask for them."""
+
+    def __init__(self, batch: Batch, records: Records, rows: Indices) -> None:
+        self._batch, self._records, self._rows = batch, records, rows
+        self._data, self._offsets = records.read_frames(batch, rows, empty)
+        self._outputs: list[_Output] = []
+        batch.then(self._run)
+
+    @classmethod
+    def of(cls, batch: Batch, records: Records, rows: Indices) -> "_Parse":
+        return batch.once((records, rows.tobytes()), lambda: cls(batch, records, rows))
+
+    def want(self, column: Column, out: NDArray[Any] | None = None) -> _Output:
+        self._outputs.append(_Output(column, out))
+        return self._outputs[-1]
+
+    def _run(self) -> None:
+        outputs = self._outputs
+        columns = (output.column for output in outputs)
+        parser = _records.Parser((c.name, c.kind, c.count, c.defaults) for c in columns)
+        try:
+            sizes = parser.measure(self._data, self._offsets)
+            for output, size in zip(outputs, sizes, strict=True):
+                if output.values is None:
+                    output.allocate(self._batch, len(self._rows), *size)
+            parser.write([(o.values, o.row_offsets, o.string_offsets) for o in outputs])
+        except (_records.DamagedRecord, _records.UnfitRecord) as error:
+            raise self._records.explain(error, self._rows) from None

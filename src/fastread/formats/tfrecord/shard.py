@@ -1,0 +1,142 @@
+"""Opens shards: recognises compression, unpacks, and finds or makes the index."""
+
+import os
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from threading import Event
+from typing import BinaryIO
+
+from fastread import _records
+from fastread._cache_folder import cached
+from fastread._errors import CorruptDataError
+from fastread._progress import track
+from fastread._resources import allowed_cpus
+from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
+from fastread.formats.unpack import unpack_stream
+from fastread.readers.layout import FileVersion
+
+# Enough for a gzip header with a long file name, and for deflate's first code tables.
+_HEAD_BYTES = 4096
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
+# Scans also wait for the storage, so a small machine gets more threads than it has CPUs.
+_FEWEST_SCAN_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Shard:
+    #: The user's file.
+    path: str
+    #: The file that is read: the user's, or its unpacked copy.
+    file: FileVersion
+    index: Index
+
+    def damage_at(self, offset: int, cause: str) -> CorruptDataError:
+        return _damage(self.path, self.file.path, offset, cause)
+
+    def first_damage(self) -> CorruptDataError | None:
+        """What the scan found, if anything."""
+        if self.index.stream_damage:
+            return _damage(self.path, self.path, *self.index.stream_damage)
+        return self.damage_at(*self.index.first_damage) if self.index.first_damage else None
+
+    def place_of(self, record: int) -> str:
+        """For messages. `record` counts the intact records."""
+        unpacked = "" if self.file.path == self.path else " once unpacked"
+        offset = self.index.frames[record, 0]
+        return f"{self.path}, record {record} (byte offset {offset}{unpacked})"
+
+
+def is_tfrecord(head: bytes) -> bool:
+    """Whether these first bytes of a file begin a record, plainly or in a gzip or zlib stream."""
+    return _records.starts_with_header(head) or _records.starts_with_header(_inflated(head) or b"")
+
+
+def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
+    """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
+    sizes = list(map(os.path.getsize, paths))
+    abandoned = Event()
+
+    def open_tracked(path: str, size: int) -> Shard:
+        reported = 0
+
+        def reached(share: float) -> None:
+            nonlocal reported
+            if abandoned.is_set():
+                raise CancelledError
+            advance(int(share * size) - reported)
+            reported = int(share * size)
+
+        shard = _open_shard(path, skip_corrupt, reached)
+        reached(1)
+        return shard
+
+    with (
+        track("indexing TFRecord files", sum(sizes), unit="bytes") as advance,
+        ThreadPoolExecutor(max(allowed_cpus(), _FEWEST_SCAN_THREADS)) as pool,
+    ):
+        try:
+            return list(pool.map(open_tracked, paths, sizes))
+        finally:
+            abandoned.set()
+
+
+def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
+    with open(path, "rb", buffering=0) as file:
+        version = FileVersion.of(path, file.fileno())
+        packed = _is_packed(file.read(_HEAD_BYTES))
+
+    def build(out: BinaryIO) -> None:
+        plain, stream_damage = _unpack(path, skip_corrupt) if packed else (path, None)
+        index = Index.scan(plain, skip_corrupt, reached)
+        # A strict scan ends at the damage, so what it found is no index.
+        if index.first_damage and not skip_corrupt:
+            raise _damage(path, plain, *index.first_damage)
+        replace(index, stream_damage=stream_damage).save(out)
+
+    index = Index.load(cached("tfrecord-index", path, f"version {FORMAT_VERSION}", build))
+    if packed:
+        plain = str(unpack_stream(path, salvage=index.stream_damage is not None))
+        with open(plain, "rb", buffering=0) as file:
+            version = FileVersion.of(plain, file.fileno())
+    shard = Shard(path, version, index)
+    if not skip_corrupt and (damage := shard.first_damage()):
+        raise damage
+    return shard
+
+
+def _unpack(path: str, salvage: bool) -> tuple[str, tuple[int, str] | None]:
+    """The unpacked copy and, if it was salvaged, where the stream broke off and why."""
+    try:
+        return str(unpack_stream(path)), None
+    except CorruptDataError as error:
+        if not salvage:
+            raise
+        return str(unpack_stream(path, salvage=True)), (error.offset or 0, error._cause)
+
+
+def _is_packed(head: bytes) -> bool:
+    # A record's length can look like either magic number, so its checksum is asked first.
+    if _records.starts_with_header(head):
+        return False
+    return head.startswith(_GZIP_MAGIC) or _inflated(head) is not None
+
+
+def _inflated(head: bytes) -> bytes | None:
+    """The first bytes that `head` inflates to; None if it begins no gzip or zlib stream."""
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB_HEADER)
+    try:
+        inflated = stream.decompress(head, _records.FRAMING_BYTES)
+    except zlib.error:
+        return None
+    return inflated if inflated or stream.eof else None
+
+
+def _damage(path: str, plain: str, offset: int, cause: str) -> CorruptDataError:
+    if plain != path:
+        cause += " (the offset is in the unpacked stream)"
+    if offset == 0:
+        cause += "; is it a TFRecord file?"
+    return CorruptDataError(cause, path, offset=offset)
