@@ -92,11 +92,12 @@ def cached(
     if _is_sound(path, source_fingerprint):
         return path
 
-    with _locked(path, source):
+    with _locked(path, source) as alone:
         if _is_sound(path, source_fingerprint):
             return path
-        _seal_path(path).unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+        if alone:  # makes room: the old entry, and the parts of builders that were killed
+            for old in (_seal_path(path), path, *path.parent.glob(f"{path.name}.*.part")):
+                old.unlink(missing_ok=True)
         _require_room(path.parent, size, source)
         with _written_atomically(path, source) as file:
             build(file)
@@ -185,8 +186,8 @@ def _write_seal(path: Path, seal: _Seal) -> None:
 
 
 @contextlib.contextmanager
-def _locked(path: Path, source: str) -> Iterator[None]:
-    """Keeps other builders of this entry waiting. The kernel unlocks if the process is killed."""
+def _locked(path: Path, source: str) -> Iterator[bool]:
+    """Keeps other builders of this entry waiting, and yields whether it could."""
     lock_path = path.with_name(f"{path.name}.lock")
     while True:
         with _open_lock(lock_path, source) as lock:
@@ -197,16 +198,14 @@ def _locked(path: Path, source: str) -> Iterator[None]:
             if not _is_at(lock, lock_path):  # the holder before us removed it
                 continue
             try:
-                for abandoned in path.parent.glob(f"{path.name}.*.part"):
-                    abandoned.unlink(missing_ok=True)
-                yield
+                yield True
                 return
             finally:
                 lock_path.unlink(missing_ok=True)
                 fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if a fork shares it
     # Some cluster file systems have no locks. There each racer builds its own, equal copy.
     lock_path.unlink(missing_ok=True)
-    yield
+    yield False
 
 
 def _open_lock(lock_path: Path, source: str) -> BinaryIO:
