@@ -22,6 +22,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from fastread import _core
 from fastread._engine import Engine
 from fastread.formats.paths import natural_key
 from fastread.readers.layout import Layout
@@ -36,7 +37,8 @@ _MOST_NAMES_LISTED = 30
 class Container(ABC):
     """Names are paths from the root, such as ``obs/label``; the root group is ``""``.
 
-    What `reader` and `array` return stays usable after `close`.
+    The defaults suit a file without groups. What `reader` and `array` return stays usable after
+    `close`.
     """
 
     #: The format, as its users call it.
@@ -50,13 +52,6 @@ class Container(ABC):
     def is_array(self, name: str) -> bool: ...
 
     @abstractmethod
-    def is_group(self, name: str) -> bool: ...
-
-    @abstractmethod
-    def children(self, group: str = "") -> list[str]:
-        """The last part of the name of each array and group in `group`."""
-
-    @abstractmethod
     def names(self) -> Iterator[str]:
         """The name of every array, at any depth."""
 
@@ -65,27 +60,38 @@ class Container(ABC):
         """The shape of an array; ``()`` for a scalar."""
 
     @abstractmethod
+    def reader(self, name: str) -> ArrayReader:
+        """Reads an array. A scalar is read as one row."""
+
+    def is_group(self, name: str) -> bool:
+        return name == "" and not self.is_array(name)
+
+    def children(self, group: str = "") -> list[str]:
+        """The last part of each name in `group`."""
+        return list(self.names())
+
     def attrs(self, name: str = "") -> Mapping[str, Any]:
         """The attributes of an array or a group, less any that can't be read."""
+        return {}
 
-    @abstractmethod
-    def reader(self, name: str) -> ArrayReader:
-        """Reads an array that has at least one axis."""
-
-    @abstractmethod
     def load(self, name: str) -> NDArray[Any]:
         """The whole of a small array or a scalar, without a warning or a trace in `stats()`.
 
         HDF5's strings of varying length come as `bytes` objects.
         """
+        return self.reader(name).read_quietly().reshape(self.shape(name))
 
     def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
         """Lets go of the file."""
 
+    def has_rows(self, name: str) -> bool:
+        """Whether `name` is an array of data with at least one axis."""
+        return self.is_array(name) and bool(self.shape(name))
+
     def array(self, name: str, meaning: Mapping[str, Any] | None = None) -> Array:
         """The array as a source, with no recipe yet."""
         self.require(name)
-        if self.is_group(name) and not self.is_array(name):
+        if self.is_group(name):
             raise ValueError(f"{self.label(name)} is a group, not an array")
         if not self.shape(name):
             raise ValueError(f"{self.label(name)} is a scalar, so it has no rows to read")
@@ -146,12 +152,6 @@ class FlatContainer(Container):
     def is_array(self, name: str) -> bool:
         return name in self._finders
 
-    def is_group(self, name: str) -> bool:
-        return name == "" and name not in self._finders
-
-    def children(self, group: str = "") -> list[str]:
-        return list(self._finders)
-
     def names(self) -> Iterator[str]:
         return iter(self._finders)
 
@@ -168,10 +168,16 @@ class FlatContainer(Container):
         return self._found[name]
 
     def reader(self, name: str) -> ArrayReader:
-        return Stored([self.layout(name)], self.engine)
-
-    def load(self, name: str) -> NDArray[Any]:
         layout = self.layout(name)
-        if layout.shape:
-            return self.reader(name).read_quietly()
-        return Stored([replace(layout, shape=(1,))], self.engine).read_quietly().reshape(())
+        check_rank(layout.shape, self.label(name))
+        return Stored([replace(layout, shape=layout.shape or (1,))], self.engine)
+
+
+def check_rank(shape: tuple[int, ...], label: str) -> None:
+    if len(shape) > _core.MAX_RANK:
+        raise ValueError(f"{label} has {len(shape)} axes; the limit is {_core.MAX_RANK}")
+
+
+def as_one_row(layout: Layout) -> Layout:
+    """The same bytes with a new first axis, of length 1."""
+    return replace(layout, shape=(1, *layout.shape), chunks=layout.chunks and (1, *layout.chunks))

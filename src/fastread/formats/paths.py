@@ -4,7 +4,9 @@ import errno
 import glob
 import os
 import re
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -12,7 +14,7 @@ Paths: TypeAlias = Path | Iterable[Path]
 
 
 def expand(path: Paths) -> list[str]:
-    """The absolute paths, with links resolved: a glob's in natural order, a list's as given.
+    """The absolute paths: a glob's in natural order, a list's as given.
 
     A list may hold globs. A name that exists is taken as it is, whatever characters it holds.
     """
@@ -24,6 +26,30 @@ def expand(path: Paths) -> list[str]:
     if not paths:
         raise ValueError("the list of paths is empty")
     return paths
+
+
+def absolute(path: str) -> str:
+    """Resolves the folder but not a link to a file: HDF5 looks for other files beside the link."""
+    folder, name = os.path.split(path)
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
+
+@contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A descriptor for reading `path`, which must be an ordinary file."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for a writer
+    try:
+        mode = os.fstat(descriptor).st_mode
+        if stat.S_ISDIR(mode):
+            raise IsADirectoryError(
+                f"{path} is a folder. Give a glob such as {os.path.join(path, '*.h5')!r} to read "
+                "its files as one, or use fastread.open_images for a folder of images"
+            )
+        if not stat.S_ISREG(mode):
+            raise ValueError(f"{path} is a pipe or a device; random access needs an ordinary file")
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -38,8 +64,8 @@ def _expand_one(path: Path) -> list[str]:
         name = os.path.expanduser(name)
     if os.path.lexists(name) or glob.escape(name) == name:
         os.stat(name)  # raises the system's own error, for a dangling link too
-        return [os.path.realpath(name)]
+        return [absolute(name)]
     matches = sorted(glob.glob(name, recursive=True), key=natural_key)
     if not matches:
         raise FileNotFoundError(errno.ENOENT, "No file matches", name)
-    return [os.path.realpath(match) for match in matches]
+    return [absolute(match) for match in matches]

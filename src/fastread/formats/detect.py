@@ -1,0 +1,93 @@
+"""Tells a file's format from its content, and opens it as a container."""
+
+import os
+import zlib
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+from fastread._engine import Engine
+from fastread._errors import CorruptDataError
+from fastread.formats import idx, npy, safetensors, signatures
+from fastread.formats.container import Container
+from fastread.formats.paths import opened
+from fastread.formats.unpack import unpack_stream
+
+_HEAD_BYTES = 512
+# Enough of a gzip or zlib stream to get past its header and its first code tables.
+_PACKED_HEAD_BYTES = 8192
+_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
+
+
+def open_container(
+    path: str, engine: Engine | None = None, passed: set[Hashable] | None = None
+) -> Container:
+    """Opens the file at the absolute `path`.
+
+    Files that are opened together share one set as `passed`; see `hdf5.self_check.check`.
+    """
+    with opened(path) as descriptor:
+        size = os.fstat(descriptor).st_size
+        start = os.pread(descriptor, _PACKED_HEAD_BYTES, 0)
+        # An array's values may look like a superblock.
+        is_numpy = start.startswith((signatures.NPY, *signatures.ZIP))
+        is_hdf5 = not is_numpy and signatures.find_superblock(descriptor) is not None
+    if is_hdf5:
+        # Imported here, so that readers of other formats need not wait for h5py.
+        from fastread.formats.hdf5.container import Hdf5File
+
+        return Hdf5File(path, engine, set() if passed is None else passed)
+    if start.startswith(signatures.ZIP):
+        return npy.NpzFile(path, engine)
+    if opener := _opener(start[:_HEAD_BYTES], size):
+        return opener(path, engine)
+
+    inner = _unpacked_head(start)
+    if _opener(inner, size) or (start.startswith(signatures.GZIP) and not inner):
+        return _open_packed(path, engine)
+    raise ValueError(f"{path} is {_describe(start, inner)}")
+
+
+def _opener(head: bytes, size: int) -> Callable[[str, Engine | None], Container] | None:
+    if head.startswith(signatures.NPY):
+        return npy.NpyFile
+    if signatures.describe_foreign(head):
+        return None
+    if safetensors.is_safetensors(head, size):
+        return safetensors.open_safetensors
+    return idx.open_idx if idx.is_idx(head, size) else None
+
+
+def _unpacked_head(start: bytes) -> bytes:
+    with suppress(zlib.error):
+        return zlib.decompressobj(_GZIP_OR_ZLIB_HEADER).decompress(start, _HEAD_BYTES)
+    return b""
+
+
+def _open_packed(path: str, engine: Engine | None) -> Container:
+    unpacked = str(unpack_stream(path))
+    try:
+        container = open_container(unpacked, engine)
+    except (OSError, ValueError) as error:
+        raise _renamed(error, unpacked, path) from None
+    container.path = path
+    return container
+
+
+def _renamed(error: OSError | ValueError, unpacked: str, path: str) -> Exception:
+    """The user knows the packed file, not its copy in the cache folder."""
+    if isinstance(error, CorruptDataError):
+        return CorruptDataError(f"once unpacked, {error._cause}", path)
+    return ValueError(str(error).replace(unpacked, path)) if type(error) is ValueError else error
+
+
+def _describe(start: bytes, inner: bytes) -> str:
+    if not start:
+        return "empty"
+    if what := signatures.describe_foreign(start) or signatures.describe_foreign(inner):
+        return what
+    if start.startswith(signatures.GZIP):
+        return "gzipped, and holds neither .npy, IDX nor safetensors; unpack it with `gunzip`"
+    return (
+        "not HDF5, .npy, .npz, safetensors or IDX; if it is an array without a header, "
+        "use fastread.open_raw"
+    )

@@ -1,0 +1,229 @@
+"""An open HDF5 file: its names, its attributes, and a reader for each dataset."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p
+from numpy.typing import NDArray
+
+from fastread._engine import Engine
+from fastread.formats.container import Container, as_one_row
+from fastread.formats.hdf5 import files, self_check, virtual
+from fastread.formats.hdf5.files import decode_name, encode_name, explained
+from fastread.formats.hdf5.filters import prepare_h5py
+from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
+from fastread.formats.hdf5.library import NotNative
+from fastread.formats.hdf5.types import check_stored_as
+from fastread.readers.fallback import Fallback, Opener
+from fastread.readers.layout import CHUNK, FileVersion, Layout
+from fastread.readers.memory import InMemory
+from fastread.readers.reader import ArrayReader
+from fastread.readers.stored import Stored
+from fastread.sources.array import Array
+
+_NETCDF_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
+_MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
+
+
+class Hdf5File(Container):
+    """`passed` is the self-check's, which the files of one `open` share."""
+
+    format = "HDF5"
+
+    def __init__(self, path: str, engine: Engine | None, passed: set[Hashable]) -> None:
+        super().__init__(path, engine)
+        self._passed = passed
+        # One name is asked about several times in a row.
+        self._last_found: tuple[str, Any] | None = None
+        self._file = files.open_file(path)
+        try:
+            self._version = files.version_of(self._file, path)
+        except BaseException:
+            self.close()
+            raise
+
+    def is_array(self, name: str) -> bool:
+        return isinstance(self._find(name), h5d.DatasetID)
+
+    def is_group(self, name: str) -> bool:
+        return isinstance(self._find(name), h5g.GroupID)
+
+    def has_rows(self, name: str) -> bool:
+        if name.startswith(_MATLAB_INTERNALS) or not super().has_rows(name):
+            return False
+        title = self.attrs(name).get("NAME")
+        return not (isinstance(title, bytes) and title.startswith(_NETCDF_DIMENSION))
+
+    def children(self, group: str = "") -> list[str]:
+        with explained(self.path, group):
+            return [decode_name(child) for child in self._get(group)]
+
+    def names(self) -> Iterator[str]:
+        links: list[bytes] = []
+        with explained(self.path):
+            self._file.links.visit(links.append)
+        for name in map(decode_name, links):
+            try:
+                is_array = self.is_array(name)
+            except KeyError:  # a link that leads nowhere
+                continue
+            if is_array:
+                yield name
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        dataset = self._get(name)
+        with explained(self.path, name):
+            shape: tuple[int, ...] = dataset.shape or ()
+            if shape:
+                with suppress(TypeError, ValueError):  # `reader` reports a type that h5py lacks
+                    shape += np.empty(0, dataset.dtype).shape[1:]
+        return shape
+
+    def attrs(self, name: str = "") -> Mapping[str, Any]:
+        return _attributes(self._get(name))
+
+    def reader(self, name: str) -> ArrayReader:
+        dataset = self._get(name)
+        with explained(self.path, name):
+            if dataset.shape is None:
+                raise ValueError(f"{self.label(name)} is empty: it has no shape and no data")
+            creation, home = dataset.get_create_plist(), self._home(dataset)
+            check_limits(dataset, creation, self.label(name))
+            try:
+                return self._native(dataset, creation, home, name)
+            except NotNative as reason:
+                opener = partial(files.reopened, list(dict.fromkeys([self._version, home])), name)
+                return _fallback(dataset, opener, self.label(name), str(reason))
+
+    def load(self, name: str) -> NDArray[Any]:
+        dataset = self._get(name)
+        with explained(self.path, name):
+            prepare_h5py(dataset, self.label(name))
+            return np.asarray(h5py.Dataset(dataset)[...])
+
+    def close(self) -> None:
+        self._last_found = None
+        files.close_file(self._file)
+
+    def _get(self, name: str) -> Any:
+        self.require(name)
+        return self._find(name)
+
+    def _find(self, name: str) -> Any:
+        """h5py's handle on the object, or None if there is no such name."""
+        if self._last_found is None or self._last_found[0] != name:
+            with explained(self.path, name):
+                self._last_found = name, self._open(name)
+        return self._last_found[1]
+
+    def _open(self, name: str) -> Any:
+        link = encode_name(name)
+        try:
+            return h5o.open(self._file, link)
+        except (KeyError, RuntimeError) as error:
+            parent = name.strip("/").rpartition("/")[0]
+            if (parent and not self.is_group(parent)) or not self._file.links.exists(link):
+                return None
+            if self._file.links.get_info(link).type == h5l.TYPE_HARD:
+                raise
+            target = self._file.links.get_val(link)
+            target = decode_name(b":".join(target) if isinstance(target, tuple) else target)
+            message = f"{self.label(name)} is a link to {target}, which can't be opened"
+            raise KeyError(f"{message}: {error.args[0]}") from None
+
+    def _home(self, dataset: h5d.DatasetID) -> FileVersion:
+        """The file that holds the dataset: another, if an external link led to it."""
+        if dataset.fileno == self._file.fileno:
+            return self._version
+        file = h5i.get_file_id(dataset)
+        return files.version_of(file, files.path_of(file) or os.fsdecode(file.name))
+
+    def _native(
+        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: FileVersion, name: str
+    ) -> ArrayReader:
+        if files.has_swmr_writer(home):
+            raise NotNative("an SWMR writer has the file open, so it is read as a snapshot")
+        check_stored_as(dataset.get_type(), dataset.dtype)
+        kind = creation.get_layout()
+        if kind == h5d.COMPACT:
+            values = self.load(name)
+            return InMemory(values if dataset.shape else values[None])
+        if kind == h5d.VIRTUAL:
+            return Stored(self._virtual_layouts(dataset, creation, home, name), self.engine)
+        stored = Stored([layout_of(dataset, creation, home, name)], self.engine)
+        self_check.check(stored, dataset, self._passed)
+        return stored
+
+    def _virtual_layouts(
+        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: FileVersion, name: str
+    ) -> list[Layout]:
+        shape, dtype = self.shape(name), np.empty(0, dataset.dtype).dtype
+        layouts: list[Layout] = []
+        row = 0
+
+        def fill_up_to(stop: int) -> None:
+            if stop > row:
+                gap, fill = (stop - row, *shape[1:]), fill_of(dataset, creation)
+                layouts.append(Layout(home, name, gap, dtype, np.empty(0, CHUNK), fill=fill))
+
+        for piece in virtual.pieces_of(dataset, creation, home.path):
+            fill_up_to(piece.start)
+            layouts.append(self._piece_layout(piece, dataset))
+            row = piece.stop
+        fill_up_to(shape[0])
+        return layouts
+
+    def _piece_layout(self, piece: virtual.Piece, whole: h5d.DatasetID) -> Layout:
+        with Hdf5File(piece.path, self.engine, self._passed) as file:
+            source = f"it is a virtual dataset, and its source {file.label(piece.name)}"
+            if not file.is_array(piece.name):
+                raise NotNative(f"{source} is missing")
+            dataset = file._get(piece.name)
+            virtual.check_whole(piece, dataset.shape, whole.shape)
+            is_plain = dataset.get_create_plist().get_layout() in (h5d.CONTIGUOUS, h5d.CHUNKED)
+            if not is_plain or dataset.dtype != whole.dtype:
+                raise NotNative(f"{source} has another dtype, or is compact or virtual")
+            reader = file.reader(piece.name)
+            if not isinstance(reader, Stored):
+                raise NotNative(f"{source} is not native")
+            layout = reader.layouts[0]
+            return layout if dataset.rank in (0, whole.rank) else as_one_row(layout)
+
+
+def borrow(dataset: h5py.Dataset) -> Array:
+    """A user's dataset that has no path to open it by, read through the user's own handle."""
+    path, name = dataset.file.filename, dataset.name or ""
+    label = f"{path}:{name}"
+    if not dataset.shape:
+        raise ValueError(f"{label} is a scalar, so it has no rows to read")
+    check_limits(dataset.id, dataset.id.get_create_plist(), label)
+    driver = dataset.file.driver
+    reason = "no path leads to it" if driver == "sec2" else f"it is open with the {driver} driver"
+    reader = _fallback(dataset.id, partial(files.borrowed, dataset, path, name), label, reason)
+    return Array(reader, label, _attributes(dataset.id))
+
+
+def _fallback(dataset: h5d.DatasetID, opener: Opener, label: str, reason: str) -> Fallback:
+    prepare_h5py(dataset, label)
+    creation = dataset.get_create_plist()
+    chunks = creation.get_chunk() if creation.get_layout() == h5d.CHUNKED else None
+    return Fallback(opener, label, dataset.shape or (1,), chunks, dataset.dtype, reason)
+
+
+def _attributes(handle: Any) -> dict[str, Any]:
+    attributes = {}
+    # Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
+    unreadable = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
+    with unreadable:
+        if h5a.get_num_attrs(handle):
+            wrapper = h5py.Dataset if isinstance(handle, h5d.DatasetID) else h5py.Group
+            manager = wrapper(handle).attrs
+            for name in manager:
+                with unreadable:
+                    attributes[name] = manager[name]
+    return attributes

@@ -1,0 +1,190 @@
+"""Opens HDF5 files with h5py, refuses those that are being written, and explains failures."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import h5py
+from h5py import h5d, h5f, h5fd, h5i, h5o, h5p
+
+from fastread._errors import CorruptDataError
+from fastread.formats.hdf5.library import lock
+from fastread.formats.paths import absolute
+from fastread.formats.signatures import find_superblock
+from fastread.readers.layout import FileVersion
+
+# The fallback's chunk cache lives for one batch. This holds a row of chunks in most datasets.
+_CHUNK_CACHE_BYTES = 64 << 20
+_CHUNK_CACHE_SLOTS = 4099  # a prime, as HDF5 advises
+# Left to itself, HDF5's metadata cache grows to hundreds of MB over a million chunks.
+_METADATA_CACHE_BYTES = 1 << 20
+
+# In a superblock from version 3 on.
+_VERSION_BYTE, _STATUS_BYTE, _SWMR_WRITER = 8, 11, 0b100
+
+
+def open_file(path: str) -> h5f.FileID:
+    """Opens `path` for reading, without a chunk cache. `close_file` undoes it."""
+    with explained(path):
+        try:
+            return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _access())
+        except BlockingIOError:
+            raise _being_written(path) from None
+        except OSError as error:
+            # HDF5 refuses a file that this process already has open with other options.
+            if twin := _already_open(path):
+                return twin.reopen()
+            if "already open for write" not in str(error):
+                raise
+        try:
+            return h5f.open(os.fsencode(path), h5f.ACC_SWMR_READ, _access())
+        except OSError:
+            raise _being_written(path, ", or its writer died (h5clear -s mends that)") from None
+
+
+def close_file(file: h5f.FileID) -> None:
+    """Closes what was opened through `file` too, to which a traceback may still refer."""
+    h5py.File(file).close()
+
+
+def version_of(file: h5f.FileID, path: str) -> FileVersion:
+    """Raises if this process is writing the file, other than as an SWMR writer."""
+    check_not_written(file, path)
+    descriptor = file.get_vfd_handle()
+    superblock = find_superblock(descriptor) or 0
+    return FileVersion.of(path, descriptor, superblock)
+
+
+def check_not_written(file: h5f.FileID, path: str) -> None:
+    intent = file.get_intent()
+    if intent & h5f.ACC_RDWR and not intent & h5f.ACC_SWMR_WRITE:
+        raise _being_written(path, " in this process")
+
+
+def has_swmr_writer(version: FileVersion) -> bool:
+    superblock = version.header
+    return superblock[_VERSION_BYTE] >= 3 and bool(superblock[_STATUS_BYTE] & _SWMR_WRITER)
+
+
+def path_of(file: h5f.FileID) -> str | None:
+    """A path that leads to an open file, whatever the working directory has since become."""
+    if file.get_access_plist().get_driver() != h5fd.SEC2:
+        return None
+    descriptor = file.get_vfd_handle()
+    for path in absolute(os.fsdecode(file.name)), os.path.realpath(f"/proc/self/fd/{descriptor}"):
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return path
+    return None
+
+
+def locate(dataset: h5py.Dataset) -> tuple[str, str] | None:
+    """The path and the name under which a user's dataset can be opened again, if there are any."""
+    if not dataset:
+        raise ValueError("the h5py.Dataset is closed")
+    file = h5i.get_file_id(dataset.id)
+    check_not_written(file, os.fsdecode(file.name))
+    path, name = path_of(file), h5i.get_name(dataset.id)
+    with suppress(KeyError):
+        if path and name and h5o.open(file, name) == dataset.id:
+            return path, decode_name(name).lstrip("/")
+    return None
+
+
+@contextmanager
+def reopened(versions: Sequence[FileVersion], name: str) -> Iterator[h5d.DatasetID]:
+    """The dataset `name` of the first file, provided that none of the files has changed.
+
+    h5py's lock is held throughout, so that no fork inherits the descriptor and its file lock.
+    """
+    path = versions[0].path
+    with lock:
+        _check_unchanged(versions, name)
+        file = open_file(path)
+        try:
+            with explained(path, name):
+                check_not_written(file, path)
+                yield h5d.open(file, encode_name(name), _cached_access())
+        finally:
+            close_file(file)
+        _check_unchanged(versions, name)
+
+
+@contextmanager
+def borrowed(dataset: h5py.Dataset, path: str, name: str) -> Iterator[h5d.DatasetID]:
+    """A user's own handle, for a dataset that can't be opened again."""
+    with lock:
+        if not dataset:
+            raise ValueError(f"{path} is read through the h5py.Dataset, which has been closed")
+        with explained(path, name):
+            yield dataset.id
+
+
+@contextmanager
+def explained(path: str, name: str = "") -> Iterator[None]:
+    """Names the file in what h5py raises. It reports damage as any of several classes."""
+    try:
+        yield
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
+        if not _raised_by_h5py(error):
+            raise
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, error.strerror, path) from None
+        cause = "the file is cut short" if "truncated file" in str(error) else "h5py can't read it"
+        raise CorruptDataError(f"{cause}: {error}", path, name) from None
+
+
+def encode_name(name: str) -> bytes:
+    return name.encode(errors="surrogateescape") or b"/"
+
+
+def decode_name(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _raised_by_h5py(error: BaseException) -> bool:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return bool(trace and trace.tb_frame.f_globals.get("__name__", "").startswith("h5py"))
+
+
+def _being_written(path: str, detail: str = "") -> OSError:
+    return OSError(f"{path} is still open for writing{detail}; close it before reading it")
+
+
+def _check_unchanged(versions: Sequence[FileVersion], name: str) -> None:
+    for version in versions:
+        now = os.stat(version.path)
+        same_file = (now.st_dev, now.st_ino) == (version.device, version.inode)
+        untouched = (now.st_size, now.st_mtime_ns) == (version.size, version.mtime_ns)
+        if not (same_file and (untouched or has_swmr_writer(version))):
+            cause = "the file has changed or been cut short since it was opened; open it again"
+            raise CorruptDataError(cause, version.path, name)
+
+
+def _already_open(path: str) -> h5f.FileID | None:
+    for file in h5f.get_obj_ids(types=h5f.OBJ_FILE):
+        if (other := path_of(file)) and os.path.samefile(other, path):
+            return file
+    return None
+
+
+@functools.cache
+def _access() -> h5p.PropFAID:
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_fapl_sec2()
+    access.set_cache(0, 1, 0, 0.0)  # so that the self-check reads no more than it asks for
+    config = access.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
+    access.set_mdc_config(config)
+    return access
+
+
+@functools.cache
+def _cached_access() -> h5p.PropDAID:
+    access = h5p.create(h5p.DATASET_ACCESS)
+    access.set_chunk_cache(_CHUNK_CACHE_SLOTS, _CHUNK_CACHE_BYTES, 0.0)
+    return access

@@ -1,0 +1,73 @@
+"""From what h5py knows of a contiguous or chunked dataset to its layout."""
+
+import math
+
+import numpy as np
+from h5py import h5d, h5p
+
+from fastread import _core
+from fastread.formats.container import check_rank
+from fastread.formats.hdf5 import library
+from fastread.formats.hdf5.chunks import chunk_table, is_complete
+from fastread.formats.hdf5.filters import check_core_decodes, filters_of
+from fastread.formats.hdf5.library import NotNative
+from fastread.readers.layout import CHUNK, FileVersion, Layout
+
+_MOST_BYTES = 2**62  # the core counts bytes in 63 bits
+
+
+def check_limits(dataset: h5d.DatasetID, creation: h5p.PropDCID, label: str) -> None:
+    """Refuses what the fallback should not be given either."""
+    try:
+        dtype = dataset.dtype
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{label} has a type that h5py can't read: {error}") from None
+    check_rank(dataset.shape + np.empty(0, dtype).shape[1:], label)
+    if creation.get_layout() == h5d.CHUNKED and creation.get_nfilters():
+        size = math.prod(creation.get_chunk()) * dtype.itemsize
+        if size > _core.MAX_FILTERED_CHUNK_BYTES:
+            raise ValueError(
+                f"{label} has filtered chunks of {size:,} bytes; the limit is "
+                f"{_core.MAX_FILTERED_CHUNK_BYTES:,}. Rewrite it with smaller chunks (h5repack -l)"
+            )
+
+
+def layout_of(
+    dataset: h5d.DatasetID, creation: h5p.PropDCID, version: FileVersion, name: str
+) -> Layout:
+    """A scalar becomes one row, and an array dtype further axes."""
+    shape, item = dataset.shape or (1,), np.empty(0, dataset.dtype)
+    inner = item.shape[1:]
+    size = math.prod(shape + inner) * item.itemsize
+    if size > _MOST_BYTES:
+        raise NotNative(f"its shape, {shape}, is too large to address")
+    if creation.get_external_count():
+        raise NotNative("its data is in external raw files")
+
+    if creation.get_layout() == h5d.CHUNKED:
+        check_core_decodes(creation)
+        chunks = creation.get_chunk()
+        table = chunk_table(dataset, creation, user_block=version.header_offset)
+        fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
+        filters = filters_of(creation)
+        return Layout(
+            version, name, shape + inner, item.dtype, table, chunks + inner, filters, fill
+        )
+
+    # With a user block, data that has no storage still has an offset.
+    stored = dataset.get_storage_size()
+    if not stored or not size:
+        fill = fill_of(dataset, creation) if size else b""
+        return Layout(version, name, shape + inner, item.dtype, np.empty(0, CHUNK), fill=fill)
+    if stored < size:
+        raise NotNative(f"it has {stored:,} bytes of storage for {size:,} bytes of data")
+    return Layout.contiguous(version, name, shape + inner, item.dtype, dataset.get_offset())
+
+
+def fill_of(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> bytes:
+    """What h5py returns where nothing was written."""
+    if creation.get_fill_time() == h5d.FILL_TIME_NEVER:
+        return b""
+    if creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
+        return b""
+    return library.fill_bytes(creation, dataset.get_type())

@@ -1,0 +1,65 @@
+"""What h5py does not offer of the HDF5 library that it is built on."""
+
+import ctypes
+import functools
+import os
+from typing import Any
+
+import h5py
+from h5py import h5d, h5p, h5t
+from h5py._objects import phil as lock
+
+__all__ = ["NotNative", "lock"]
+
+# Before 3.14, h5py leaves its lock held in a child that was forked while another thread had it.
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_EXTENSIBLE_ARRAY_INDEX = 4  # H5D_CHUNK_IDX_EARRAY
+_UNFILTERED_EDGES = 2  # H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS
+
+
+class NotNative(Exception):
+    """The core can't read a dataset. The message says why."""
+
+
+def has_extensible_array_index(dataset: h5d.DatasetID) -> bool:
+    index = ctypes.c_int()
+    _call("H5Dget_chunk_index_type", [dataset], ctypes.byref(index))
+    return index.value == _EXTENSIBLE_ARRAY_INDEX
+
+
+def has_unfiltered_edges(creation: h5p.PropDCID) -> bool:
+    """Whether chunks that overhang the dataset are stored raw, though their masks don't say so."""
+    options = ctypes.c_uint()
+    _call("H5Pget_chunk_opts", [creation], ctypes.byref(options))
+    return bool(options.value & _UNFILTERED_EDGES)
+
+
+def fill_bytes(creation: h5p.PropDCID, file_type: h5t.TypeID) -> bytes:
+    """The fill value as it would lie in the file."""
+    value = ctypes.create_string_buffer(file_type.get_size())
+    _call("H5Pget_fill_value", [creation, file_type], value)
+    return value.raw
+
+
+@functools.cache
+def chunk_offsets_omit_user_block() -> bool:
+    """Up to HDF5 1.14.2 they do. A file in memory shows what this version does."""
+    user_block = 1 << 16  # far more than the metadata before the chunk
+    options = {"driver": "core", "backing_store": False, "userblock_size": user_block}
+    with lock, h5py.File("fastread's probe", "w", **options) as file:
+        dataset = file.create_dataset("x", data=[1], chunks=(1,))
+        return bool(dataset.id.chunk_iter(lambda chunk: chunk).byte_offset < user_block)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    # Symbols are looked up in a library's dependencies too, and so in h5py's own libhdf5.
+    return ctypes.CDLL(h5p.__file__)
+
+
+def _call(function: str, handles: list[Any], result: Any) -> None:
+    call = getattr(_library(), function, None)
+    with lock:
+        if call is None or call(*(ctypes.c_int64(handle.id) for handle in handles), result) < 0:
+            raise NotNative(f"this build of h5py can't call {function}")

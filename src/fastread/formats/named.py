@@ -1,0 +1,171 @@
+"""What a name means in an open file: an array, a group, a pattern, or nothing at all."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastread._progress import track
+from fastread.formats import sparse
+from fastread.formats.container import Container, as_one_row, check_rank
+from fastread.formats.packing import with_packing
+from fastread.formats.paths import natural_key
+from fastread.readers.memory import InMemory
+from fastread.readers.reader import ArrayReader
+from fastread.readers.reshaped import Reshaped
+from fastread.readers.stored import Stored
+from fastread.sources.array import Array
+from fastread.sources.concat import concat
+from fastread.sources.source import Source
+from fastread.sources.table import Table
+
+Name: TypeAlias = str | Sequence[str] | None
+
+
+def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
+    """The source for `open`'s `name`, with no recipe yet."""
+    if name is None:
+        return _named(container, _default_name(container), decode)
+    if isinstance(name, str):
+        return _named(container, name, decode)
+    matches = {each: _matches(container, each) for each in name if _is_pattern(container, each)}
+    _check_same_samples(container, matches)
+    columns: dict[str, Source[Any]] = {
+        each: _stacked(container, each, matches[each], decode)
+        if each in matches
+        else _named(container, each, decode)
+        for each in name
+    }
+    return _table(container, "", columns)
+
+
+def _default_name(container: Container) -> str:
+    if container.is_array(""):
+        return ""
+    if (main := sparse.main_matrix(container)) is not None:
+        return main
+    arrays = list(islice(filter(container.has_rows, container.names()), 2))
+    if len(arrays) == 1:
+        return arrays[0]
+    if not arrays:
+        raise ValueError(
+            f"{container.path} has no array with rows, only scalars or nothing; "
+            f"it holds {container.listing()}"
+        )
+    if container.format == ".npz":
+        return ""
+    raise ValueError(
+        f"{container.path} holds several arrays, so give the name of one, or a list of names; "
+        f"it holds {container.listing()}"
+    )
+
+
+def _named(container: Container, name: str, decode: bool) -> Source[Any]:
+    if _is_pattern(container, name):
+        return _stacked(container, name, _matches(container, name), decode)
+    if name not in container or name.strip("/") in container:
+        name = name.strip("/")
+    if sparse.is_encoded(container, name):
+        return sparse.open_encoded(container, name)
+    if container.is_group(name):
+        return _group(container, name, decode)
+    return with_packing(container.array(name), decode)
+
+
+def _group(container: Container, group: str, decode: bool) -> Table:
+    """Its arrays are the columns. Scalars and groups within it have no rows, and are left out."""
+    names = {child: posixpath.join(group, child) for child in container.children(group)}
+    columns = {
+        child: _named(container, name, decode)
+        for child, name in names.items()
+        if container.has_rows(name) or sparse.is_encoded(container, name)
+    }
+    if not columns:
+        raise ValueError(
+            f"{container.label(group)} is a group with no array directly in it. To stack one array "
+            f"from each of its groups, use a name such as {posixpath.join(group, '*/data')!r}; "
+            f"the file holds {container.listing()}"
+        )
+    table = _table(container, group, columns)
+    table._attrs = container.attrs(group)
+    return table
+
+
+def _table(container: Container, name: str, columns: dict[str, Source[Any]]) -> Table:
+    table = Table(columns)
+    table._label = container.label(name)
+    return table
+
+
+def _is_pattern(container: Container, name: str) -> bool:
+    return "*" in name and name not in container
+
+
+def _matches(container: Container, pattern: str) -> list[str]:
+    """The arrays that `pattern` matches, in natural order. A ``*`` stays within one level."""
+    # In a file without groups, a slash is just a character of the name.
+    names = list(filter(_wildcard(pattern).fullmatch, container.children()))
+    if not names:
+        names = [""]
+        for part in pattern.strip("/").split("/"):
+            names = [name for group in names for name in _in_group(container, group, part)]
+    if arrays := list(filter(container.is_array, names)):
+        return sorted(arrays, key=natural_key)
+    raise KeyError(
+        f"no array matches {pattern!r} in {container.path}; it holds {container.listing()}"
+    )
+
+
+def _in_group(container: Container, group: str, part: str) -> list[str]:
+    if "*" not in part:
+        return [posixpath.join(group, part)]
+    children = container.children(group) if container.is_group(group) else []
+    return [posixpath.join(group, child) for child in filter(_wildcard(part).fullmatch, children)]
+
+
+def _wildcard(pattern: str) -> re.Pattern[str]:
+    return re.compile("[^/]*".join(map(re.escape, pattern.split("*"))))
+
+
+def _check_same_samples(container: Container, matches: dict[str, list[str]]) -> None:
+    """Columns such as ``*/x`` and ``*/y`` would be out of step if some groups lacked one."""
+    firsts: dict[str, tuple[str, set[str]]] = {}
+    for pattern, names in matches.items():
+        parts = pattern.strip("/").split("/")
+        depth = max(place for place, part in enumerate(parts) if "*" in part) + 1
+        samples = {"/".join(name.split("/")[:depth]) for name in names}
+        first, expected = firsts.setdefault("/".join(parts[:depth]), (pattern, samples))
+        if odd := samples ^ expected:
+            raise ValueError(
+                f"columns {first!r} and {pattern!r} of {container.path} are out of step: "
+                f"{min(odd, key=natural_key)!r} has only one of them"
+            )
+
+
+def _stacked(container: Container, pattern: str, names: list[str], decode: bool) -> Array:
+    """Each match is one row."""
+    rows = []
+    with track(f"opening {pattern}", len(names)) as advance:
+        for name in names:
+            reader = container.reader(name)
+            row = _one_row(reader) if container.shape(name) else reader
+            check_rank(row.shape, container.label(name))
+            array = Array(row, container.label(name), container.attrs(name))
+            rows.append(with_packing(array, decode))
+            advance()
+    stack = concat(rows)
+    stack._label = container.label(pattern)
+    if all(isinstance(row._reader, InMemory) for row in rows):
+        stack._reader = InMemory(stack._reader.read_quietly())
+    return stack
+
+
+def _one_row(reader: ArrayReader) -> ArrayReader:
+    if isinstance(reader, Stored) and len(reader.layouts) == 1:
+        return Stored([as_one_row(reader.layouts[0])], reader.engine)
+    if isinstance(reader, InMemory):
+        return InMemory(reader.values[np.newaxis])
+    return Reshaped(reader, (1, *reader.shape))

@@ -1,0 +1,144 @@
+"""NumPy's own files: .npy, and .npz, which is a zip file of them."""
+
+import struct
+import zipfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread._engine import Engine
+from fastread._errors import CorruptDataError
+from fastread.formats.container import Container, check_rank
+from fastread.formats.npy_header import Header, read_header
+from fastread.formats.unpack import _zip_errors as zip_errors
+from fastread.formats.unpack import unpack_member
+from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.reader import ArrayReader
+from fastread.readers.stored import Stored
+from fastread.readers.views import Transposed
+
+# A zip member's signature, and the sizes of its name and its extra field. The central directory
+# has those sizes too, but NumPy writes a longer extra field here than there.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+
+
+class NpyFile(Container):
+    """One array, whose name is ``""``."""
+
+    format = ".npy"
+
+    def __init__(self, path: str, engine: Engine | None) -> None:
+        super().__init__(path, engine)
+        with open(path, "rb") as file:
+            self._header = read_header(file.read, path)
+            self._version = FileVersion.of(path, file.fileno(), header_size=self._header.size)
+
+    def is_array(self, name: str) -> bool:
+        return name == ""
+
+    def names(self) -> Iterator[str]:
+        yield ""
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._header.shape
+
+    def reader(self, name: str) -> ArrayReader:
+        _check(self._header, self._version.size, self, name)
+        return _reader(self._header, self._version, 0, name, self.engine)
+
+
+class NpzFile(Container):
+    """Stored members are read in place. Compressed ones are unpacked when a reader is asked for."""
+
+    format = ".npz"
+
+    def __init__(self, path: str, engine: Engine | None) -> None:
+        super().__init__(path, engine)
+        self._file: BinaryIO = open(path, "rb")  # noqa: SIM115 (`close` closes it)
+        try:
+            self._archive = zipfile.ZipFile(self._file)
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+            self.close()
+            raise CorruptDataError(f"the zip file is damaged or cut short: {error}", path) from None
+        members = self._archive.infolist()
+        self._members = {m.filename[:-4]: m for m in members if m.filename.endswith(".npy")}
+        if not self._members:
+            self.close()
+            raise ValueError(f"{path} is a zip file with no .npy in it, so it is not an .npz")
+
+    def is_array(self, name: str) -> bool:
+        return name in self._members
+
+    def names(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._header(name).shape
+
+    def reader(self, name: str) -> ArrayReader:
+        header, member = self._checked_header(name), self._members[name]
+        if member.compress_type != zipfile.ZIP_STORED:
+            path = str(unpack_member(self.path, member.filename))
+            with open(path, "rb") as file:
+                return _reader(header, FileVersion.of(path, file.fileno()), 0, name, self.engine)
+        # The local header holds the member's checksum, and so changes with its values.
+        version = FileVersion.of(self.path, self._file.fileno(), member.header_offset)
+        _, name_size, extra_size = _LOCAL_HEADER.unpack_from(version.header)
+        start = member.header_offset + _LOCAL_HEADER.size + name_size + extra_size
+        return _reader(header, version, start, name, self.engine)
+
+    def load(self, name: str) -> NDArray[Any]:
+        header = self._checked_header(name)
+        with zip_errors(self.path, name), self._archive.open(self._members[name]) as member:
+            data = member.read(header.size + header.value_bytes)
+        values = np.frombuffer(data, header.dtype, offset=header.size)
+        return values.reshape(header.shape, order="F" if header.fortran_order else "C")
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _header(self, name: str) -> Header:
+        self.require(name)
+        with zip_errors(self.path, name), self._archive.open(self._members[name]) as member:
+            return read_header(member.read, self.path, name)
+
+    def _checked_header(self, name: str) -> Header:
+        header, member = self._header(name), self._members[name]
+        is_stored = member.compress_type == zipfile.ZIP_STORED
+        _check(header, member.compress_size if is_stored else member.file_size, self, name)
+        return header
+
+
+def _check(header: Header, size: int, container: Container, name: str) -> None:
+    """Raises unless `size` bytes, the header's included, hold plain values of that shape."""
+    label = container.label(name)
+    if header.dtype.hasobject:
+        raise ValueError(
+            f"{label} holds pickled Python objects, which fastread never loads; "
+            "save it with a dtype of fixed size"
+        )
+    if not header.dtype.itemsize:
+        raise ValueError(f"{label} has dtype {header.dtype}, whose items hold no bytes")
+    check_rank(header.shape, label)
+    if size < header.size + header.value_bytes:
+        raise CorruptDataError(
+            f"the file is cut short: shape {header.shape} of {header.dtype} takes "
+            f"{header.value_bytes:,} bytes, and {size - header.size:,} are there",
+            container.path,
+            name,
+            None if name else size,
+        )
+
+
+def _reader(
+    header: Header, file: FileVersion, start: int, name: str, engine: Engine | None
+) -> ArrayReader:
+    """Reads the .npy that begins at byte `start`."""
+    is_transposed = header.fortran_order and len(header.shape) > 1
+    shape = header.shape[::-1] if is_transposed else header.shape or (1,)
+    stored = Stored(
+        [Layout.contiguous(file, name, shape, header.dtype, start + header.size)], engine
+    )
+    return Transposed(stored) if is_transposed else stored

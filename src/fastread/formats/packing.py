@@ -1,0 +1,83 @@
+"""netCDF's packed and missing values, decoded to the same values and dtype as xarray gives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread.readers.views import Converted
+from fastread.sources.array import Array
+
+_NUMBERS = "scale_factor", "add_offset", "_FillValue", "missing_value"
+_ATTRIBUTES = *_NUMBERS, "_Unsigned"
+
+
+def with_packing(array: Array, decode: bool) -> Array:
+    """Decodes `array`, or else notes its packing, so that it joins only arrays packed alike."""
+    if array.dtype.kind not in "iuf" or not (packing := _packing(array.attrs)):
+        return array
+    if not decode:
+        return Array(array._reader, array._label, array.attrs, {**array._meaning, **packing})
+    decoder = _Decoder(array.dtype, packing, array._label)
+    attrs = {name: value for name, value in array.attrs.items() if name not in packing}
+    reader = Converted(array._reader, decoder.dtype, decoder)
+    return Array(reader, array._label, attrs, array._meaning)
+
+
+def _packing(attrs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Each as a flat array, since one writer's scalar is another's array of one."""
+    return {name: np.ravel(attrs[name]) for name in _ATTRIBUTES if name in attrs}
+
+
+class _Decoder:
+    def __init__(self, stored: np.dtype[Any], packing: dict[str, NDArray[Any]], label: str) -> None:
+        for name in _NUMBERS:
+            _check_numbers(packing, name, label)
+        self._scale, self._offset = (
+            packing[name][0] if name in packing else None for name in ("scale_factor", "add_offset")
+        )
+        self._meant = _with_meant_sign(stored, packing)
+        markers = [packing[name] for name in ("_FillValue", "missing_value") if name in packing]
+        if self._meant != stored and "_FillValue" in packing:
+            markers[0] = markers[0].astype(stored).view(self._meant)
+        self._missing = [value for values in markers for value in values if not np.isnan(value)]
+        self.dtype = self._decoded_dtype()
+
+    def __call__(self, stored: NDArray[Any], out: NDArray[Any]) -> None:
+        np.copyto(out, stored.view(self._meant), casting="unsafe")
+        for value in self._missing:
+            np.copyto(out, np.nan, where=out == value)
+        if self._scale is not None:
+            out *= self._scale
+        if self._offset is not None:
+            out += self._offset
+
+    def _decoded_dtype(self) -> np.dtype[Any]:
+        meant, scale, offset = self._meant.newbyteorder("="), self._scale, self._offset
+        if scale is None and offset is None:
+            if meant.kind == "f" or not self._missing:
+                return meant
+            return np.dtype(np.float32 if meant.itemsize <= 2 else np.float64)
+        # The attributes' type is the one that the writer meant, but int32 does not fit float32.
+        is_single = isinstance(scale, np.float32) and (
+            offset is None
+            or (isinstance(offset, np.float32) and (meant.kind == "f" or meant.itemsize != 4))
+        )
+        return np.dtype(np.float32 if is_single else np.float64)
+
+
+def _check_numbers(packing: dict[str, NDArray[Any]], name: str, label: str) -> None:
+    if (values := packing.get(name)) is None:
+        return
+    if values.dtype.kind not in "iuf" or (len(values) != 1 and name != "missing_value"):
+        raise ValueError(f"can't decode {label}: its {name} is {values}, not a number")
+
+
+def _with_meant_sign(stored: np.dtype[Any], packing: dict[str, NDArray[Any]]) -> np.dtype[Any]:
+    """Classic netCDF has no unsigned types, so an attribute says which integers are."""
+    text = packing["_Unsigned"].astype(str)[0].lower() if "_Unsigned" in packing else ""
+    kind = {"true": "u", "false": "i"}.get(text)
+    if kind is None or stored.kind == "f":
+        return stored
+    return np.dtype(f"{stored.byteorder}{kind}{stored.itemsize}")

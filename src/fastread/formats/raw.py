@@ -1,0 +1,134 @@
+"""Values without a header: raw files, and whatever a `numpy.memmap` shows of one."""
+
+import math
+import mmap
+import os
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread._engine import Engine
+from fastread._errors import CorruptDataError
+from fastread.formats.container import check_rank
+from fastread.formats.paths import absolute, opened
+from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.boxes import rows_in
+from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.reader import ArrayReader, WholeRowReader
+from fastread.readers.stored import Stored
+from fastread.readers.views import Transposed
+
+
+class Window(NamedTuple):
+    """An array in a file, given as NumPy gives one in memory. `offset` is its first item's."""
+
+    path: str
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype[Any]
+
+
+def raw_layout(path: str, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
+    """All of the file after `offset`, as rows. An array dtype becomes further axes."""
+    item = np.empty(0, dtype)
+    row_shape, version = row_shape + item.shape[1:], _version(path)
+    check_rank((1, *row_shape), path)
+    if offset > version.size:
+        raise ValueError(f"offset {offset:,} is past the end of {path}, at {version.size:,}")
+    length, rest = divmod(version.size - offset, math.prod(row_shape) * item.itemsize)
+    if rest:
+        raise ValueError(
+            f"{path} does not hold whole rows of shape {row_shape} and dtype {item.dtype}: "
+            f"{rest:,} bytes are left after {length:,} rows. It may be cut short, or need an offset"
+        )
+    return Layout.contiguous(version, "", (length, *row_shape), item.dtype, offset)
+
+
+def window_of(view: "np.memmap[Any, Any]") -> Window:
+    """Where a memmap, or any view of one, lies in its file."""
+    whole: Any = view
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not isinstance(whole.base, mmap.mmap) or not getattr(whole, "filename", None):
+        raise ValueError("this numpy.memmap has no named file behind it; it may be a copy of one")
+    path = absolute(os.fsdecode(whole.filename))
+    if whole.mode == "c":
+        raise ValueError(f"{path} is mapped copy-on-write, so the file may hold other values")
+    if not view.ndim:
+        raise ValueError(f"this numpy.memmap of {path} is a scalar, so it has no rows to read")
+    if _is_deleted(whole.ctypes.data):
+        raise ValueError(f"{path} has been deleted or replaced since it was mapped")
+    # A view's own `offset` is that of the whole.
+    offset = whole.offset + view.ctypes.data - whole.ctypes.data
+    return Window(path, offset, view.shape, view.strides, view.dtype)
+
+
+def window_reader(window: Window, engine: Engine | None) -> ArrayReader:
+    path, offset, shape, strides, dtype = window
+    check_rank(shape, path)
+    version, is_empty = _version(path), 0 in shape
+    if not is_empty and offset + _reach(shape, strides)[1] + dtype.itemsize > version.size:
+        raise CorruptDataError("the file is cut short", path, offset=version.size)
+    if is_empty or _is_contiguous(window):
+        return Stored([Layout.contiguous(version, "", shape, dtype, offset)], engine)
+    flipped = window._replace(shape=shape[::-1], strides=strides[::-1])
+    if _is_contiguous(flipped) or abs(strides[0]) < abs(strides[-1]):
+        return Transposed(window_reader(flipped, engine))
+    file = Layout.contiguous(version, "", (version.size,), np.dtype(np.uint8), 0)
+    return _Strided(Stored([file], engine), window)
+
+
+class _Strided(WholeRowReader):
+    """Reads each row from its lowest byte to its highest, and picks its items out of that."""
+
+    def __init__(self, file: Stored, window: Window) -> None:
+        super().__init__(window.shape, window.dtype)
+        self.bases = (file,)
+        self._file = file
+        self._window = window
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        _, offset, shape, strides, dtype = self._window
+        rows = rows_in(starts, lengths)
+        low, high = _reach(shape[1:], strides[1:])
+        span = high - low + dtype.itemsize
+        spans = empty((len(rows), span), np.dtype(np.uint8))
+        firsts = offset + low + rows * strides[0]
+        self._file.fill_rows(batch, firsts, np.full(len(rows), span, np.int64), spans)
+        items = np.ndarray((len(rows), *shape[1:]), dtype, spans, -low, (span, *strides[1:]))
+        batch.then(lambda: np.copyto(out.reshape(items.shape), items))
+
+
+def _version(path: str) -> FileVersion:
+    with opened(path) as descriptor:
+        return FileVersion.of(path, descriptor)
+
+
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The offsets of the lowest and the highest item, from the first."""
+    lasts = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(0, last) for last in lasts), sum(max(0, last) for last in lasts)
+
+
+def _is_contiguous(window: Window) -> bool:
+    expected = window.dtype.itemsize
+    for size, stride in zip(window.shape[::-1], window.strides[::-1], strict=True):
+        if size > 1 and stride != expected:
+            return False
+        expected *= size
+    return True
+
+
+def _is_deleted(address: int) -> bool:
+    """Whether the file that is mapped at `address` has lost its name."""
+    with suppress(OSError), open("/proc/self/maps", "rb") as mappings:
+        for line in mappings:
+            start, end = (int(bound, 16) for bound in line.split(b" ", 1)[0].split(b"-"))
+            if start <= address < end:
+                return line.endswith(b" (deleted)\n")
+    return False

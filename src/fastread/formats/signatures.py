@@ -1,0 +1,44 @@
+"""The bytes by which formats are known, and advice for those that `open` does not read."""
+
+import os
+
+from fastread import _records
+
+NPY = b"\x93NUMPY"
+ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
+GZIP = b"\x1f\x8b\x08"
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_SMALLEST_USER_BLOCK_BYTES = 512
+
+_FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
+    b"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
+    b"\x0e\x03\x13\x01": "HDF4, not HDF5; convert it with `h4toh5`",
+    (b"CDF\x01", b"CDF\x02", b"CDF\x05"): (
+        "classic netCDF, not netCDF-4; convert it with `nccopy -k nc4`"
+    ),
+    b"MATLAB 5.0": "a MATLAB file from before v7.3; save it again with '-v7.3'",
+    (b"\x89PNG", b"\xff\xd8\xff"): "an image; give its folder to fastread.open_images",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
+        "a pickle, which fastread never loads; save its arrays with numpy.save"
+    ),
+    b"PAR1": "a Parquet file, which fastread does not read",
+    (b"<!DOCTYPE html", b"<!doctype html", b"<html"): "a web page; its download may have failed",
+}
+
+
+def find_superblock(descriptor: int) -> int | None:
+    """Where HDF5 starts in a file: at 0, or after a user block whose size is a power of two."""
+    offset = 0
+    while signature := os.pread(descriptor, len(_HDF5), offset):
+        if signature == _HDF5:
+            return offset
+        offset = max(_SMALLEST_USER_BLOCK_BYTES, 2 * offset)
+    return None
+
+
+def describe_foreign(head: bytes) -> str | None:
+    """What a file that starts with `head` is, and what to do with it, if that is known."""
+    if _records.starts_with_header(head):
+        return "a TFRecord file; open it with fastread.open_tfrecord"
+    return next((what for start, what in _FOREIGN.items() if head.startswith(start)), None)

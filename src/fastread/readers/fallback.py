@@ -1,0 +1,148 @@
+"""Datasets that the core can't read, read through h5py."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from h5py import h5d, h5s, h5t
+from numpy.typing import NDArray
+
+from fastread.readers.batch import Batch, Indices, Shape
+from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.reader import ArrayReader, Storage
+
+#: Opens the dataset for the length of one batch, and names the file in h5py's errors.
+Opener = Callable[[], AbstractContextManager[h5d.DatasetID]]
+
+# A call into HDF5 costs about as much as this many elements of a point selection.
+_POINTS_PER_CALL = 64
+# `preload` reads this much at a time.
+_PRELOAD_BYTES = 16 << 20
+
+
+class Fallback(ArrayReader, Storage):
+    """Holds nothing open between batches: no descriptor, no lock, nothing for a fork to inherit.
+
+    Each batch reads its distinct rows or boxes in ascending order, so that HDF5's chunk cache
+    sees each chunk's reads together.
+
+    Parameters
+    ----------
+    shape, chunks, dtype
+        As h5py reports them. An array dtype becomes further axes.
+    """
+
+    def __init__(
+        self,
+        opener: Opener,
+        label: str,
+        shape: Shape,
+        chunks: Shape | None,
+        dtype: np.dtype[Any],
+        reason: str,
+    ) -> None:
+        item = np.empty(0, dtype)
+        inner = item.shape[1:]
+        ArrayReader.__init__(self, shape + inner, item.dtype, chunks and chunks + inner)
+        Storage.__init__(self, None)
+        self.fallback_reason = reason
+        self.label = label
+        self._opener = opener
+        self._rank = len(shape)
+        self._closed = False
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        rows = rows_in(starts, lengths).copy()  # the caller may reuse its indices after `submit`
+        self._defer(batch, lambda dataset: self._read_rows(dataset, rows), out)
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
+
+    def preload(self) -> None:
+        height = max(1, _PRELOAD_BYTES // max(1, int(self.row_bytes)))
+        for start in range(0, self.length, height):
+            batch = Batch()
+            self.request(batch, np.arange(start, min(start + height, self.length)))
+            batch.run()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _defer(
+        self, batch: Batch, read: Callable[[h5d.DatasetID], NDArray[Any]], out: NDArray[Any]
+    ) -> None:
+        if self._closed:
+            raise ValueError(f"{self.label} is closed")
+        _, counters = batch.account(self.engine, self.counters)
+
+        def step() -> None:
+            started = time.perf_counter()
+            with self._opener() as dataset:
+                values = read(dataset)
+            out[...] = values.reshape(out.shape)
+            counters.add_fallback_read(out.nbytes, time.perf_counter() - started)
+
+        batch.then(step)
+
+    def _read_rows(self, dataset: h5d.DatasetID, rows: Indices) -> NDArray[Any]:
+        distinct, places = np.unique(rows, return_inverse=True)
+        firsts = np.flatnonzero(np.diff(distinct, prepend=-2) != 1)
+        if self._rank == 1 and len(distinct) < _POINTS_PER_CALL * len(firsts):
+            return _read_points(dataset, distinct[:, None])[places]
+        row = self.shape[1 : self._rank]
+        heights = np.diff(firsts, append=len(distinct))
+        runs = [
+            ((start, *(0,) * len(row)), (height, *row))
+            for start, height in zip(distinct[firsts].tolist(), heights.tolist(), strict=True)
+        ]
+        values = read_slabs(dataset, runs).reshape(len(distinct), *self.shape[1:])
+        return values[places]
+
+    def _read_boxes(self, dataset: h5d.DatasetID, boxes: Boxes) -> NDArray[Any]:
+        rank = self._rank
+        extent, step = boxes.extent[:rank], boxes.step[:rank]
+        corners, places = np.unique(boxes.corners[:, :rank], axis=0, return_inverse=True)
+        if math.prod(extent) == 1:
+            values = _read_points(dataset, corners)
+        else:
+            values = read_slabs(dataset, [(tuple(c), extent) for c in corners.tolist()], step)
+        values = values.reshape(len(corners), *extent, *self.shape[rank:])
+        if rank == len(self.shape):
+            return values[places.ravel()] if len(places) > 1 else values
+        # HDF5 reads an item of an array dtype whole, so those axes are cut here.
+        within = np.column_stack([places.ravel(), boxes.corners])
+        within[:, 1 : rank + 1] = 0
+        steps = *(1,) * (rank + 1), *boxes.step[rank:]
+        return values[Boxes(within, (1, *boxes.extent), steps).grid()]
+
+
+def read_slabs(
+    dataset: h5d.DatasetID, slabs: Sequence[tuple[Shape, Shape]], step: Shape | None = None
+) -> NDArray[Any]:
+    """The items of each (corner, extent), end to end, as h5py would return them."""
+    dtype, space = dataset.dtype, dataset.get_space()
+    memory_type = h5t.py_create(dtype)
+    # Zeros, because HDF5 may leave what was never written untouched.
+    values = np.zeros(sum(math.prod(extent) for _, extent in slabs), dtype)
+    is_scalar, start = not dataset.rank, 0
+    for corner, extent in slabs:
+        if not is_scalar:
+            space.select_hyperslab(corner, extent, step)
+        end = start + math.prod(extent)
+        dataset.read(h5s.create_simple(extent), space, values[start:end], memory_type)
+        start = end
+    return values
+
+
+def _read_points(dataset: h5d.DatasetID, points: Indices) -> NDArray[Any]:
+    dtype, space = dataset.dtype, dataset.get_space()
+    if dataset.rank:
+        space.select_elements(points.astype(np.uint64))
+    values = np.zeros(len(points), dtype)
+    dataset.read(h5s.create_simple((len(points),)), space, values, h5t.py_create(dtype))
+    return values
