@@ -1,0 +1,92 @@
+"""Python threads, for the batches that need some: those with a transform or an own source."""
+
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, Self
+
+from fastread.sources.pending import Pending
+
+Read = Callable[[Callable[[], bool]], Any]
+"""Waits for a batch. Its argument says whether the batch has been cancelled meanwhile."""
+
+
+class Job:
+    """A batch that a thread waits for and transforms. Its methods are those of `Pending`."""
+
+    def __init__(
+        self,
+        read: Read,
+        transform: Callable[[Any], Any] | None = None,
+        pending: Pending[Any] | None = None,
+    ) -> None:
+        self.pending = pending  # None for an own source
+        self.transform_began: float | None = None
+        self.transform_seconds = 0.0
+        self._read, self._transform = read, transform
+        self._cancelled = False
+        self._done = threading.Event()
+        self._batch: Any = None
+        self._errors: list[BaseException] = []
+
+    @classmethod
+    def failed(cls, error: Exception) -> Self:
+        """A batch that could not be started, and raises `error` when it is due."""
+        job = cls(lambda _: None)
+        job._errors.append(error)
+        job._done.set()
+        return job
+
+    def run(self) -> None:
+        try:
+            batch = self._read(lambda: self._cancelled)
+            if self._transform is not None and not self._cancelled:
+                self.transform_began = time.perf_counter()
+                batch = self._transform(batch)
+                self.transform_seconds = time.perf_counter() - self.transform_began
+            self._batch = batch
+        except BaseException as error:
+            self._errors.append(error)
+        finally:
+            self._done.set()
+
+    def wait(self, timeout: float | None) -> bool:
+        return self._done.wait(timeout)
+
+    def result(self) -> Any:
+        if self._errors:
+            raise self._errors.pop()  # kept, its traceback would hold this job in a cycle
+        return self._batch
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self.pending:
+            self.pending.cancel()
+
+
+class Threads:
+    """Runs jobs in the order given. Its threads are daemons, and nothing ever waits for them."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._started = 0
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+
+    def run(self, job: Job) -> None:
+        self._jobs.put(job)
+        if self._started < self._count:
+            threading.Thread(target=_work, args=[self._jobs], name="fastread", daemon=True).start()
+            self._started += 1
+
+    def stop(self) -> None:
+        """Lets each thread end once the jobs given so far have run. Later jobs get new threads."""
+        for _ in range(self._started):
+            self._jobs.put(None)
+        self._started, self._jobs = 0, SimpleQueue()
+
+
+def _work(jobs: SimpleQueue[Job | None]) -> None:
+    while job := jobs.get():
+        job.run()
+        del job  # or an idle thread would hold on to its last batch

@@ -1,0 +1,117 @@
+"""An order that decodes each chunk about once an epoch, for compressed data beyond the cache.
+
+The chunks are shuffled and laid end to end; a *slot* is a row's place in that line. Each rank owns
+one stretch of the line, so only a chunk that straddles two stretches is decoded twice. A stretch
+is cut between chunks into windows that fit the cache, and the slots of a window are shuffled.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastread.feed import checks
+from fastread.feed.orders import Shuffled, runs
+from fastread.feed.permutation import Indices, Key, permute
+from fastread.feed.schedule import Batching
+from fastread.sources.source import Source
+
+_CACHE_SHARE = 15 / 16  # the rest is for the cache's bookkeeping and for narrower columns' chunks
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """One rank's part of one lap's line."""
+
+    key: Key
+    rank: int
+    chunk_slots: Indices  # where each chunk begins in the line, then the line's length
+    chunk_rows: Indices  # where it begins in the source
+    window_slots: Indices  # where each of the rank's windows begins, then where the last ends
+
+
+class ChunkShuffled(Shuffled):
+    """`starts` are the chunks' first rows, ascending from 0. `window` counts chunks."""
+
+    name = "chunks"
+
+    def __init__(self, length: int, starts: Indices, window: int, world_size: int) -> None:
+        super().__init__(length)
+        self.starts, self.window, self.world_size = starts, window, world_size
+        self._latest: _Stretch | None = None
+
+    def resumed(self, window: int, world_size: int) -> "ChunkShuffled":
+        """The order of an epoch that was begun with that window, whatever the cache is now."""
+        if world_size != self.world_size:
+            raise ValueError(
+                f'an epoch of shuffle="chunks" that was begun on {world_size} ranks can\'t go on '
+                f"with {self.world_size}: resume on {world_size}, or from the end of an epoch"
+            )
+        return ChunkShuffled(self.length, self.starts, window, world_size)
+
+    def chunks_of(self, rows: Indices) -> Indices:
+        return _interval_of(rows, self.starts)
+
+    def _lap(self, positions: Indices, key: Key) -> Indices:
+        rank = int(positions[0]) % self.world_size
+        stretch = self._latest
+        if stretch is None or (stretch.key, stretch.rank) != (key, rank):
+            stretch = self._latest = self._stretch(key, rank)
+        slots: Indices = stretch.window_slots[0] + positions // self.world_size
+        for window, run in runs(_interval_of(slots, stretch.window_slots)):
+            first, stop = stretch.window_slots[window : window + 2].tolist()
+            slots[run] = first + permute(slots[run] - first, stop - first, (*key, first))
+        chunks = _interval_of(slots, stretch.chunk_slots)
+        slots += stretch.chunk_rows[chunks] - stretch.chunk_slots[chunks]
+        return slots
+
+    def _stretch(self, key: Key, rank: int) -> _Stretch:
+        count = len(self.starts)
+        shuffled = permute(np.arange(count), count, key)
+        sizes = np.diff(self.starts, append=self.length)[shuffled]
+        chunk_slots = np.concatenate([[0], np.cumsum(sizes)])
+
+        share, extra = divmod(self.length, self.world_size)
+        first, stop = (owner * share + min(owner, extra) for owner in (rank, rank + 1))
+        first_chunk, last_chunk = _interval_of(np.array([first, stop - 1]), chunk_slots).tolist()
+        owned = last_chunk + 1 - first_chunk
+        # Windows of equal width, as a narrow last one would mix badly.
+        windows = -(-owned // self.window)
+        cuts = first_chunk + np.arange(windows + 1) * owned // windows
+        window_slots = np.clip(chunk_slots[cuts], first, stop)
+        return _Stretch(key, rank, chunk_slots, self.starts[shuffled], window_slots)
+
+
+def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
+    """The order for `source` and its cache; None if a full shuffle decodes no more than it."""
+    if not isinstance(source, Source) or not len(source):
+        return None
+    if (starts := source._chunk_starts()) is None:
+        return None
+    longest = int(np.diff(starts, append=len(source)).max())
+    if 2 * len(starts) > len(source) and _has_tall_chunks(source):
+        checks.warn(
+            f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '
+            "chunk. If this is a subset, sort its indices."
+        )
+    if longest == 1:
+        return None
+    budget, chunk_bytes = source._engine.cache_bytes, max(longest * source._row_bytes, 1)
+    if chunk_bytes > budget and longest > batching.batch_size:
+        checks.warn(
+            f"{source._label}: the cache of {budget:,} bytes can't hold the {chunk_bytes:,.0f} of "
+            "one chunk of rows, so every batch will decode it again. Raise cache_bytes."
+        )
+    # Without any cache, a batch still decodes each of its chunks once.
+    window = max(int(budget * _CACHE_SHARE / chunk_bytes), batching.batch_size // longest, 1)
+    return ChunkShuffled(len(source), starts, min(window, len(starts)), batching.world_size)
+
+
+def _has_tall_chunks(source: Source[Any]) -> bool:
+    widest = max(source._storages(), key=lambda storage: getattr(storage, "row_bytes", 0))
+    chunks = getattr(widest, "chunks", None)
+    return chunks is not None and chunks[0] > 2
+
+
+def _interval_of(values: Indices, starts: Indices) -> Indices:
+    return np.searchsorted(starts, values, side="right") - 1

@@ -1,0 +1,88 @@
+"""A user's own iterable of index batches, with the epochs and the state that a `Sampler` has."""
+
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from fastread.feed import checks
+from fastread.feed.epochs import Epochs, Pass
+from fastread.feed.permutation import Indices, Key
+from fastread.feed.sampler import given_or_fresh
+
+_STATE_VERSION = 1
+
+
+class GivenBatches:
+    """A position counts batches. Resuming iterates past them, and checks that they are the same."""
+
+    def __init__(self, batches: Iterable[Any], length: int, seed: int | None) -> None:
+        if not isinstance(batches, Iterable):
+            raise TypeError(f"sampler must be an iterable of index batches, not {batches!r}")
+        self.seed = given_or_fresh(seed)
+        self._given = batches
+        self._identity = {"length": length, "order": "given"}
+        self._epochs = Epochs()
+        self._checksums = array("I")  # of the latest pass, up to and including each batch drawn
+        self._restored_checksum = 0
+
+    def __len__(self) -> int:
+        if not isinstance(self._given, Sized):
+            raise TypeError("the loader has no length, since its sampler has none")
+        return len(self._given)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epochs.set(checks.integer("epoch", epoch))
+        if hasattr(self._given, "set_epoch"):
+            self._given.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        current = self._epochs.unfinished()
+        checksum = self._restored_checksum if current.start else 0
+        return {
+            "version": _STATE_VERSION,
+            "seed": self.seed,
+            "epoch": current.epoch,
+            "position": current.start + current.delivered,
+            "checksum": self._checksums[current.delivered - 1] if current.delivered else checksum,
+            **self._identity,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        checks.state_version(state, _STATE_VERSION)
+        for key, ours in self._identity.items():
+            checks.state_matches(state, key, ours)
+        self.seed, epoch, position, self._restored_checksum = (
+            checks.state_integer(state, key) for key in ("seed", "epoch", "position", "checksum")
+        )
+        self._epochs.restore(epoch, position)
+
+    def _batches(self, current: Pass) -> Iterator[Indices]:
+        batches, checksum = map(_as_batch, self._given), 0
+        for _, indices in zip(range(current.start), batches, strict=False):
+            checksum = zlib.crc32(indices.data, checksum)
+        if current.start and checksum != self._restored_checksum:
+            raise ValueError(
+                f"can't resume: the sampler's first {current.start} batches are not those of the "
+                f"saved run. Seed it as then, and set it to epoch {current.epoch}."
+            )
+        checksums = self._checksums = array("I")
+        for indices in batches:
+            checksum = zlib.crc32(indices.data, checksum)
+            checksums.append(checksum)
+            yield indices
+
+    def _batch_key(self, current: Pass, step: int) -> Key:
+        return self.seed, current.epoch, current.start + step
+
+
+def _as_batch(batch: Any) -> Indices:
+    """A copy, since the sampler may reuse its buffer while the batch is in flight."""
+    indices = np.asarray(batch)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise TypeError(f"a sampler must yield batches of integer indices, not {batch!r}")
+    if indices.dtype == np.uint64 and indices.max(initial=0) >> np.uint64(63):
+        raise IndexError(f"index {indices.max()} is out of bounds")
+    return indices.astype(np.int64)

@@ -1,0 +1,69 @@
+"""Reads from a user's own source: anything with a length and `take`, and perhaps `submit`."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastread.feed.background import Read
+from fastread.feed.permutation import Indices
+from fastread.readers.batch import Allocator, Batch
+
+
+def check_source(source: object) -> None:
+    if not (hasattr(source, "__len__") and hasattr(source, "take")):
+        raise TypeError(
+            f"a source needs a length and take(indices), unlike {type(source).__name__}: "
+            "fastread.open makes one from a path or an h5py.Dataset"
+        )
+
+
+def take_rows(source: Any, indices: Any) -> Any:
+    if hasattr(source, "__dlpack__") and hasattr(source, "ndim"):
+        return source[indices]  # the `take` of an array or a tensor would flatten it first
+    return source.take(indices)
+
+
+class OwnSource:
+    """Calls `take` in order and one at a time, since nothing says that it is safe from threads."""
+
+    def __init__(self, source: Any, allocator: Allocator | None) -> None:
+        self._source = source
+        self._allocator = allocator
+        self._latest_take: threading.Event | None = None
+
+    def start(self, indices: Indices) -> Read:
+        """Returns what waits for the batch. It must be called, even if the batch is cancelled."""
+        if hasattr(self._source, "submit"):
+            handle = self._source.submit(indices)
+            return lambda cancelled: None if cancelled() else self._allocated(handle.result())
+
+        previous, taken = self._latest_take, threading.Event()
+        self._latest_take = taken
+
+        def take(cancelled: Callable[[], bool]) -> Any:
+            try:
+                if previous:
+                    previous.wait()
+                if cancelled():
+                    return None
+                return self._allocated(take_rows(self._source, indices))
+            finally:
+                taken.set()
+
+        return take
+
+    def _allocated(self, batch: Any) -> Any:
+        """The batch, with its arrays copied into the allocator's."""
+        if self._allocator is None:
+            return batch
+        if isinstance(batch, Mapping):
+            return {name: self._allocated(column) for name, column in batch.items()}
+        if type(batch) is tuple:
+            return tuple(map(self._allocated, batch))
+        if not isinstance(batch, np.ndarray):
+            return batch
+        out = Batch(self._allocator).output(batch.shape, batch.dtype)
+        out[...] = batch
+        return out

@@ -1,0 +1,62 @@
+"""What happens to each batch: it is read, then perhaps transformed."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastread.feed.background import Job, Threads
+from fastread.feed.own_source import OwnSource
+from fastread.feed.permutation import Indices, Key
+from fastread.readers.batch import Allocator
+from fastread.sources.pending import Pending
+from fastread.sources.source import Source
+
+# A source that augments and the loader's transform draw from different streams.
+_SOURCE_STREAM, _TRANSFORM_STREAM = 0, 1
+
+
+class Pipeline:
+    def __init__(
+        self, source: Any, allocator: Allocator | None, transform: Callable[..., Any] | None
+    ) -> None:
+        for name, function in {"allocator": allocator, "transform": transform}.items():
+            if function is not None and not callable(function):
+                raise TypeError(f"{name} must be callable, not {function!r}")
+        self._source = source if isinstance(source, Source) else OwnSource(source, allocator)
+        self._allocator = allocator
+        self._transform = transform
+        self._takes_rng = transform is not None and _has_rng_parameter(transform)
+
+    def start(
+        self, indices: Indices, key: Callable[[], Key], threads: Threads
+    ) -> Job | Pending[Any]:
+        """Starts a batch. `key` gives the seed, epoch and position that its generators follow."""
+        transform, pending = self._transform, None
+        if transform is not None and self._takes_rng:
+            transform = partial(transform, rng=_generator(key, _TRANSFORM_STREAM))
+        if isinstance(self._source, Source):
+            rng = partial(_generator, key, _SOURCE_STREAM)
+            pending = self._source._submit(indices, self._allocator, rng)
+            if transform is None:
+                return pending
+            job = Job(lambda _: pending.result(), transform, pending)
+        else:
+            job = Job(self._source.start(indices), transform)
+        threads.run(job)
+        return job
+
+
+def _generator(key: Callable[[], Key], stream: int) -> np.random.Generator:
+    seed, *place = key()
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*place, stream)))
+
+
+def _has_rng_parameter(function: Callable[..., Any]) -> bool:
+    # A torch module is called through *args and **kwargs; `forward` has its parameters.
+    try:
+        return "rng" in inspect.signature(getattr(function, "forward", function)).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return False

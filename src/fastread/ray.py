@@ -1,0 +1,107 @@
+"""fastread as a backend for Ray Data."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+try:
+    import ray.data
+    from ray.data.block import Block, BlockAccessor, BlockMetadata
+except ImportError as error:
+    raise ModuleNotFoundError(
+        'fastread.ray needs Ray Data: pip install "ray[data]"', name="ray"
+    ) from error
+
+from fastread.feed.own_source import check_source, take_rows
+from fastread.readers.ragged import Ragged
+
+__all__ = ["read"]
+
+_LONE_COLUMN = "data"  # as ray.data.from_numpy names it
+_SAMPLE_ROWS = 8  # read to estimate the size of a row
+_BLOCK_BYTES = 64 << 20  # read at a time; within the range that Ray aims for
+
+
+def read(source: Any, **options: Any) -> ray.data.Dataset:
+    """A lazy Ray Data dataset of the source's rows.
+
+    Each task reads a run of rows, so every node must see the files at the same paths. A `Table`
+    keeps its column names; any other source becomes the column ``"data"``.
+
+    Parameters
+    ----------
+    source : source
+        One of fastread's, or anything that pickles and has a length and ``take(indices)``.
+    **options
+        For `ray.data.read_datasource`, such as ``override_num_blocks`` or ``concurrency``.
+    """
+    check_source(source)
+    dataset: ray.data.Dataset = ray.data.read_datasource(_Datasource(source), **options)
+    return dataset
+
+
+class _Datasource(ray.data.Datasource):
+    def __init__(self, source: Any) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._source = source
+        count = min(len(source), _SAMPLE_ROWS)
+        sample = BlockAccessor.for_block(_block(source, 0, count))
+        self._row_bytes = max(sample.size_bytes() // max(count, 1), 1)
+
+    def get_name(self) -> str:
+        return "Fastread"
+
+    def estimate_inmemory_data_size(self) -> int:
+        return len(self._source) * self._row_bytes
+
+    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
+        length = len(self._source)
+        count = max(min(parallelism, length), 1)
+        block_rows = max(_BLOCK_BYTES // self._row_bytes, 1)
+        return [
+            ray.data.ReadTask(
+                partial(_blocks, self._source, start, stop, block_rows),
+                BlockMetadata(
+                    num_rows=stop - start,
+                    size_bytes=(stop - start) * self._row_bytes,
+                    input_files=None,
+                    exec_stats=None,
+                ),
+            )
+            for start, stop in pairwise(length * task // count for task in range(count + 1))
+        ]
+
+
+def _blocks(source: Any, start: int, stop: int, block_rows: int) -> Iterator[Block]:
+    for first in range(start, stop, block_rows):
+        yield _block(source, first, min(first + block_rows, stop))
+
+
+def _block(source: Any, start: int, stop: int) -> Block:
+    batch = take_rows(source, np.arange(start, stop))
+    return BlockAccessor.batch_to_block(dict(_columns(batch)))
+
+
+def _columns(batch: Any, *names: str) -> Iterator[tuple[str, Any]]:
+    """The columns as Arrow can hold them. Nested tables and record fields become "outer.inner"."""
+    if isinstance(batch, np.ndarray) and batch.dtype.names:
+        batch = {field: batch[field] for field in batch.dtype.names}
+    if isinstance(batch, Mapping):
+        for name, column in batch.items():
+            yield from _columns(column, *names, name)
+    else:
+        yield ".".join(names) or _LONE_COLUMN, _values(batch)
+
+
+def _values(column: Any) -> Any:
+    if isinstance(column, Ragged):
+        values = _values(column.values)
+        return [values[start:stop] for start, stop in pairwise(column.offsets.tolist())]
+    if hasattr(column, "toarray"):  # a SciPy sparse array
+        column = column.toarray()
+    if isinstance(column, np.ndarray) and not column.dtype.isnative:
+        return column.astype(column.dtype.newbyteorder("="))
+    return column
