@@ -4,11 +4,10 @@ The exit status is 1 if a floor is missed, except with --quick, whose figures me
 """
 
 import argparse
-import json
 import multiprocessing
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -16,10 +15,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from bench import machine, report, suites
-from bench.harness import Bench
-from bench.results import FORMAT_VERSION, Result, Unavailable
-
-DEFAULT_DATA = Path(__file__).parents[1] / "build" / "bench-data"
+from bench.harness import DEFAULT_DATA, Bench
+from bench.results import Result, Unavailable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,9 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"no case matches {options.only.pattern!r}; --list shows them")
 
     results = _run(cases, Bench(options.data.resolve(), options.quick, options.peers), options.json)
-    checks = [check for result in results.values() for check in result.checks]
-    missed = any(check.level == "floor" and check.verdict == "missed" for check in checks)
-    return int(missed and not options.quick)
+    return int(not options.quick and any(result.misses_a_floor for result in results.values()))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -94,30 +89,17 @@ def _run(cases: dict[str, list[str]], bench: Bench, output: Path | None) -> dict
                     report.print_result(console, title, results[title])
                 if output:  # after every suite, so that an interrupted run keeps what it measured
                     versions |= process.submit(machine.versions).result()
-                    _write_json(output, bench, versions, results)
+                    report.write_json(output, bench, versions, results)
     report.print_summary(console, results)
     return results
 
 
 def _run_case(suite: str, name: str, bench: Bench) -> Result:
+    case: Callable[[Bench], Result] = suites.load(suite).CASES[name]
     try:
-        return suites.load(suite).CASES[name](bench)
+        return case(bench)
     except Unavailable as reason:
         return Result(skipped={"the case": str(reason)})
-
-
-def _write_json(
-    path: Path, bench: Bench, versions: dict[str, str], results: dict[str, Result]
-) -> None:
-    document = {
-        "format_version": FORMAT_VERSION,
-        "quick": bench.quick,
-        "machine": machine.describe(bench.data),
-        "versions": versions,
-        "cases": {name: result.to_json() for name, result in results.items()},
-    }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(document, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ Read = Callable[[Any], Any]
 Same = Callable[[Any, Any], bool]
 """Whether a batch (the second) equals the first contender's."""
 
+DEFAULT_DATA = Path(__file__).parents[1] / "build" / "bench-data"
+
 _WARM_TURN_SECONDS = 0.04  # long beside waking threads, short beside a noisy neighbour's bursts
 _FEWEST_BATCHES = 3  # for a median
 _HOPELESS = 2  # times slower than the same peer's best way
@@ -124,7 +126,7 @@ class Bench:
                         contender.prime(read)
             turn_seconds = self.size(_WARM_TURN_SECONDS, quick=0)
             for name in race.turns(self.size(rounds, quick=2), seconds):
-                race.run(name, entered[name], seconds=turn_seconds)
+                race.run(name, entered[name], _for_seconds(turn_seconds))
         return race.result
 
     def race_cold(
@@ -137,10 +139,12 @@ class Bench:
         rounds: int = 12,
         seconds: float = 2.0,
         batches: int = 3,
+        cold_bytes: float = math.inf,
         reset: Callable[[list[Path]], None] = page_cache.evict,
     ) -> Result:
         """As `race_warm`, but a turn evicts `files`, opens the reader anew and reads `batches`.
 
+        A turn ends early once it has fetched `cold_bytes`, after which the files count as warm.
         `reset` may replace the eviction, to start each turn from another state.
         """
         files = page_cache.files_in(files)
@@ -155,11 +159,12 @@ class Bench:
         for name in race.turns(self.size(rounds, quick=1), seconds):
             reset(files)
             timing = race.result.timings[name]
+            first = len(timing.seconds)
             start = time.perf_counter()
             with entered[name].open() as read:
                 opening = time.perf_counter() - start
-                race.run(name, read, batches=batches)
-                timing.first_seconds.append(opening + timing.seconds[-batches])
+                race.run(name, read, _until_warm(batches, cold_bytes))
+            timing.first_seconds.append(opening + timing.seconds[first])
             del read  # it may hold a mapping
         return race.result
 
@@ -214,13 +219,12 @@ class _Race:
         best = self.result.time(peer_of(name)) or math.inf
         return sum(timing.seconds) > seconds or min(timing.seconds) > _HOPELESS * best
 
-    def run(self, name: str, read: Read, *, batches: int = 1, seconds: float = 0) -> None:
-        """One turn, of at least `batches` and at least `seconds`."""
+    def run(self, name: str, read: Read, pace: Iterator[None]) -> None:
+        """One turn: a batch for each item of `pace`."""
         timing = self.result.timings[name]
         timing.device_bytes -= device_bytes()
         timing.cpu_seconds -= time.process_time()
-        deadline = time.perf_counter() + seconds
-        while batches > 0 or time.perf_counter() < deadline:
+        for _ in pace:
             start = time.thread_time()
             request = self._draw()
             timing.cpu_seconds -= time.thread_time() - start
@@ -228,9 +232,23 @@ class _Race:
             batch = read(request)  # frees the batch before, as a training loop does
             timing.seconds.append(time.perf_counter() - start)
             timing.wanted_bytes += _size_of(batch)
-            batches -= 1
         timing.cpu_seconds += time.process_time()
         timing.device_bytes += device_bytes()
+
+
+def _for_seconds(seconds: float) -> Iterator[None]:
+    deadline = time.perf_counter() + seconds
+    yield
+    while time.perf_counter() < deadline:
+        yield
+
+
+def _until_warm(batches: int, cold_bytes: float) -> Iterator[None]:
+    start = device_bytes()
+    for _ in range(batches):
+        yield
+        if cold_bytes < math.inf and device_bytes() - start > cold_bytes:
+            return
 
 
 def _size_of(batch: Any) -> int:

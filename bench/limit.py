@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,7 @@ def contenders(bench: Bench, workload: Workload, *, cold: bool) -> list[Contende
 def library(bench: Bench) -> ctypes.CDLL:
     deflate = ["-ldeflate"] if ctypes.util.find_library("deflate") else []
     source = Path(__file__).with_suffix(".cpp")
-    return ctypes.CDLL(native.compiled(bench, [source], ["-shared", "-fPIC", "-fopenmp", *deflate]))
+    return native.library(bench, [source], ["-fopenmp", *deflate])
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,15 @@ class _Loops:
     chunk_offsets: NDArray[np.int64]
     chunk_sizes: NDArray[np.int64]
 
+    @cached_property
+    def _library(self) -> ctypes.CDLL:
+        return library(self.bench)
+
     @contextmanager
     def open(
         self, name: str, *, threads: int = 1, mapped: bool = False, direct: bool = False
     ) -> Iterator[Read]:
-        loop = getattr(library(self.bench), name, None)
+        loop = getattr(self._library, name, None)
         if loop is None:
             raise Unavailable("needs libdeflate's development files")
         loop.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)

@@ -1,5 +1,6 @@
 """Compiles the benchmark's C++ on demand."""
 
+import ctypes
 import hashlib
 import os
 import subprocess
@@ -11,13 +12,13 @@ from bench.results import Unavailable
 
 ROOT = Path(__file__).parents[1]
 
-_FLAGS = ("-std=c++20", "-O3", "-march=native", "-DNDEBUG")
+_FLAGS = ("-std=c++20", "-O3", "-DNDEBUG", "-shared", "-fPIC", "-fno-semantic-interposition")
 
 
-def compiled(
+def library(
     bench: Bench, sources: Sequence[Path], flags: Sequence[str], headers: Sequence[Path] = ()
-) -> Path:
-    """The program or library built from `sources`; built again when they or `headers` change."""
+) -> ctypes.CDLL:
+    """The shared library built from `sources`; built again when they or `headers` change."""
     command = [os.environ.get("CXX", "c++"), *_FLAGS, *map(str, sources), *flags]
     digest = hashlib.sha256(" ".join(command).encode())
     for file in (*sources, *headers):
@@ -33,4 +34,5 @@ def compiled(
             cause = next((line for line in lines if "error" in line), error.stderr)
             raise Unavailable(f"{sources[0].name} does not compile: {cause}") from error
 
-    return bench.file(f"bin/{sources[0].stem}-{digest.hexdigest()[:12]}", build)
+    name = f"lib/{sources[0].stem}-{digest.hexdigest()[:12]}.so"
+    return ctypes.CDLL(str(bench.file(name, build)))

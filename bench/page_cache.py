@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.results import Unavailable
 
 _BLOCK_BYTES = 8 << 20  # read at a time; large enough for full readahead
+_STRIPE_BYTES = 2 << 20  # Linux drops only whole folios, and this is the largest
 _TOLERANCE = 0.001  # of the pages: those still under I/O can't be dropped
 _EVICTION_ATTEMPTS = 20
 _SETTLE_SECONDS = 0.05  # between attempts, for readahead in flight to land
@@ -28,12 +30,8 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 def resident_fraction(files: Iterable[Path]) -> float:
     """The share of the files' pages in memory. Linux tells only those who may write to them."""
     resident = total = 0
-    for file in files:
-        view = np.memmap(file, mode="r")
-        pages = np.empty(-(-view.size // mmap.PAGESIZE), np.uint8)
-        if _libc.mincore(view.ctypes, ctypes.c_size_t(view.size), pages.ctypes):
-            raise OSError(ctypes.get_errno(), "mincore failed", str(file))
-        resident += int(np.count_nonzero(pages & 1))
+    for pages in map(_resident_pages, files):
+        resident += int(np.count_nonzero(pages))
         total += pages.size
     return resident / total if total else 0.0
 
@@ -60,6 +58,35 @@ def load(files: list[Path]) -> None:
                 pass
     if (loaded := resident_fraction(files)) < 1 - _TOLERANCE:
         raise Unavailable(f"only {loaded:.0%} of {files[0]} fits in the page cache")
+
+
+def load_half(files: list[Path]) -> None:
+    """Leaves every other stripe of each file in memory."""
+    for file in files:
+        pages = _resident_pages(file)
+        kept = np.arange(pages.size) * mmap.PAGESIZE // _STRIPE_BYTES % 2 == 0
+        if np.mean(kept & ~pages) > _TOLERANCE:
+            load([file])
+        _drop_odd_stripes(file, kept)
+
+
+def _drop_odd_stripes(file: Path, kept: NDArray[np.bool_]) -> None:
+    for _ in range(_EVICTION_ATTEMPTS):
+        with file.open("rb", buffering=0) as stream:
+            for start in range(_STRIPE_BYTES, file.stat().st_size, 2 * _STRIPE_BYTES):
+                os.posix_fadvise(stream.fileno(), start, _STRIPE_BYTES, os.POSIX_FADV_DONTNEED)
+        if np.mean(_resident_pages(file) & ~kept) <= _TOLERANCE:
+            return
+        time.sleep(_SETTLE_SECONDS)
+    raise Unavailable(f"half of {file} can't be evicted: it is still mapped, or on tmpfs")
+
+
+def _resident_pages(file: Path) -> NDArray[np.bool_]:
+    view = np.memmap(file, mode="r")
+    pages = np.empty(-(-view.size // mmap.PAGESIZE), np.uint8)
+    if _libc.mincore(view.ctypes, ctypes.c_size_t(view.size), pages.ctypes):
+        raise OSError(ctypes.get_errno(), "mincore failed", str(file))
+    return (pages & 1).astype(bool)
 
 
 def _drop(files: Iterable[Path]) -> None:

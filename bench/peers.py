@@ -3,7 +3,8 @@
 import mmap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import fastread
 from bench.harness import Bench, Contender, Indices, Read
 from bench.results import Unavailable
 from bench.workloads import DATASET, Workload
+from fastread._core import release_spare_buffers
 
 CACHE_BYTES = 1 << 30  # in the cached state, for every reader that has a chunk cache
 
@@ -22,27 +24,37 @@ _H5PY_CACHE_SLOTS = 200_003  # a prime, ten times the most chunks: a collision e
 _LARGE_ROW_BYTES = 1 << 16  # from here on, the copy that `read_direct` saves can pay for its call
 
 
-def with_fastread(
-    bench: Bench, workload: Workload, *, io: Any = "auto", cached: bool = False
-) -> list[Contender]:
-    name = "fastread" if io == "auto" else io
-    try:
-        engine = fastread.Engine(cache_bytes=CACHE_BYTES if cached else 0, io=io)
-    except OSError as error:
-        raise Unavailable(str(error)) from error
+def with_fastread(bench: Bench, workload: Workload, *, cached: bool = False) -> list[Contender]:
+    release_spare_buffers()  # those of an earlier case would hide this one's memory
+    engine = fastread.Engine(cache_bytes=CACHE_BYTES if cached else 0)
     opener = partial(open_fastread, workload.hdf5(bench), engine)
-    return [Contender(name, opener, prime=_priming(workload, maps=True, cached=cached))]
+    return [Contender("fastread", opener, prime=_priming(workload, maps=True, cached=cached))]
+
+
+def with_forced_path(bench: Bench, workload: Workload, io: str) -> Contender:
+    @cache
+    def engine() -> fastread.Engine:
+        try:
+            return fastread.Engine(cache_bytes=0, io=io)
+        except OSError as error:
+            raise Unavailable(str(error)) from error
+
+    return Contender(
+        f"forced:{io}",
+        lambda: open_fastread(workload.hdf5(bench), engine()),
+        prime=_priming(workload, maps=io == "mmap"),
+    )
 
 
 def with_h5py(bench: Bench, workload: Workload, *, cached: bool = False) -> list[Contender]:
     ways = {"loop": h5py_loop, "list": h5py_list}
     if workload.row_bytes >= _LARGE_ROW_BYTES:
         ways["read_direct"] = h5py_read_direct
-    cache = {"rdcc_nbytes": CACHE_BYTES, "rdcc_nslots": _H5PY_CACHE_SLOTS} if cached else {}
+    options = {"rdcc_nbytes": CACHE_BYTES, "rdcc_nslots": _H5PY_CACHE_SLOTS} if cached else {}
     return [
         Contender(
             f"h5py:{name}",
-            partial(open_h5py, workload.hdf5(bench), way, **cache),
+            partial(open_h5py, workload.hdf5(bench), way, **options),
             needs=["hdf5plugin"] if workload.codec == "zstd" else [],
             prime=_priming(workload, cached=cached),
         )
@@ -88,19 +100,26 @@ def with_tensorstore(bench: Bench, workload: Workload, *, cached: bool = False) 
 
 
 def with_hidefix(bench: Bench, workload: Workload) -> list[Contender]:
-    """hidefix reads slices only."""
+    """hidefix reads slices only, so it gets one for each run of rows that share their chunks."""
 
     @contextmanager
     def opener() -> Iterator[Read]:
         import hidefix
 
+        if not workload.chunks:
+            raise Unavailable("it reads all of a contiguous array for each row")
+        chunk_rows = workload.chunks[0]
         dataset = hidefix.Index(workload.hdf5(bench)).dataset(DATASET)
         rest = tuple(slice(0, extent) for extent in workload.shape[1:])
 
         def read(indices: Indices) -> NDArray[Any]:
             out = np.empty((len(indices), *workload.shape[1:]), workload.dtype)
-            for position, row in _in_file_order(indices):
-                out[position] = dataset[(slice(row, row + 1), *rest)]
+            for _, run in groupby(_in_file_order(indices), lambda pair: pair[1] // chunk_rows):
+                wanted = list(run)
+                first, last = wanted[0][1], wanted[-1][1]
+                block = dataset[(slice(first, last + 1), *rest)].reshape(-1, *out.shape[1:])
+                for position, row in wanted:
+                    out[position] = block[row - first]
             return out
 
         yield read

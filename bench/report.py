@@ -1,14 +1,18 @@
-"""Prints results on the terminal."""
+"""Prints results on the terminal, and writes them as JSON."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.markup import escape
 from rich.table import Table
 
-from bench.results import Check, Result
+from bench import machine
+from bench.harness import Bench
+from bench.results import FORMAT_VERSION, Check, Result
 
 _COLUMNS = {
     "p50_ms": "p50\nms",
@@ -51,6 +55,20 @@ def print_summary(console: Console, results: Mapping[str, Result]) -> None:
     for name, check in checks:
         if check.verdict == "missed":
             console.print(f"  {escape(name)}: {_line(check)}")
+
+
+def write_json(
+    path: Path, bench: Bench, versions: Mapping[str, str], results: Mapping[str, Result]
+) -> None:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "quick": bench.quick,
+        "machine": machine.describe(bench.data),
+        "versions": versions,
+        "cases": {name: result.to_json() for name, result in results.items()},
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document, indent=1) + "\n")
 
 
 def _table(result: Result) -> Table:

@@ -81,6 +81,10 @@ class Result:
     skipped: dict[str, str] = field(default_factory=dict)  # who, and why
     statistic: Literal["p50", "mean"] = "p50"  # what ratios are taken of
 
+    @property
+    def misses_a_floor(self) -> bool:
+        return any(check.level == "floor" and check.verdict == "missed" for check in self.checks)
+
     def time(self, name: str) -> float | None:
         """Seconds a batch for a contender, or for a peer at its best; None if it did not run."""
         return min(

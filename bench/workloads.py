@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 from bench.harness import Bench, Draw, Read, random_rows, require
 
 DATASET = "x"  # its name in every file
+COLD_SHARE = 0.2  # of a file: a reader that has fetched more no longer finds it cold
 
 _BLOCK_BYTES = 64 << 20  # written at a time
+_BLOCK_CHUNKS = 10_000  # at most: HDF5 takes kilobytes for each chunk of a write
 _LEVELS = 64  # values are random integers below this, which compress about as pictures do
 _QUICK_BYTES = 1 << 20
+_QUICK_ROWS = 1000
 _QUICK_BATCH = 16
 _GZIP_LEVEL = 4  # h5py's default
 _ZSTD_LEVEL = 3  # hdf5plugin's default
@@ -40,13 +43,18 @@ class Workload:
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
 
+    @property
+    def batch_bytes(self) -> int:
+        return self.batch_size * self.row_bytes
+
     def sized(self, bench: Bench) -> Self:
         """This workload, or in a quick run a small one of its kind."""
         if not bench.quick:
             return self
-        shape = (max(4, _QUICK_BYTES // self.row_bytes), *self.shape[1:])
+        rows = min(_QUICK_ROWS, max(2, _QUICK_BYTES // self.row_bytes))
+        shape = (rows, *self.shape[1:])
         chunks = tuple(map(min, self.chunks, shape)) if self.chunks else None
-        return replace(self, shape=shape, chunks=chunks, batch_size=min(shape[0], _QUICK_BATCH))
+        return replace(self, shape=shape, chunks=chunks, batch_size=min(rows, _QUICK_BATCH))
 
     def draw(self) -> Draw:
         return random_rows(self.rows, self.batch_size)
@@ -69,6 +77,8 @@ class Workload:
         generator = np.random.default_rng(0)
         chunk_rows = self.chunks[0] if self.chunks else 1
         step = chunk_rows * max(1, _BLOCK_BYTES // (chunk_rows * self.row_bytes))
+        if self.chunks:
+            step = min(step, chunk_rows * _BLOCK_CHUNKS)
         for start in range(0, self.rows, step):
             stop = min(start + step, self.rows)
             values = generator.integers(_LEVELS, size=(stop - start, *self.shape[1:]), dtype="u1")

@@ -1,6 +1,6 @@
 """Random rows of HDF5 arrays, beside h5py, mappings, TensorStore, hidefix, Lance and bare loops.
 
-cold    the files are evicted before every three batches
+cold    the files are evicted before every three batches, or once a fifth has been fetched
 warm    the files are in the page cache; fastread has no chunk cache, the peers their default one
 cached  every reader that has a chunk cache gets 1 GiB, filled beforehand
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 from bench import limit, peers
 from bench.harness import Bench, Contender
 from bench.results import Result, Unavailable, peer_of
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import COLD_SHARE, WORKLOADS, Workload
 
 Targets = dict[str, float]  # how many times as fast as each peer
 
@@ -42,8 +42,12 @@ TARGETS: dict[tuple[str, str], tuple[Targets, Targets]] = {
 def random_batches(state: str, name: str, bench: Bench) -> Result:
     workload = WORKLOADS[name].sized(bench)
     contenders = _contenders(bench, workload, state)
-    race = bench.race_cold if state == "cold" else bench.race_warm
-    result = race(contenders, workload.draw(), _files(bench, workload, contenders))
+    files = _files(bench, workload, contenders)
+    if state == "cold":
+        cold_bytes = COLD_SHARE * files[0].stat().st_size
+        result = bench.race_cold(contenders, workload.draw(), files, cold_bytes=cold_bytes)
+    else:
+        result = bench.race_warm(contenders, workload.draw(), files)
     floors, goals = TARGETS[state, name]
     for peer, target in floors.items():
         result.expect_speedup(peer, target)
