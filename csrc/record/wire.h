@@ -16,6 +16,9 @@ struct Malformed : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+constexpr char kCutNumber[] = "a number is cut short";
+constexpr char kOverlongNumber[] = "a number is longer than ten bytes";
+
 enum class WireType { kVarint, kFixed64, kDelimited, kGroupStart, kGroupEnd, kFixed32 };
 
 struct Field {
@@ -38,12 +41,12 @@ class WireReader {
   uint64_t varint() {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
-      if (done()) throw Malformed("a number is cut short");
+      if (done()) throw Malformed(kCutNumber);
       const auto byte = static_cast<uint64_t>(*at_++);
       value |= (byte & 0x7f) << shift;
       if (byte < 0x80) return value;
     }
-    throw Malformed("a number is longer than ten bytes");
+    throw Malformed(kOverlongNumber);
   }
 
   Field field() {
