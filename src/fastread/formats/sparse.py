@@ -207,7 +207,7 @@ def _is_record_field(container: Container, name: str) -> bool:
     """Whether `name` is a column of a data frame that is stored as one array of records."""
     frame, field = posixpath.split(name)
     is_frame = frame in ("obs", "var", "raw.var") and container.is_array(frame)
-    return is_frame and field in (container.load(frame).dtype.names or ())
+    return is_frame and field in (container.reader(frame).dtype.names or ())
 
 
 def _labels(container: Container, name: str) -> NDArray[Any]:

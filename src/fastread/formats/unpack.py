@@ -39,7 +39,7 @@ def unpack_stream(path: str, *, salvage: bool = False) -> Path:
 
 def unpack_member(path: str, member: str) -> Path:
     """The content of a compressed member of a zip file."""
-    with _zip_errors(path, member), zipfile.ZipFile(path) as archive:
+    with zip_errors(path, member), zipfile.ZipFile(path) as archive:
         size = archive.getinfo(member).file_size
 
     def build(out: BinaryIO) -> None:
@@ -91,13 +91,14 @@ def _inflate(packed: BinaryIO, path: str, advance: Advance) -> Iterator[bytes]:
 
 
 def _member_blocks(path: str, member: str) -> Iterator[bytes]:
-    with _zip_errors(path, member), zipfile.ZipFile(path) as archive, archive.open(member) as file:
+    with zip_errors(path, member), zipfile.ZipFile(path) as archive, archive.open(member) as file:
         while block := file.read(_OUTPUT_BLOCK_BYTES):
             yield block
 
 
 @contextlib.contextmanager
-def _zip_errors(path: str, member: str) -> Iterator[None]:
+def zip_errors(path: str, member: str) -> Iterator[None]:
+    """Restates what `zipfile` raises for a damaged or unreadable member."""
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
