@@ -12,8 +12,7 @@ from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, check_rank
 from fastread.formats.npy_header import Header, read_header
-from fastread.formats.unpack import zip_errors as zip_errors
-from fastread.formats.unpack import unpack_member
+from fastread.formats.unpack import unpack_member, zip_errors
 from fastread.readers.layout import FileVersion, Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
