@@ -35,17 +35,21 @@ class MountUnavailable(RuntimeError):
 
 
 class SlowMount:
-    """While open, `path` shows the files of `folder`, read-only."""
+    """While open, `path` shows the files of `folder`, read-only.
 
-    def __init__(self, folder):
+    With `direct`, reads bypass the page cache, so that short answers reach the reader.
+    """
+
+    def __init__(self, folder, direct=False):
         self._folder = Path(folder).resolve()
+        self._mode = "direct" if direct else "cached"
 
     def __enter__(self):
         if importlib.util.find_spec("mfusepy") is None:
             raise MountUnavailable("needs mfusepy")
         self.path = Path(tempfile.mkdtemp(prefix="slow-mount-"))
         self._server = subprocess.Popen(
-            [sys.executable, __file__, self._folder, self.path],
+            [sys.executable, __file__, self._folder, self.path, self._mode],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -77,9 +81,13 @@ class SlowMount:
         self.drop_cache()
         self._tell(error=code)
 
+    def shorten(self, max_bytes):
+        """Answers every read with at most this many bytes until `release`. Needs `direct`."""
+        self._tell(max_bytes=max_bytes)
+
     def release(self):
-        """Lets held reads finish, and ends `stall` and `fail`."""
-        self._tell(stall=False, error=0)
+        """Lets held reads finish, and ends `stall`, `fail` and `shorten`."""
+        self._tell(stall=False, error=0, max_bytes=None)
 
     @property
     def reads(self):
@@ -114,10 +122,10 @@ class _Mirror:
 
     use_ns = True
 
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, direct):
+        self._folder, self._direct = folder, direct
         self._changed = threading.Condition()
-        self._settings = {"delay": 0, "stall": False, "error": 0, "quit": False}
+        self._settings = {"delay": 0, "stall": False, "error": 0, "max_bytes": None, "quit": False}
         self._counts = {"reads": 0, "stalled": 0}
 
     def init(self, path):
@@ -131,23 +139,26 @@ class _Mirror:
     def readdir(self, path, fh):
         return [".", "..", *os.listdir(self._folder + path)]
 
-    def open(self, path, flags):
-        return os.open(self._folder + path, os.O_RDONLY)
+    def open(self, path, file):
+        file.fh = os.open(self._folder + path, os.O_RDONLY)
+        # With keep_cache, opening neither drops the file's pages nor waits for those being read.
+        file.direct_io, file.keep_cache = self._direct, not self._direct
 
-    def release(self, path, fh):
-        os.close(fh)
+    def release(self, path, file):
+        os.close(file.fh)
 
-    def read(self, path, size, offset, fh):
+    def read(self, path, size, offset, file):
         with self._changed:
             self._counts["reads"] += 1
             self._counts["stalled"] += 1
             self._changed.wait_for(lambda: not self._settings["stall"])
             self._counts["stalled"] -= 1
             delay, error = self._settings["delay"], self._settings["error"]
+            size = min(size, self._settings["max_bytes"] or size)
         time.sleep(delay)
         if error:
             raise OSError(error, os.strerror(error))
-        return os.pread(fh, size, offset)
+        return os.pread(file.fh, size, offset)
 
     def _obey(self):
         """Applies each line of input. Its end means that the test has died, and unmounts too."""
@@ -167,15 +178,14 @@ class _Mirror:
             time.sleep(10 * _POLL_SECONDS)
 
 
-def _serve(folder, mount_point):
+def _serve(folder, mount_point, mode):
     os.environ.setdefault("FUSE_LIBRARY_NAME", "fuse3")
     import mfusepy
 
-    # With kernel_cache, opening a file neither drops its pages nor waits for those being read.
-    options = {"foreground": True, "ro": True, "kernel_cache": True, "subtype": "slow"}
+    options = {"foreground": True, "ro": True, "raw_fi": True, "subtype": "slow"}
     if (mfusepy.fuse_version_major, mfusepy.fuse_version_minor) >= (3, 12):
         options["max_threads"] = _SERVER_THREADS
-    mfusepy.FUSE(_Mirror(folder), mount_point, **options)
+    mfusepy.FUSE(_Mirror(folder, mode == "direct"), mount_point, **options)
 
 
 if __name__ == "__main__":
