@@ -11,12 +11,12 @@ from fastread.feed import checks
 from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
-from fastread.feed.permutation import Indices, Key
+from fastread.feed.permutation import LONGEST, Indices, Key
 from fastread.feed.ranks import find_rank, launched_world_size
 from fastread.feed.schedule import Batching, Schedule
 
 _STATE_VERSION = 1
-_BLOCK_ROWS = 8192  # computed at a time: enough to hide NumPy's cost per call, and fits in L2
+_BLOCK_ROWS = 16_384  # computed at a time: enough to hide NumPy's cost per call, and fits in L2
 _SEED_BITS = 53  # what every JSON parser holds exactly
 _MIXING_BATCHES = 32  # looked at for chunks_per_batch
 
@@ -256,6 +256,8 @@ def _choose_order(
     if isinstance(source, str | bytes):
         raise TypeError(f"expected a source or a length, not {source!r}: open it first")
     length = len(source) if isinstance(source, Sized) else checks.integer("the length", source)
+    if length > LONGEST:
+        raise ValueError(f"the length must be at most 2**62, not {length}")
     if weights is not None:
         if shuffle == "chunks" or not shuffle:
             raise ValueError(f"weights draw rows at random, so they can't go with {shuffle=}")
