@@ -22,6 +22,7 @@ endfunction()
 
 add_part(codec codec)
 target_link_libraries(codec PUBLIC codec_libraries)
+add_part(image image)
 add_part(record record)
 add_part(core plan io cache engine)
 target_link_libraries(core PUBLIC codec Threads::Threads)

@@ -21,4 +21,5 @@ function(add_extension name library)
 endfunction()
 
 add_extension(_core core)
+add_extension(_image image)
 add_extension(_records record)

@@ -103,7 +103,9 @@ class ArrayReader(Reader[NDArray[Any]]):
 
     @property
     def row_bytes(self) -> float:
-        return math.prod(self.shape[1:]) * self.dtype.itemsize
+        chunks = self.chunks or (1,) * len(self.shape)
+        padded = (-(-size // chunk) * chunk for size, chunk in zip(self.shape, chunks, strict=True))
+        return math.prod(list(padded)[1:]) * self.dtype.itemsize
 
     def read_quietly(self, boxes: Boxes | None = None) -> NDArray[Any]:
         """Reads `boxes`, or else the whole array, leaving no trace in `stats()` or the cache."""

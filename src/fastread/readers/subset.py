@@ -1,7 +1,7 @@
 """Some of another reader's rows, given as a range (in constant memory) or as indices."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,17 @@ class Subset(Reader[T]):
         chunk_of_row = np.searchsorted(starts, self.in_base(np.arange(len(rows))), side="right")
         return np.flatnonzero(np.diff(chunk_of_row, prepend=-1))
 
+    @property
+    def row_bytes(self) -> float:
+        """A chunk is decoded whole, so the rows that are left out of it count too."""
+        starts = self.base.chunk_starts()
+        if starts is None or not self.length:
+            return self.base.row_bytes
+        firsts = self.in_base(cast(Indices, self.chunk_starts()))
+        touched = np.unique(np.searchsorted(starts, firsts, side="right") - 1)
+        base_rows = int(np.diff(starts, append=self.base.length)[touched].sum())
+        return self.base.row_bytes * max(1, base_rows / self.length)
+
 
 class ArraySubset(ArrayReader):
     def __init__(self, base: ArrayReader, rows: range | Indices) -> None:
@@ -69,4 +80,4 @@ class ArraySubset(ArrayReader):
 
     @property
     def row_bytes(self) -> float:
-        return self.base.row_bytes
+        return self._subset.row_bytes

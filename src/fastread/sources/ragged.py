@@ -29,7 +29,9 @@ class RaggedArray(Source[Ragged]):
     def __init__(self, values: Array | Any, offsets: Array | Any) -> None:
         values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
         bounds = _checked_offsets(offsets, len(values))
-        super().__init__(Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values.attrs)
+        super().__init__(
+            Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values.attrs
+        )
         self._meaning = values._meaning
         self._dtype = values.dtype
         self._value_shape = values.shape[1:]

@@ -118,7 +118,9 @@ class Table(Source[dict[str, Any]]):
     def _only_row(self, batch: Any) -> Any:
         return {name: column._only_row(batch[name]) for name, column in self._columns.items()}
 
-    def _request(self, batch: Batch, rows: Indices, out: Any = None) -> Callable[[], dict[str, Any]]:
+    def _request(
+        self, batch: Batch, rows: Indices, out: Any = None
+    ) -> Callable[[], dict[str, Any]]:
         if out is None:
             out = {}
         elif not isinstance(out, Mapping):

@@ -1,0 +1,69 @@
+// The threads, I/O paths and cache that requests run on.
+//
+// Ownership: a request holds its Runtime, so an Engine may be destroyed with reads in flight.
+// Threads: any. A forked child gets a new Runtime, with an empty cache.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "cache/chunk_cache.h"
+#include "engine/dataset.h"
+#include "io/pooled_path.h"
+#include "io/uring_path.h"
+
+namespace fastread {
+
+struct EngineOptions {
+  size_t threads;
+  uint64_t cache_bytes;
+  std::optional<PathKind> forced_path;
+};
+
+class Runtime {
+ public:
+  explicit Runtime(const EngineOptions& options);
+
+  const std::optional<PathKind> forced_path;
+  ChunkCache cache;
+  ThreadPool workers;  // one for each CPU: they plan, copy and decode
+  ThreadPool waiters;  // many more, since they only wait for the storage
+
+  // The forced path if there is one, else the best for data in such a place. Throws
+  // std::system_error if io_uring is forced and refused.
+  enum class Place { kPageCache, kLocalDevice, kRemote };
+  IoPath& path_for(Place place);
+
+ private:
+  UringPath* uring();
+
+  PooledPath mapped_{PathKind::kMmap, workers};
+  PooledPath resident_pread_{PathKind::kPread, workers};
+  PooledPath waiting_pread_{PathKind::kPread, waiters};
+  std::mutex uring_mutex_;  // guards the two below
+  std::optional<UringPath> uring_;
+  std::exception_ptr uring_refusal_;
+};
+
+class Engine {
+ public:
+  // Throws std::system_error if io_uring is forced and refused.
+  explicit Engine(EngineOptions options);
+  ~Engine();
+
+  std::shared_ptr<Runtime> runtime();
+
+  // Drops the dataset's chunks from the cache.
+  void forget(const Dataset& dataset);
+
+ private:
+  void leave_parents_runtime();
+
+  const EngineOptions options_;
+  // Guarded by process_mutex().
+  std::unique_ptr<std::shared_ptr<Runtime>> runtime_;
+  uint64_t generation_ = 0;
+};
+
+}  // namespace fastread

@@ -1,0 +1,31 @@
+// What io="auto" decides: how each stage of a batch is best read, from a few probes of the page
+// cache and from how the last batches went.
+//
+// Threads: any. A probe may block only as long as opening a local file does.
+#pragma once
+
+#include <span>
+
+#include "engine/dataset.h"
+#include "engine/engine.h"
+#include "plan/coalesce.h"
+#include "plan/run.h"
+
+namespace fastread {
+
+struct Route {
+  bool copy_from_mapping;  // if so, every file of the runs has been mapped
+  Runtime::Place place;
+};
+
+// `bytes` is the runs' total.
+Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
+                 uint64_t bytes, bool may_copy);
+
+Runtime::Place place_of(const Runtime& runtime, const Dataset& dataset,
+                        std::span<const MergedRead> reads);
+
+// The longest hole that is worth reading to save a request.
+uint64_t merge_gap(const Dataset& dataset);
+
+}  // namespace fastread

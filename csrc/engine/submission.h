@@ -1,0 +1,42 @@
+// One batch: its requests, started together and waited for together.
+//
+// Ownership: the caller keeps every output alive until finished(), even after abandon().
+// Threads: one adds and starts; then any may call the rest. In a forked child, a submission of the
+// parent's never finishes, and must be neither waited for nor asked what is outstanding.
+#pragma once
+
+#include <vector>
+
+#include "engine/request.h"
+#include "io/process.h"
+
+namespace fastread {
+
+class Submission {
+ public:
+  void add(std::shared_ptr<Request> request) { unstarted_.push_back(std::move(request)); }
+
+  // With `caller_helps`, small work on resident data is done before this returns.
+  void start(bool caller_helps);
+
+  // Whether nothing, in this process, can write to the outputs.
+  bool finished() const { return !outcome_ || outcome_->finished() || inherited(); }
+  bool wait(double seconds);
+  // Once finished(): throws the first error, if there was one.
+  void check() const;
+
+  // Starts no more reads, and replaces the threads that are in the middle of one.
+  void abandon();
+  void replace_stuck_threads();
+  Outstanding outstanding() const;
+
+ private:
+  bool inherited() const { return generation_ != fork_generation(); }
+
+  std::vector<std::shared_ptr<Request>> unstarted_;
+  std::vector<std::weak_ptr<Request>> started_;
+  std::shared_ptr<Outcome> outcome_;
+  uint64_t generation_ = fork_generation();
+};
+
+}  // namespace fastread

@@ -1,0 +1,82 @@
+// One version of a file: the one whose layout was read.
+//
+// Ownership: a File owns its mapping, and a descriptor that it reopens if that was evicted.
+// Threads: any. All methods that fail throw ReadError.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "io/descriptors.h"
+#include "io/errors.h"
+
+namespace fastread {
+
+// As FileVersion in layout.py, which explains the header.
+struct FileVersion {
+  std::string path;
+  uint64_t device;
+  uint64_t inode;
+  uint64_t size;
+  int64_t mtime_ns;
+  uint64_t header_offset;
+  std::string header;
+};
+
+// Some filesystems, such as Docker's overlay, can't say.
+enum class Residency { kAbsent, kUnknown, kResident };
+
+class File {
+ public:
+  explicit File(FileVersion version);
+  ~File();
+
+  const std::string& path() const { return version_.path; }
+  uint64_t size() const { return version_.size; }
+  // On a network or FUSE filesystem, where a read may take long or never end.
+  bool remote() const { return remote_; }
+
+  std::shared_ptr<const Descriptor> descriptor() const;
+
+  // Fills `into` with blocking reads.
+  void read(uint64_t offset, std::span<std::byte> into) const;
+
+  // Whether the byte is in the page cache. A miss starts the read of its page.
+  Residency residency(uint64_t offset) const;
+
+  // The whole file, mapped on first use. Touch it only inside guarded(). Null if the mappings are
+  // past their cap; with `required`, the cap is ignored and a failure throws.
+  const std::byte* mapping(bool required) const {
+    const std::byte* mapped = mapping_.load(std::memory_order_acquire);
+    return mapped ? mapped : map(required);
+  }
+
+  // Throws unless the file is still this version, at least up to `end`. Called after reading, it
+  // vouches for what was read: a write changes the time before it changes any byte.
+  void verify(uint64_t end) const;
+
+  // The error for wanted bytes at `offset` that the file does not have.
+  ReadError cut_short(uint64_t offset) const;
+
+ private:
+  const std::byte* map(bool required) const;
+  bool is_unchanged(const struct stat& status) const;
+  void check_identity(const struct stat& status) const;
+
+  mutable std::atomic<const std::byte*> mapping_ = nullptr;
+  mutable DescriptorSlot slot_;
+  bool remote_ = false;
+  bool in_memory_ = false;
+  FileVersion version_;
+};
+
+// Reads until `into` is full or the file ends, and returns how much that was.
+size_t read_fully(const Descriptor& descriptor, const std::string& path, uint64_t offset,
+                  std::span<std::byte> into);
+
+}  // namespace fastread

@@ -1,0 +1,38 @@
+// Threads that start when they are needed, and can be written off when they are stuck.
+//
+// Ownership: the pool owns each task until it has run. Destroying the pool waits for nothing: its
+// threads finish the queue and exit.
+// Threads: any, the pool's own included.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+namespace fastread {
+
+class ThreadPool {
+ public:
+  ThreadPool(const char* name, size_t size);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  size_t size() const;
+  bool is_current_thread() const;
+
+  // Runs `task`, which must not throw, on up to `width` threads at once. The copies are meant to
+  // share a supply of work: once one returns, no more start. `owner` is a tag for write_off().
+  // Throws only if the pool has no thread and can't start one; then the task never runs.
+  void post(const void* owner, size_t width, std::function<void()> task);
+
+  // Stops counting the threads that now work for `owner`, so that others start in their place, up
+  // to a cap. They exit if their task ever returns.
+  void write_off(const void* owner);
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace fastread

@@ -1,0 +1,54 @@
+// Merges wanted pieces of files into reads. A pure function; any thread may call it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace fastread {
+
+struct MergeLimits {
+  uint64_t gap_bytes;   // the longest hole worth reading to save a request
+  uint64_t read_bytes;  // merging never makes a read longer than this
+};
+
+// One request to the storage. It covers the pieces `first` to `first + count`.
+struct MergedRead {
+  uint64_t offset;
+  uint64_t bytes;
+  uint32_t file;
+  uint32_t first;
+  uint32_t count;
+
+  bool operator==(const MergedRead&) const = default;
+};
+
+// Sorts `pieces`, which have `file`, `offset` and `end()`, and returns reads in file order. A piece
+// within an earlier one, such as a duplicate, never costs a read.
+template <class Piece>
+std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {
+  const auto before = [](const Piece& a, const Piece& b) {
+    return a.file != b.file ? a.file < b.file : a.offset < b.offset;
+  };
+  if (!std::ranges::is_sorted(pieces, before)) std::ranges::sort(pieces, before);
+
+  std::vector<MergedRead> reads;
+  for (uint32_t index = 0; index < pieces.size(); ++index) {
+    const Piece& piece = pieces[index];
+    if (!reads.empty() && reads.back().file == piece.file) {
+      MergedRead& read = reads.back();
+      const uint64_t merged = std::max(read.bytes, piece.end() - read.offset);
+      const bool near = piece.offset <= read.offset + read.bytes + limits.gap_bytes;
+      if (merged == read.bytes || (near && merged <= limits.read_bytes)) {
+        read.bytes = merged;
+        ++read.count;
+        continue;
+      }
+    }
+    reads.push_back({piece.offset, piece.end() - piece.offset, piece.file, index, 1});
+  }
+  return reads;
+}
+
+}  // namespace fastread

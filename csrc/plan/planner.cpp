@@ -1,0 +1,150 @@
+#include "plan/planner.h"
+
+#include <bit>
+#include <new>
+#include <utility>
+
+namespace fastread {
+namespace {
+
+int64_t band_height(const Selection& selection) {
+  if (selection.whole_rows()) return std::numeric_limits<int64_t>::max();
+  const auto axes = selection.axes();
+  double runs_per_row = selection.count();
+  for (size_t axis = 1; axis < axes.size(); ++axis) {
+    if (axis + 1 < axes.size() || axes[axis].step > 1) runs_per_row *= axes[axis].count;
+  }
+  return std::max(1.0, Planner::kWaveRuns / std::max(1.0, runs_per_row));
+}
+
+}  // namespace
+
+Planner::Planner(const Stack& stack, Selection selection)
+    : stack_(stack), selection_(std::move(selection)), band_height_(band_height(selection_)) {
+  std::ranges::copy(selection_.axes(), axes_.begin());
+  if (selection_.bytes() == 0) next_box_ = selection_.count();
+}
+
+std::vector<Run> Planner::next_wave(size_t run_limit) {
+  if (!stack_[0].layout->filtered()) runs_.reserve(std::min(selection_.count(), run_limit));
+  const uint64_t row_bytes = selection_.row_bytes();
+  while (!done() && runs_.size() < run_limit) {
+    const int64_t height = selection_.height(next_box_);
+    const int64_t rows = std::min(height - band_top_, band_height_);
+    plan_rows(next_box_, band_top_, rows, next_target_ + band_top_ * row_bytes);
+    next_target_ += height * row_bytes;
+    if (++next_box_ == selection_.count() && band_top_ + rows < height) {
+      band_top_ += rows;
+      next_box_ = next_target_ = 0;
+    }
+  }
+  return std::exchange(runs_, {});
+}
+
+// Cuts `count` rows of a box, from its row `first`, at the borders between members.
+inline void Planner::plan_rows(size_t box, int64_t first, int64_t count, uint64_t target) {
+  const int64_t step = axes_[0].step;
+  while (count > 0) {
+    const int64_t top = selection_.top(box) + first * step;
+    const uint32_t member = stack_.member_of(top);
+    const int64_t height =
+        count == 1 ? 1 : std::min(count, (stack_.first_row(member + 1) - top - 1) / step + 1);
+    plan_slab(member, {box, top - stack_.first_row(member), height, target});
+    first += height;
+    count -= height;
+    target += height * selection_.row_bytes();
+  }
+}
+
+inline void Planner::plan_slab(uint32_t member, const Slab& slab) {
+  const auto& [layout, file] = stack_[member];
+  const Grid& grid = layout->grid();
+
+  // The commonest case by far, at a tenth of the cost of the general walk below.
+  if (selection_.whole_rows() && grid.keeps_rows_whole() && !layout->filtered()) {
+    const int64_t number = slab.top < grid.chunk_rows() ? 0 : slab.top / grid.chunk_rows();
+    const int64_t row = slab.top - number * grid.chunk_rows();
+    const StoredChunk* chunk = layout->find(number);
+    if (chunk && row + slab.height <= grid.chunk_rows()) {
+      const uint64_t row_bytes = selection_.row_bytes();
+      return add_run(file, chunk->offset + row * row_bytes, slab.target, slab.height * row_bytes);
+    }
+  }
+
+  const Box box = box_of(slab, axes_);
+  const uint32_t slab_number = slabs_.size();
+  grid.for_each_chunk(box, [&](uint64_t number, const Grid::Origin& origin) {
+    const Stack::Member& in = stack_[member];
+    if (const StoredChunk* chunk = in.layout->filtered() ? nullptr : in.layout->find(number)) {
+      Block block;
+      grid.intersect(box, origin, block);
+      add_block(in.file, chunk->offset, block);
+    } else {
+      if (slabs_.size() == slab_number) slabs_.push_back(slab);
+      add_use(member, number, slab_number);
+    }
+  });
+}
+
+void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block) {
+  const Block::Loop& inner = block.loops[0];
+  const bool dense = block.depth > 0 && inner.source_stride <= block.bytes + kLocalGapBytes &&
+                     inner.source_stride <= kMaxBufferedBytes / 2;
+  block.for_each(dense, [&](uint64_t source, uint64_t target) {
+    if (!dense) return add_run(file, chunk_offset + source, target, block.bytes);
+    const uint64_t most = kMaxBufferedBytes / inner.source_stride;
+    for (uint64_t done = 0; done < inner.count; done += most) {
+      runs_.push_back({.offset = chunk_offset + source + done * inner.source_stride,
+                       .target = target + done * inner.target_stride,
+                       .file = file,
+                       .bytes = static_cast<uint32_t>(block.bytes),
+                       .count = static_cast<uint32_t>(std::min(most, inner.count - done)),
+                       .source_stride = static_cast<uint32_t>(inner.source_stride),
+                       .target_stride = inner.target_stride});
+    }
+  });
+}
+
+inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes) {
+  if (!runs_.empty()) {
+    Run& last = runs_.back();
+    if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
+        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
+      last.bytes += bytes;
+      return;
+    }
+  }
+  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
+    const uint32_t length = std::min<uint64_t>(kMaxRunBytes, bytes - done);
+    runs_.push_back({offset + done, target + done, file, length});
+  }
+}
+
+inline void Planner::add_use(uint32_t member, uint64_t number, uint32_t slab) {
+  if (uses_.size() == kNone) throw std::bad_alloc();
+  if (chunks_.size() * 2 >= slots_.size()) {
+    slots_.assign(std::bit_ceil(std::max<size_t>(1024, chunks_.size() * 8)), kNone);
+    for (uint32_t i = 0; i < chunks_.size(); ++i) slot_of(chunks_[i].member, chunks_[i].number) = i;
+  }
+  uint32_t& slot = slot_of(member, number);
+  if (slot == kNone) {
+    slot = chunks_.size();
+    chunks_.push_back({number, member, kNone});
+  }
+  uses_.push_back({slab, chunks_[slot].last_use});
+  chunks_[slot].last_use = uses_.size() - 1;
+}
+
+// The slot that holds this chunk, or else the empty one where it belongs.
+inline uint32_t& Planner::slot_of(uint32_t member, uint64_t number) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const size_t mask = slots_.size() - 1;
+  for (size_t at = (number + (uint64_t{member} << 20)) * kGoldenRatio >> 32;; ++at) {
+    uint32_t& slot = slots_[at & mask];
+    if (slot == kNone || (chunks_[slot].number == number && chunks_[slot].member == member)) {
+      return slot;
+    }
+  }
+}
+
+}  // namespace fastread

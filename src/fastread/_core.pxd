@@ -1,0 +1,125 @@
+# What _core.pyx uses of csrc/. The headers there hold the contracts.
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libcpp cimport bool
+from libcpp.atomic cimport atomic
+from libcpp.memory cimport shared_ptr
+from libcpp.optional cimport optional
+from libcpp.span cimport span
+from libcpp.string cimport string
+from libcpp.vector cimport vector
+
+cdef int raise_current() except -1
+
+cdef extern from "<cstddef>" namespace "std":
+    cdef cppclass byte:
+        pass
+
+cdef extern from "engine/failure.h" namespace "fastread" nogil:
+    enum FailureKind "fastread::Failure::Kind":
+        CORRUPT "fastread::Failure::kCorrupt"
+        SYSTEM "fastread::Failure::kSystem"
+        MEMORY "fastread::Failure::kMemory"
+        ARGUMENT "fastread::Failure::kArgument"
+
+    cdef cppclass Failure:
+        FailureKind kind
+        string cause, path, dataset
+        int code
+        int64_t offset
+
+    Failure current_failure()
+
+cdef extern from "engine/buffer.h" nogil:
+    cdef cppclass CBuffer "fastread::Buffer":
+        CBuffer(size_t) except +raise_current
+        byte* data()
+
+    void release_spares "fastread::Buffer::release_spares"()
+
+cdef extern from "engine/array_request.h" namespace "fastread" nogil:
+    const size_t kMaxRank
+    const uint64_t kMaxFilteredChunkBytes
+
+    enum PathKind "fastread::PathKind":
+        URING "fastread::PathKind::kUring"
+        PREAD "fastread::PathKind::kPread"
+        MMAP "fastread::PathKind::kMmap"
+
+    cdef cppclass Filter:
+        uint32_t id
+        vector[uint32_t] parameters
+
+    bool is_supported(const Filter&)
+
+    cdef cppclass EngineOptions:
+        size_t threads
+        uint64_t cache_bytes
+        optional[PathKind] forced_path
+
+    cdef cppclass CEngine "fastread::Engine":
+        CEngine(EngineOptions) except +raise_current
+        void forget(const CDataset&) except +raise_current
+
+    cdef cppclass CCounters "fastread::Counters":
+        atomic[uint64_t] bytes_requested, bytes_read, cache_hits, cache_misses, chunks_decoded
+        atomic[uint64_t] uring_reads, pread_reads, mmap_reads, fallback_reads, read_ns, decode_ns
+
+    cdef cppclass FileVersion:
+        string path, header
+        uint64_t device, inode, size, header_offset
+        int64_t mtime_ns
+
+    cdef cppclass CFile "fastread::File":
+        CFile(FileVersion) except +raise_current
+        bool remote()
+
+    cdef cppclass StoredChunk:
+        pass
+
+    cdef cppclass CPart "fastread::Part":
+        CPart(
+            shared_ptr[CFile], string, vector[int64_t], vector[int64_t], uint64_t,
+            span[StoredChunk], vector[Filter], string,
+        ) except +raise_current
+
+    cdef cppclass CDataset "fastread::Dataset":
+        CDataset(vector[shared_ptr[CPart]]) except +raise_current
+
+    cdef cppclass Request:
+        pass
+
+    shared_ptr[Request] request_rows "fastread::ArrayRequest::rows"(
+        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], span[int64_t],
+        span[byte],
+    ) except +raise_current
+    shared_ptr[Request] request_boxes "fastread::ArrayRequest::boxes"(
+        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], vector[int64_t],
+        vector[int64_t], span[byte],
+    ) except +raise_current
+    shared_ptr[Request] request_preload "fastread::ArrayRequest::preload"(
+        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset],
+    ) except +raise_current
+
+cdef extern from "engine/files_request.h" namespace "fastread" nogil:
+    cdef cppclass FilesRequest(Request):
+        FilesRequest(CEngine&, shared_ptr[CCounters], vector[string]) except +raise_current
+        void write_offsets(span[int64_t]) except +raise_current
+        void write_bytes(span[byte]) except +raise_current
+
+cdef extern from "engine/submission.h" namespace "fastread" nogil:
+    void set_memory_limit(uint64_t)
+
+    cdef cppclass Outstanding:
+        uint64_t reads
+        string path
+
+    cdef cppclass CSubmission "fastread::Submission":
+        void add(shared_ptr[Request]) except +raise_current
+        void start(bool) except +raise_current
+        bool finished()
+        bool wait(double)
+        void check() except +raise_current
+        void abandon()
+        void replace_stuck_threads()
+        Outstanding outstanding()

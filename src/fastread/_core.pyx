@@ -1,0 +1,340 @@
+# cython: freethreading_compatible=True, auto_pickle=False
+"""The binding to the C++ core. It keeps buffers alive, releases the GIL and translates errors."""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_SIMPLE,
+    PyBUF_WRITABLE,
+    PyBuffer_FillInfo,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF
+from cython.operator cimport dereference
+from libcpp.memory cimport make_shared, static_pointer_cast, unique_ptr
+
+import os
+from time import monotonic
+
+import numpy as np
+
+from fastread._errors import CorruptDataError
+
+MAX_RANK = kMaxRank
+MAX_FILTERED_CHUNK_BYTES = kMaxFilteredChunkBytes
+
+cdef object INT64 = np.dtype(np.int64)
+# The longest that a wait keeps Ctrl-C waiting.
+cdef double SIGNAL_CHECK_SECONDS = 0.05
+
+
+cdef int raise_current() except -1:
+    cdef Failure failure = current_failure()
+    cause = failure.cause.decode("utf-8", "replace")
+    path = os.fsdecode(<bytes>failure.path)
+    if failure.kind == CORRUPT:
+        dataset = failure.dataset.decode("utf-8", "replace")
+        raise CorruptDataError(cause, path, dataset, failure.offset if failure.offset >= 0 else None)
+    if failure.kind == SYSTEM:
+        if failure.offset >= 0:
+            cause += f" at byte offset {failure.offset}"
+        raise OSError(failure.code, cause, path) if path else OSError(failure.code, cause)
+    if failure.kind == MEMORY:
+        raise MemoryError(cause)
+    raise ValueError(cause) if failure.kind == ARGUMENT else RuntimeError(cause)
+
+
+# These spans borrow from a C-contiguous NumPy array, whose memory stays put while it is referenced.
+
+cdef span[byte] bytes_of(array, int flags=PyBUF_WRITABLE) except *:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, flags)
+    cdef span[byte] memory = span[byte](<byte*>view.buf, <size_t>view.len)
+    PyBuffer_Release(&view)
+    return memory
+
+
+cdef span[int64_t] integers_of(array, int flags=PyBUF_SIMPLE) except *:
+    if array.dtype != INT64:
+        raise TypeError(f"expected int64, not {array.dtype}")
+    cdef span[byte] memory = bytes_of(array, flags)
+    return span[int64_t](<int64_t*>memory.data(), memory.size() // sizeof(int64_t))
+
+
+cdef Filter as_filter(id, parameters) except *:
+    cdef Filter result
+    result.id = id
+    result.parameters = parameters
+    return result
+
+
+def limit_memory(uint64_t allowed_bytes):
+    set_memory_limit(allowed_bytes)
+
+
+def is_supported_filter(id, parameters):
+    return is_supported(as_filter(id, parameters))
+
+
+def wrap_indices(indices, int64_t length):
+    """Checks the indices against `length`, and makes the negative ones positive, in place."""
+    cdef span[int64_t] values = integers_of(indices, PyBUF_WRITABLE)
+    cdef size_t i
+    for i in range(values.size()):
+        if <uint64_t>values[i] >= <uint64_t>length:
+            if not -length <= values[i] < 0:
+                raise IndexError(f"index {values[i]} is out of bounds for length {length}")
+            values[i] += length
+
+
+def release_spare_buffers():
+    release_spares()
+
+
+cdef class Buffer:
+    """The base of a large batch. Every view holds it, so it is reused only after the last."""
+
+    cdef unique_ptr[CBuffer] buffer
+    cdef Py_ssize_t size
+
+    def __cinit__(self, Py_ssize_t size):
+        self.buffer.reset(new CBuffer(size))
+        self.size = size
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.buffer.get().data(), self.size, False, flags)
+
+
+cdef class Engine:
+    cdef unique_ptr[CEngine] engine
+
+    def __cinit__(self, size_t threads, uint64_t cache_bytes, str io):
+        cdef EngineOptions options
+        options.threads = threads
+        options.cache_bytes = cache_bytes
+        if io != "auto":
+            options.forced_path = <PathKind>(URING if io == "uring" else MMAP if io == "mmap" else PREAD)
+        self.engine.reset(new CEngine(options))
+
+    def forget(self, Dataset dataset not None):
+        with nogil:
+            self.engine.get().forget(dereference(dataset.dataset))
+
+
+cdef class Counters:
+    cdef shared_ptr[CCounters] counters
+
+    def __cinit__(self):
+        self.counters = make_shared[CCounters]()
+
+    def add_fallback_read(self, uint64_t size, double seconds):
+        cdef CCounters* counters = self.counters.get()
+        counters.fallback_reads.fetch_add(1)
+        counters.bytes_requested.fetch_add(size)
+        counters.bytes_read.fetch_add(size)
+        counters.read_ns.fetch_add(<uint64_t>(seconds * 1e9))
+
+    def add_decoded(self, uint64_t count, double seconds):
+        self.counters.get().chunks_decoded.fetch_add(count)
+        self.counters.get().decode_ns.fetch_add(<uint64_t>(seconds * 1e9))
+
+    def totals(self):
+        cdef CCounters* counters = self.counters.get()
+        return {
+            "bytes_requested": counters.bytes_requested.load(),
+            "bytes_read": counters.bytes_read.load(),
+            "uring": counters.uring_reads.load(),
+            "pread": counters.pread_reads.load(),
+            "mmap": counters.mmap_reads.load(),
+            "h5py": counters.fallback_reads.load(),
+            "cache_hits": counters.cache_hits.load(),
+            "cache_misses": counters.cache_misses.load(),
+            "chunks_decoded": counters.chunks_decoded.load(),
+            "read_ns": counters.read_ns.load(),
+            "decode_ns": counters.decode_ns.load(),
+        }
+
+
+cdef class File:
+    cdef shared_ptr[CFile] file
+    cdef object __weakref__
+
+    def __cinit__(self, path, device, inode, size, mtime_ns, header_offset, bytes header):
+        cdef FileVersion version
+        version.path = os.fsencode(path)
+        version.device, version.inode = device, inode
+        version.size, version.mtime_ns = size, mtime_ns
+        version.header_offset, version.header = header_offset, header
+        with nogil:
+            self.file.reset(new CFile(version))
+
+    @property
+    def remote(self):
+        return self.file.get().remote()
+
+
+cdef class Part:
+    cdef shared_ptr[CPart] part
+    cdef File file  # kept, so that other arrays of the file can find and share it
+
+    def __cinit__(
+        self, File file not None, str name, shape, chunks, item_size, table, filters, bytes fill
+    ):
+        cdef span[byte] memory = bytes_of(table, PyBUF_SIMPLE)
+        cdef span[StoredChunk] stored = span[StoredChunk](
+            <StoredChunk*>memory.data(), memory.size() // sizeof(StoredChunk)
+        )
+        cdef vector[Filter] pipeline
+        for id, parameters in filters:
+            pipeline.push_back(as_filter(id, parameters))
+        cdef string label = name.encode("utf-8", "replace")
+        self.file = file
+        self.part.reset(new CPart(file.file, label, shape, chunks, item_size, stored, pipeline, fill))
+
+
+cdef class Dataset:
+    cdef shared_ptr[CDataset] dataset
+
+    def __cinit__(self, parts):
+        cdef vector[shared_ptr[CPart]] members
+        for part in parts:
+            members.push_back((<Part?>part).part)
+        self.dataset.reset(new CDataset(members))
+
+
+cdef class WholeFiles:
+    cdef shared_ptr[FilesRequest] request
+
+    def write_offsets(self, offsets):
+        self.request.get().write_offsets(integers_of(offsets, PyBUF_WRITABLE))
+
+    def write_bytes(self, out):
+        cdef span[byte] memory = bytes_of(out)
+        with nogil:
+            self.request.get().write_bytes(memory)
+
+
+# Submissions that were dropped with reads in flight. Each keeps its outputs until those end. The
+# extra reference keeps them through interpreter exit too.
+cdef list orphans = []
+Py_INCREF(orphans)
+
+
+@cython.no_gc
+cdef class Submission:
+    cdef shared_ptr[CSubmission] submission
+    cdef list outputs
+
+    def __cinit__(self):
+        self.submission = make_shared[CSubmission]()
+        self.outputs = []
+
+    def add_rows(
+        self,
+        Engine engine not None,
+        Counters counters not None,
+        Dataset dataset not None,
+        starts,
+        lengths,
+        out,
+    ):
+        cdef span[int64_t] first_rows = integers_of(starts), heights
+        if lengths is not None:
+            heights = integers_of(lengths)
+        cdef span[byte] memory = bytes_of(out)
+        self.outputs.append(out)
+        self.submission.get().add(request_rows(
+            dereference(engine.engine), counters.counters, dataset.dataset,
+            first_rows, heights, memory,
+        ))
+
+    def add_boxes(
+        self,
+        Engine engine not None,
+        Counters counters not None,
+        Dataset dataset not None,
+        corners,
+        vector[int64_t] extent,
+        vector[int64_t] step,
+        out,
+    ):
+        cdef span[int64_t] coordinates = integers_of(corners)
+        cdef span[byte] memory = bytes_of(out)
+        self.outputs.append(out)
+        self.submission.get().add(request_boxes(
+            dereference(engine.engine), counters.counters, dataset.dataset,
+            coordinates, extent, step, memory,
+        ))
+
+    def add_preload(self, Engine engine not None, Counters counters not None, Dataset dataset not None):
+        self.submission.get().add(
+            request_preload(dereference(engine.engine), counters.counters, dataset.dataset)
+        )
+
+    def add_files(self, Engine engine not None, Counters counters not None, paths):
+        cdef vector[string] encoded = list(map(os.fsencode, paths))
+        cdef WholeFiles files = WholeFiles()
+        files.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, encoded))
+        self.submission.get().add(static_pointer_cast[Request, FilesRequest](files.request))
+        return files
+
+    def run(self, bint drain):
+        """Reads the batch, with this thread's help. With `drain`, no read outlives the call."""
+        cdef CSubmission* submission = self.submission.get()
+        free_orphans()
+        with nogil:
+            submission.start(True)
+            submission.wait(SIGNAL_CHECK_SECONDS)
+        try:
+            self.wait(None)
+        except BaseException:
+            submission.abandon()
+            if drain:
+                self.wait(None)  # a second Ctrl-C gets out
+            raise
+        submission.check()
+
+    def start(self):
+        free_orphans()
+        # With the GIL: this takes microseconds, and getting the GIL back may take milliseconds.
+        self.submission.get().start(False)
+
+    def wait(self, timeout):
+        cdef CSubmission* submission = self.submission.get()
+        cdef double seconds = SIGNAL_CHECK_SECONDS
+        deadline = None if timeout is None else monotonic() + timeout
+        while not submission.finished():
+            PyErr_CheckSignals()
+            if deadline is not None:
+                seconds = min(deadline - monotonic(), SIGNAL_CHECK_SECONDS)
+                if seconds <= 0:
+                    return False
+            with nogil:
+                submission.wait(seconds)
+        return True
+
+    def raise_failure(self):
+        self.submission.get().check()
+
+    def replace_stuck_threads(self):
+        self.submission.get().replace_stuck_threads()
+
+    def abandon(self):
+        self.submission.get().abandon()
+
+    def outstanding(self):
+        cdef Outstanding left = self.submission.get().outstanding()
+        return left.reads, os.fsdecode(<bytes>left.path)
+
+    def __dealloc__(self):
+        cdef Submission orphan
+        if not self.submission.get().finished():
+            self.submission.get().abandon()
+            orphan = Submission()
+            orphan.submission, orphan.outputs = self.submission, self.outputs
+            orphans.append(orphan)
+
+
+cdef void free_orphans() noexcept:
+    orphans.clear()  # those that have still not finished come back as they are dropped
