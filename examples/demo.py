@@ -18,8 +18,8 @@ Indices = NDArray[np.int64]
 Read = Callable[[Indices], NDArray[Any]]
 
 BATCH_SIZE = 256
-ROUNDS = 5
-BATCHES_A_ROUND = 5
+ROUNDS = 3
+BATCHES_A_ROUND = 3
 
 
 def write_sample(path: Path) -> None:
