@@ -46,8 +46,8 @@ def read_header(read: Callable[[int], bytes], path: str, name: str = "") -> Head
     if exactly(len(signatures.NPY)) != signatures.NPY:
         raise CorruptDataError("it does not start with a .npy header", path, name)
     major, minor = exactly(2)
-    if major not in _VERSIONS:
-        raise ValueError(f"{path} is of .npy version {major}.{minor}; fastread reads 1 to 3")
+    if minor or major not in _VERSIONS:
+        raise ValueError(f"{path} is of .npy version {major}.{minor}; fastread reads 1.0 to 3.0")
     width, encoding = _VERSIONS[major]
     length = int.from_bytes(exactly(width), "little")
     if length > MAX_HEADER_BYTES:

@@ -1,6 +1,7 @@
 """The functions that open arrays in files: `open`, `open_raw` and `take`."""
 
 import operator
+import os
 import posixpath
 import sys
 import warnings
@@ -76,10 +77,12 @@ def open(
     """
     _check_engine(engine)
     source: Source[Any]
-    if isinstance(path, np.memmap) or _is_h5py(path, "Dataset"):
+    # `numpy.asarray` makes a plain array of a memmap; an array of strings is a list of paths.
+    is_view = isinstance(path, np.ndarray) and path.dtype.kind not in "OSTU"
+    if is_view or isinstance(path, np.memmap) or _is_h5py(path, "Dataset"):
         if name is not None:
             raise TypeError(f"a {type(path).__name__} is one array, so it takes no name")
-        if isinstance(path, np.memmap):
+        if isinstance(path, np.ndarray):
             return _open_window(raw.window_of(path), engine)
         source = _open_dataset(path, decode, engine)
     elif _is_h5py(path, "Group"):
@@ -161,7 +164,7 @@ def take(
     """
     if indices is _NOT_GIVEN:
         source, indices = _NOT_GIVEN, source
-    if indices is _NOT_GIVEN or isinstance(indices, Source | str):
+    if indices is _NOT_GIVEN or isinstance(indices, Source | str | os.PathLike):
         raise TypeError("take needs indices: take(source, indices), or take(indices) in a block")
     if source is _NOT_GIVEN and (source := innermost_open_source()) is None:
         raise ValueError(

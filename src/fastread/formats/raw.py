@@ -47,13 +47,15 @@ def raw_layout(path: str, dtype: np.dtype[Any], row_shape: Shape, offset: int) -
     return Layout.contiguous(version, "", (length, *row_shape), item.dtype, offset)
 
 
-def window_of(view: "np.memmap[Any, Any]") -> Window:
+def window_of(view: NDArray[Any]) -> Window:
     """Where a memmap, or any view of one, lies in its file."""
     whole: Any = view
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
     if not isinstance(whole.base, mmap.mmap) or not getattr(whole, "filename", None):
-        raise ValueError("this numpy.memmap has no named file behind it; it may be a copy of one")
+        raise ValueError(
+            "this array is in memory, or a copy of a numpy.memmap; it has no named file"
+        )
     path = absolute(os.fsdecode(whole.filename))
     if whole.mode == "c":
         raise ValueError(f"{path} is mapped copy-on-write, so the file may hold other values")

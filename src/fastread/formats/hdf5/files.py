@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import h5py
-from h5py import h5d, h5f, h5fd, h5i, h5o, h5p
+from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
 
 from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.library import lock
@@ -85,11 +85,9 @@ def locate(dataset: h5py.Dataset) -> tuple[str, str] | None:
         raise ValueError("the h5py.Dataset is closed")
     file = h5i.get_file_id(dataset.id)
     check_not_written(file, os.fsdecode(file.name))
-    path, name = path_of(file), h5i.get_name(dataset.id)
-    with suppress(KeyError):
-        if path and name and h5o.open(file, name) == dataset.id:
-            return path, decode_name(name).lstrip("/")
-    return None
+    path = path_of(file)
+    name = path and _name_of(dataset, file)
+    return (path, decode_name(name).lstrip("/")) if path and name else None
 
 
 @contextmanager
@@ -141,6 +139,16 @@ def encode_name(name: str) -> bytes:
 
 def decode_name(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
+
+
+def _name_of(dataset: h5py.Dataset, file: h5f.FileID) -> bytes | None:
+    """Its name in the file that holds it. The one that it was opened by may be another file's."""
+    name: bytes | None = h5i.get_name(dataset.id)
+    with suppress(KeyError):
+        if name and h5o.open(file, name) == dataset.id:
+            return name
+    name = h5r.get_name(dataset.ref, file)  # searches the whole file
+    return name
 
 
 def _raised_by_h5py(error: BaseException) -> bool:
