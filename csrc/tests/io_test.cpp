@@ -1,0 +1,93 @@
+#include <doctest/doctest.h>
+
+#include <future>
+#include <latch>
+
+#include "temporary_file.h"
+
+namespace fastread {
+namespace {
+
+// Reads a whole file in pieces of 1,000 bytes.
+class Pieces : public ReadSet {
+ public:
+  explicit Pieces(const File& file) : ReadSet(file.size() / 1000), out(file.size()), file_(file) {}
+
+  Read begin(size_t item) override {
+    return {&file_, item * 1000, std::span(out).subspan(item * 1000, 1000)};
+  }
+  void end(size_t, std::exception_ptr error) noexcept override {
+    failures += error != nullptr;
+    settle();
+  }
+  const void* owner() const override { return this; }
+  size_t width() const override { return 8; }
+
+  std::vector<std::byte> out;
+  std::atomic<int> failures = 0;
+  std::latch done{1};
+
+ private:
+  bool stopped() const override { return false; }
+  void finished() noexcept override { done.count_down(); }
+
+  const File& file_;
+};
+
+TEST_CASE("every path fills its reads, and fails those past the end of a cut file") {
+  for (const auto kind : available_paths()) {
+    const TemporaryFile data(4096 * 125);
+    Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_path = kind});
+    const auto read_all = [&] {
+      auto pieces = std::make_shared<Pieces>(*data.file);
+      runtime.path_for(Runtime::Place::kLocalDevice).run(pieces);
+      pieces->done.wait();
+      return pieces;
+    };
+    CHECK(read_all()->out == data.bytes);
+    data.cut_to(4096 * 100);
+    CHECK(read_all()->failures == 512 - 409);
+  }
+}
+
+TEST_CASE("a file that was cut vouches for what is left, and a rewritten one for nothing") {
+  const TemporaryFile data(1000);
+  CHECK_NOTHROW(data.file->verify(1000));
+  data.cut_to(600);
+  CHECK_NOTHROW(data.file->verify(600));
+  CHECK_THROWS_AS(data.file->verify(601), ReadError);
+  data.cut_to(2000);
+  CHECK_THROWS_AS(data.file->verify(1), ReadError);
+}
+
+TEST_CASE("a task runs on as many threads as it asks for") {
+  ThreadPool pool("test", 5);
+  const auto all_running = std::make_shared<std::latch>(6);
+  const auto count = std::make_shared<std::atomic<int>>(0);
+  pool.post(nullptr, 9, [=] {
+    ++*count;
+    all_running->arrive_and_wait();
+  });
+  all_running->arrive_and_wait();
+  CHECK(*count == 5);
+}
+
+TEST_CASE("a thread that is written off is replaced") {
+  ThreadPool pool("test", 1);
+  const auto stuck = std::make_shared<std::latch>(1), released = std::make_shared<std::latch>(1);
+  pool.post(&pool, 1, [=] {
+    stuck->count_down();
+    released->wait();
+  });
+  stuck->wait();
+  const auto ran = std::make_shared<std::promise<void>>();
+  auto next = ran->get_future();
+  pool.post(nullptr, 1, [=] { ran->set_value(); });
+  CHECK(next.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
+  pool.write_off(&pool);
+  CHECK(next.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
+  released->count_down();
+}
+
+}  // namespace
+}  // namespace fastread

@@ -1,0 +1,47 @@
+// A real file for a test, which is removed afterwards. For one thread.
+#pragma once
+
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <system_error>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace fastread {
+
+struct TemporaryFile {
+  explicit TemporaryFile(size_t size) : bytes(size), descriptor(mkstemp(path.data())) {
+    for (size_t i = 0; i < size; ++i) bytes[i] = std::byte(i * 31 + i / 251);
+    REQUIRE(write(descriptor.number(), bytes.data(), size) == static_cast<ssize_t>(size));
+    struct stat status;
+    REQUIRE(fstat(descriptor.number(), &status) == 0);
+    const int64_t mtime_ns = status.st_mtim.tv_sec * 1'000'000'000LL + status.st_mtim.tv_nsec;
+    file = std::make_shared<File>(
+        FileVersion{path, status.st_dev, status.st_ino, size, mtime_ns, 0, ""});
+  }
+  ~TemporaryFile() { unlink(path.c_str()); }
+
+  void cut_to(size_t size) const { REQUIRE(ftruncate(descriptor.number(), size) == 0); }
+
+  std::vector<std::byte> bytes;
+  std::string path = std::filesystem::temp_directory_path() / "fastread-XXXXXX";
+  Descriptor descriptor;
+  std::shared_ptr<File> file;
+};
+
+// "auto" and each path that this kernel allows.
+inline std::vector<std::optional<PathKind>> available_paths() {
+  std::vector<std::optional<PathKind>> paths{std::nullopt, PathKind::kPread, PathKind::kMmap};
+  try {
+    UringPath probe;
+    paths.push_back(PathKind::kUring);
+  } catch (const std::system_error& refusal) {
+    MESSAGE("skipped: ", refusal.what());
+  }
+  return paths;
+}
+
+}  // namespace fastread
