@@ -1,0 +1,230 @@
+"""The places where training runs: containers, shared clusters, RAM disks."""
+
+import contextlib
+import os
+import pickle
+import re
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from fault_tools import LAYOUTS, evict, make_rows, open_uncached, run_child, save
+
+import fastread
+
+ROWS = make_rows(2048)
+INDICES = np.random.default_rng(0).integers(len(ROWS), size=300)
+MIB = 1 << 20
+
+READ_ALL = """
+    def read_all(folder, engine):
+        '''Checks every file of the folder, and returns the I/O paths that were used.'''
+        used = set()
+        expected = np.load(folder + "/npy")
+        indices = np.random.default_rng(0).integers(len(expected), size=300)
+        for name in sorted(os.listdir(folder)):
+            with fastread.open(f"{folder}/{name}", engine=engine) as source:
+                with open(f"{folder}/{name}") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                for _ in "cold", "warm":
+                    assert np.array_equal(source.take(indices), expected[indices]), name
+                assert source.native
+                used |= set(source.stats().reads_by_path)
+        return used
+"""
+
+
+@pytest.fixture(scope="module")
+def folder():
+    """A file of each layout, which everyone may read and nobody write."""
+    with tempfile.TemporaryDirectory() as name:
+        for layout in "npy", *LAYOUTS:
+            path = save(Path(name, layout), ROWS, layout)
+            evict(path)
+            path.chmod(0o444)
+        os.chmod(name, 0o555)
+        yield name
+
+
+BECOME_NOBODY = """
+    import resource
+
+    read_all(sys.argv[1], None)  # Finishes the imports, from folders that nobody may not enter.
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setgid(65534)
+        os.setuid(65534)
+    assert not os.access(sys.argv[1] + "/npy", os.W_OK)
+"""
+
+
+def test_an_unprivileged_user_with_no_lockable_memory(folder):
+    run_child(
+        READ_ALL,
+        BECOME_NOBODY,
+        """
+        for io in "auto", "pread", "mmap":
+            read_all(sys.argv[1], fastread.Engine(io=io))
+        """,
+        args=[folder],
+    )
+
+
+def test_a_user_who_does_not_own_a_file_still_tells_cold_from_warm(folder):
+    # To such a user, mincore says that every page is resident.
+    if os.geteuid() != 0:
+        pytest.skip("only root can read as a user who does not own the file")
+    child = run_child(
+        READ_ALL,
+        BECOME_NOBODY,
+        """
+        source = fastread.open(sys.argv[1] + "/npy", engine=fastread.Engine())
+        with open(sys.argv[1] + "/npy") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        source[100::32]
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_inblock - blocks)
+        print(source.stats().reads_by_path["mmap"])
+        for _ in range(20):
+            source[100::32]
+        print(source.stats().reads_by_path["mmap"])
+        """,
+        args=[folder],
+    )
+    blocks_read, mapped_when_cold, mapped_when_warm = map(int, child.stdout.split())
+    if not blocks_read:
+        pytest.skip("the temporary folder is not on a block device")
+    assert mapped_when_cold == 0
+    assert mapped_when_warm > 0
+
+
+DENY_SYSTEM_CALL = """
+    import ctypes, errno, struct, sys
+
+    LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
+    RET_ERRNO, RET_ALLOW = 0x0005_0000, 0x7FFF_0000
+    PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, MODE_FILTER = 38, 22, 2
+    steps = [
+        (LOAD_NUMBER, 0, 0, 0),
+        (JUMP_IF_EQUAL, 0, 1, int(sys.argv[2])),
+        (RETURN, 0, 0, RET_ERRNO | errno.EPERM),
+        (RETURN, 0, 0, RET_ALLOW),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+    assert prctl(PR_SET_SECCOMP, ctypes.c_ulong(MODE_FILTER), program) == 0
+"""
+
+
+# These numbers are the same on x86-64 and aarch64.
+@pytest.mark.parametrize("number", ["425", "426"], ids=["io_uring_setup", "io_uring_enter"])
+def test_io_uring_denied_by_seccomp(folder, number):
+    child = run_child(
+        READ_ALL,
+        """
+        used = read_all(sys.argv[1], None)
+        assert "pread" in used and "uring" not in used, used
+        try:
+            fastread.Engine(io="uring")
+        except OSError as error:
+            print(error)
+        """,
+        before_import=DENY_SYSTEM_CALL,
+        args=[folder, number],
+    )
+    assert "io_uring" in child.stdout
+    assert child.stderr == ""
+
+
+@pytest.mark.parametrize("layout", ["npy", *LAYOUTS])
+def test_tmpfs(io, layout):
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("no /dev/shm to write to")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        source = open_uncached(save(Path(name, "a"), ROWS, layout), io)
+        np.testing.assert_array_equal(source.take(INDICES), ROWS[INDICES])
+        if io == "auto" and layout != "gzip":  # It is all in memory, though no probe can say so.
+            assert set(source.stats().reads_by_path) == {"mmap"}
+        source.close()
+
+
+@pytest.mark.parametrize("layout", ["npy", "gzip"])
+@pytest.mark.parametrize("name", ["données 数据 🚀", os.fsdecode(b"latin-1 \xe9")], ids=ascii)
+def test_a_path_that_is_not_ascii(tmp_path, io, layout, name):
+    (tmp_path / name).mkdir()
+    path = save(tmp_path / name / name, ROWS[:64], layout)
+    source = pickle.loads(pickle.dumps(open_uncached(path, io)))
+    np.testing.assert_array_equal(source[:], ROWS[:64])
+    os.truncate(path, path.stat().st_size - 1)
+    with pytest.raises(fastread.CorruptDataError, match=re.escape(str(path))) as caught:
+        source[-1]
+    assert caught.value.path == str(path)
+
+
+@contextlib.contextmanager
+def child_cgroup(controller, version_1, version_2):
+    """Yields code that enters a new cgroup, beneath our own, with the settings of its version."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    groups = {
+        name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
+    }
+    if controller in groups:
+        parent, settings = f"/sys/fs/cgroup/{controller}{groups[controller]}", version_1
+    else:
+        parent, settings = f"/sys/fs/cgroup{groups.get('', '/')}", version_2
+    group = Path(parent, f"fastread-test-{os.getpid()}")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            group.mkdir()
+            cleanup.callback(group.rmdir)
+            for name, value in settings.items():
+                with open(group / name, "r+") as control:
+                    control.write(str(value))
+        except OSError as error:
+            pytest.skip(f"can't make a cgroup with a {controller} limit: {error}")
+        yield f"with open({str(group / 'cgroup.procs')!r}, 'w') as file: file.write('0')"
+
+
+def test_threads_follow_a_cpu_quota(folder):
+    version_1 = {"cpu.cfs_period_us": 100_000, "cpu.cfs_quota_us": 90_000}
+    with child_cgroup("cpu", version_1, {"cpu.max": "90000 100000"}) as enter:
+        code = "read_all(sys.argv[1], None); print(fastread.Engine().threads)"
+        assert run_child(READ_ALL, code, before_import=enter, args=[folder]).stdout == "1\n"
+
+
+def test_threads_follow_the_affinity_mask():
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert run_child("print(fastread.Engine().threads)", before_import=pin).stdout == "1\n"
+
+
+def test_more_data_than_a_memory_limit_allows(tmp_path, io):
+    limit, count = 192 * MIB, 512
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        options = {"dtype": "u1", "chunks": (1, MIB), "compression": "gzip"}
+        lone = file.create_dataset("lone", data=np.full((1, MIB), 7), **options)
+        file.flush()
+        dataset = file.create_dataset("x", (count, MIB), **options)
+        for row in range(count):
+            dataset.id.write_direct_chunk((row, 0), lone.id.read_direct_chunk((0, 0))[1])
+    with child_cgroup("memory", {"memory.limit_in_bytes": limit}, {"memory.max": limit}) as enter:
+        run_child(
+            f"""
+            engine = fastread.Engine(io=sys.argv[2])
+            assert 0 < engine.cache_bytes <= {limit // 4}
+            source = fastread.open(sys.argv[1], "x", engine=engine)
+            assert (source[:, ::65536] == 7).all()  # One small batch that decodes all of it.
+            try:
+                source[:]
+            except MemoryError:
+                assert (source[:8] == 7).all()
+            else:
+                sys.exit("a batch above the limit was allowed")
+            """,
+            before_import=enter,
+            args=[tmp_path / "a.h5", io],
+        )
