@@ -1,5 +1,7 @@
 """Python threads, for the batches that need some: those with a transform or an own source."""
 
+import atexit
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,6 +12,13 @@ from fastread.sources.pending import Pending
 
 Read = Callable[[Callable[[], bool]], Any]
 """Waits for a batch. Its argument says whether the batch has been cancelled meanwhile."""
+
+# A daemon thread that is inside torch while the interpreter exits aborts the process. So exit
+# gives the user's code this long to return, and then goes ahead.
+_EXIT_GRACE_SECONDS = 1.0
+
+_unfinished: set["Job"] = set()
+os.register_at_fork(after_in_child=_unfinished.clear)
 
 
 class Job:
@@ -49,6 +58,7 @@ class Job:
         except BaseException as error:
             self._errors.append(error)
         finally:
+            _unfinished.discard(self)
             self._done.set()
 
     def wait(self, timeout: float | None) -> bool:
@@ -66,7 +76,7 @@ class Job:
 
 
 class Threads:
-    """Runs jobs in the order given. Its threads are daemons, and nothing ever waits for them."""
+    """Runs jobs in the order given. Its threads are daemons, and nothing joins them."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -74,6 +84,7 @@ class Threads:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
 
     def run(self, job: Job) -> None:
+        _unfinished.add(job)
         self._jobs.put(job)
         if self._started < self._count:
             threading.Thread(target=_work, args=[self._jobs], name="fastread", daemon=True).start()
@@ -90,3 +101,13 @@ def _work(jobs: SimpleQueue[Job | None]) -> None:
     while job := jobs.get():
         job.run()
         del job  # or an idle thread would hold on to its last batch
+
+
+@atexit.register
+def _leave_users_code() -> None:
+    deadline, jobs = time.monotonic() + _EXIT_GRACE_SECONDS, _unfinished.copy()
+    for job in jobs:
+        job.cancel()
+    for job in jobs:
+        if job.pending is None or job.transform_began is not None:
+            job.wait(max(deadline - time.monotonic(), 0))

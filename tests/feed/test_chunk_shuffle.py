@@ -1,0 +1,147 @@
+import json
+import warnings
+from collections import Counter
+from itertools import islice
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastread
+from fastread import Loader, Sampler
+
+LENGTH, CHUNK_ROWS, CHUNKS = 6370, 100, 64
+CHUNK_BYTES = CHUNK_ROWS * 64 * 4
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("chunked") / "chunked.h5"
+    values = np.arange(LENGTH, dtype=np.int32).repeat(64).reshape(-1, 64)
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=values, chunks=(CHUNK_ROWS, 64), compression="gzip")
+        file.create_dataset("tiled", data=values, chunks=(CHUNK_ROWS, 16), compression="gzip")
+        file.create_dataset("by_row", data=values[:50], chunks=(1, 64), compression="gzip")
+        file["plain"] = values[:50]
+    return path
+
+
+def opened(path, chunks_cached=8, name="x"):
+    engine = fastread.Engine(cache_bytes=int(chunks_cached * CHUNK_BYTES))
+    return fastread.open(path, name, engine=engine)
+
+
+def chunked(source, batch_size=32, **options):
+    return Sampler(source, batch_size, shuffle="chunks", **{"seed": 0, **options})
+
+
+def rows_of(batches):
+    return [row for batch in batches for row in batch.tolist()]
+
+
+@given(st.integers(1, 70), st.integers(2, 300), st.integers(1, 6), st.integers(0, 150))
+def test_ranks_get_each_row_once_and_share_few_chunks(path, cached, size, world_size, first):
+    source = opened(path, cached).subset(slice(first, None))
+    shares = [list(chunked(source, size, rank=r, world_size=world_size)) for r in range(world_size)]
+    assert len(set(map(len, shares))) == 1
+    assert sorted(row for share in shares for row in rows_of(share)) == list(range(len(source)))
+    owners = Counter(
+        chunk
+        for share in shares
+        for chunk in {(first + row) // CHUNK_ROWS for row in rows_of(share)}
+    )
+    assert sum(owners.values()) - len(owners) < world_size
+
+
+@pytest.mark.parametrize(("name", "tiles"), [("x", 1), ("tiled", 4)])
+@pytest.mark.parametrize("prefetch", [1, 4])
+def test_each_chunk_is_decoded_about_once(path, name, tiles, prefetch):
+    source = opened(path, name=name)
+    loader = Loader(source, 32, shuffle="chunks", seed=0, prefetch=prefetch, with_indices=True)
+    for indices, batch in loader:
+        np.testing.assert_array_equal(batch[:, -1], indices)
+    assert CHUNKS <= source.stats().chunks_decoded / tiles <= 1.5 * CHUNKS
+
+
+def test_a_sorted_split_is_decoded_about_once(path):
+    source = opened(path).subset(np.flatnonzero(np.random.default_rng(0).random(LENGTH) < 0.5))
+    list(Loader(source, 32, shuffle="chunks", seed=0))
+    assert source.stats().chunks_decoded <= 1.5 * CHUNKS
+
+
+@pytest.mark.parametrize(("cached", "least", "most"), [(1, 1, 1.5), (8, 6, 8), (100, 22, 28)])
+def test_it_mixes_as_many_chunks_as_the_cache_holds_and_says_so(path, cached, least, most):
+    sampler = chunked(opened(path, cached))
+    reported = sampler.chunks_per_batch
+    assert f"about {reported:.1f} of the shuffled chunks" in repr(sampler)
+    measured = np.mean([len(np.unique(batch // CHUNK_ROWS)) for batch in sampler])
+    assert least <= measured <= most
+    assert reported == pytest.approx(measured, rel=0.15)
+
+
+def test_each_epoch_groups_other_chunks(path):
+    sampler = chunked(opened(path))
+    first, second = (set(next(iter(sampler)) // CHUNK_ROWS) for _ in range(2))
+    assert len(first & second) < 4
+
+
+def test_the_order_and_the_state_are_pinned(path):
+    sampler = chunked(opened(path), 6, seed=2024, rank=1, world_size=2)
+    assert next(iter(sampler)).tolist() == [3142, 3186, 15, 727, 4753, 941]
+    state = sampler.state_dict()
+    assert (state["order"], state["chunks"], state["window"], state["world_size"]) == (
+        "chunks",
+        64,
+        7,
+        2,
+    )
+
+
+@pytest.mark.parametrize("num_samples", [1000, 2 * LENGTH])
+def test_num_samples_repeats_no_row_within_a_lap(path, num_samples):
+    options = {"num_samples": num_samples, "world_size": 3}
+    counts = Counter(
+        r for rank in range(3) for r in rows_of(chunked(opened(path), rank=rank, **options))
+    )
+    assert counts.total() == num_samples
+    assert set(counts.values()) == {-(-num_samples // LENGTH)}
+
+
+def test_resuming_with_another_cache_and_batch_size_yields_just_the_rest(path):
+    rows = []
+    for rank in range(3):
+        sampler = chunked(opened(path, 8), 32, rank=rank, world_size=3)
+        rows += rows_of(islice(sampler, 13))
+        resumed = chunked(opened(path, 3), 50, rank=rank, world_size=3)
+        resumed.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
+        rows += rows_of(resumed)
+        assert resumed.state_dict()["window"] == 2
+    assert sorted(rows) == list(range(LENGTH))
+
+
+def test_another_world_size_resumes_only_between_epochs(path):
+    sampler, resumed = chunked(opened(path)), chunked(opened(path), rank=0, world_size=2)
+    batches = iter(sampler)
+    next(batches)
+    with pytest.raises(ValueError, match="begun on 1 ranks can't go on with 2"):
+        resumed.load_state_dict(sampler.state_dict())
+    list(batches)
+    resumed.load_state_dict(sampler.state_dict())
+    assert (resumed.epoch, len(rows_of(resumed))) == (1, LENGTH // 2)
+
+
+@pytest.mark.parametrize("name", ["plain", "by_row"])
+def test_rows_that_share_no_chunk_are_shuffled_fully(path, name):
+    with warnings.catch_warnings(action="error"):
+        sampler = chunked(opened(path, 0, name))
+    assert sampler.chunks_per_batch is None
+    assert rows_of(sampler) == rows_of(Sampler(50, 32, seed=0)) == rows_of(chunked([0] * 50))
+
+
+def test_it_warns_where_it_cannot_help(path):
+    with pytest.warns(UserWarning, match="can't hold the 25,600"):
+        assert len(rows_of(chunked(opened(path, 0.5)))) == LENGTH
+    with pytest.warns(UserWarning, match="sort its indices"):
+        chunked(opened(path).subset(np.random.default_rng(0).permutation(LENGTH)))
