@@ -21,6 +21,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "TensorStore": {"marker": "^", "color": "#2ea36b"},
     "Lance": {"marker": "v", "color": "#b46fd6"},
     "hidefix": {"marker": "X", "color": "#e05d75"},
+    "h5py uncached": {"marker": "P", "color": _INK},
     "limit": {"marker": "|", "color": _INK, "s": 220, "linewidths": 2},
     "fastread": {"marker": "o", "color": "#2f81f7", "s": 90},
 }
@@ -139,7 +140,7 @@ def _draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
 
     style: dict[Any, Any] = dict.fromkeys(("text.color", "xtick.color", "ytick.color"), _INK)
     with rc_context(style | {"font.size": 11, "svg.hashsalt": "fastread"}):
-        figure = Figure((8.5, 1.5 + 0.33 * len(speedups)), layout="constrained")
+        figure = Figure((8.5, 1.7 + 0.33 * len(speedups)), layout="constrained")
         axes = figure.subplots()
         rows = list(speedups.values())
         for reader, mark in _MARKS.items():
@@ -154,7 +155,7 @@ def _draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
         axes.axvline(1, color=_INK, linewidth=1)
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
-        axes.set_xlabel("Speed over h5py at its best (log scale, further right is faster)", c=_INK)
+        axes.set_xlabel("Speed over h5py (log scale: further right is faster)", c=_INK)
         axes.set_yticks(range(len(rows)), list(speedups))
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.tick_params(which="both", length=0)
@@ -163,11 +164,11 @@ def _draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
         axes.spines[:].set_visible(False)
         figure.legend(
             loc="outside upper center",
-            ncols=len(_MARKS),
+            ncols=len(_MARKS) // 2,
             reverse=True,
             frameon=False,
             handletextpad=0,
-            columnspacing=0.6,
+            columnspacing=1.5,
         )
         figure.savefig(path, transparent=True, metadata={"Date": None})
 

@@ -108,7 +108,7 @@ class Bench:
         *,
         same: Same | None = same_values,
         rounds: int = 12,
-        seconds: float = 2.0,
+        seconds: float = 1.5,
     ) -> Result:
         """Times open readers with `files` (or folders) in the page cache.
 
@@ -137,7 +137,7 @@ class Bench:
         *,
         same: Same | None = same_values,
         rounds: int = 12,
-        seconds: float = 2.0,
+        seconds: float = 1.5,
         batches: int = 3,
         cold_bytes: float = math.inf,
         reset: Callable[[list[Path]], None] = page_cache.evict,

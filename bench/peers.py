@@ -62,6 +62,15 @@ def with_h5py(bench: Bench, workload: Workload, *, cached: bool = False) -> list
     ]
 
 
+def with_uncached_h5py(bench: Bench, workload: Workload) -> list[Contender]:
+    """With its chunk cache off, which is not the default, h5py reads unfiltered chunks in part."""
+    path = workload.hdf5(bench)
+    return [
+        Contender(f"h5py uncached:{name}", partial(open_h5py, path, way, rdcc_nbytes=0))
+        for name, way in {"loop": h5py_loop, "list": h5py_list}.items()
+    ]
+
+
 def with_memmap(bench: Bench, workload: Workload, *, madvise: bool = False) -> list[Contender]:
     path = workload.hdf5(bench)
     with h5py.File(path) as file:

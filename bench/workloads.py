@@ -61,14 +61,14 @@ class Workload:
 
     def read_every_row(self, read: Read) -> None:
         """Fills a reader's page tables."""
-        self._read_in_batches(read, np.arange(self.rows))
+        # In random order, since a reader may copy a run of rows without its mapping.
+        self._read_in_batches(read, np.random.default_rng(0).permutation(self.rows))
 
     def read_every_chunk(self, read: Read) -> None:
         """Fills a reader's chunk cache."""
         self._read_in_batches(read, np.arange(0, self.rows, (self.chunks or self.shape)[0]))
 
     def _read_in_batches(self, read: Read, rows: NDArray[np.int64]) -> None:
-        np.random.default_rng(0).shuffle(rows)  # a reader may treat a run of rows differently
         for start in range(0, len(rows), self.batch_size):
             read(rows[start : start + self.batch_size])
 

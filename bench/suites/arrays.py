@@ -69,6 +69,8 @@ def _contenders(bench: Bench, workload: Workload, state: str) -> list[Contender]
         if cold:
             contenders += peers.with_memmap(bench, workload, madvise=True)
         contenders += peers.with_lance(bench, workload)
+    elif not workload.codec:
+        contenders += peers.with_uncached_h5py(bench, workload)
     if workload.codec in (None, "gzip"):
         contenders += peers.with_hidefix(bench, workload)
     if not workload.codec or workload.name == "gzrow":
