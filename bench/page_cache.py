@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from bench.results import Unavailable
 
-_BLOCK_BYTES = 8 << 20  # read at a time; large enough for full readahead
 _STRIPE_BYTES = 2 << 20  # Linux drops only whole folios, and this is the largest
+_STRIPE_PAGES = _STRIPE_BYTES // mmap.PAGESIZE
+_RECLAIMED = 0.02  # of the pages: some systems reclaim a few while memory is free
 _TOLERANCE = 0.001  # of the pages: those still under I/O can't be dropped
 _EVICTION_ATTEMPTS = 20
 _SETTLE_SECONDS = 0.05  # between attempts, for readahead in flight to land
@@ -47,27 +48,29 @@ def evict(files: list[Path]) -> None:
 
 
 def load(files: list[Path]) -> None:
-    if not files or resident_fraction(files) == 1:
-        return
-    # Pages left by random reads are small, and slower to map than those that readahead brings.
-    _drop(files)
-    block = bytearray(_BLOCK_BYTES)
     for file in files:
-        with file.open("rb", buffering=0) as stream:
-            while stream.readinto(block):
-                pass
-    if (loaded := resident_fraction(files)) < 1 - _TOLERANCE:
-        raise Unavailable(f"only {loaded:.0%} of {files[0]} fits in the page cache")
+        _load_pages(file, np.ones_like(_resident_pages(file)))
+    if files and (loaded := resident_fraction(files)) < 1 - _RECLAIMED:
+        raise Unavailable(f"only {loaded:.0%} of {files[0]} stays in the page cache")
 
 
 def load_half(files: list[Path]) -> None:
     """Leaves every other stripe of each file in memory."""
     for file in files:
-        pages = _resident_pages(file)
-        kept = np.arange(pages.size) * mmap.PAGESIZE // _STRIPE_BYTES % 2 == 0
-        if np.mean(kept & ~pages) > _TOLERANCE:
-            load([file])
+        kept = np.arange(_resident_pages(file).size) // _STRIPE_PAGES % 2 == 0
+        _load_pages(file, kept)
         _drop_odd_stripes(file, kept)
+
+
+def _load_pages(file: Path, wanted: NDArray[np.bool_]) -> None:
+    missing = wanted & ~_resident_pages(file)
+    if missing.mean() > _RECLAIMED:
+        # Pages left by random reads are small, and slower to map than those that readahead brings.
+        _drop([file])
+        missing = np.ones_like(wanted)
+    with file.open("rb", buffering=0) as stream:
+        for stripe in np.unique(np.flatnonzero(missing) // _STRIPE_PAGES).tolist():
+            os.pread(stream.fileno(), _STRIPE_BYTES, stripe * _STRIPE_BYTES)
 
 
 def _drop_odd_stripes(file: Path, kept: NDArray[np.bool_]) -> None:
