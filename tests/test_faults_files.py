@@ -24,6 +24,13 @@ def opened_and_used(path, layout, io):
     return source
 
 
+def save_checksummed(path, rows):
+    """Such chunks are cached, and lie at the same offsets whatever they hold."""
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=rows, chunks=(16, 256), fletcher32=True)
+    return path
+
+
 def names(path):
     return re.escape(str(path))
 
@@ -107,21 +114,39 @@ def test_a_file_replaced_before_the_first_read_is_never_mixed_in(tmp_path, io, l
 
 @pytest.mark.parametrize("change", ["rewritten", "replaced"])
 def test_reopening_finds_no_stale_chunks_in_the_cache(tmp_path, io, change):
-    def write(path, rows):  # Checksummed chunks are cached, and lie at the same offsets.
-        with h5py.File(path, "w") as file:
-            file.create_dataset("x", data=rows, chunks=(16, 256), fletcher32=True)
-        return path
-
     engine = fastread.Engine(io=io)
-    path = backdate(write(tmp_path / "a", ROWS))
+    path = backdate(save_checksummed(tmp_path / "a", ROWS))
     old = fastread.open(path, engine=engine)
     old[:], old[:]
     assert old.stats().cache_hits == 32
     if change == "rewritten":
-        write(path, OTHER_ROWS)
+        save_checksummed(path, OTHER_ROWS)
     else:
-        os.replace(backdate(write(tmp_path / "b", OTHER_ROWS)), path)
+        os.replace(backdate(save_checksummed(tmp_path / "b", OTHER_ROWS)), path)
     np.testing.assert_array_equal(fastread.open(path, engine=engine)[:], OTHER_ROWS)
+
+
+def test_a_refused_batch_leaves_no_chunk_of_the_new_file_to_be_found(tmp_path, io):
+    path = backdate(save_checksummed(tmp_path / "a", ROWS))
+    source = fastread.open(path, engine=fastread.Engine(io=io))
+    source.take([0])
+    save_checksummed(path, OTHER_ROWS)
+    for _ in range(3):
+        with pytest.raises(OSError, match=names(path)):
+            source.take([0, 100])
+
+
+def test_a_cut_chunk_is_not_cached_with_zeros_for_its_end(tmp_path, io):
+    rows = np.full((8000, 1), 0x0101, "i2")
+    path = tmp_path / "a"
+    with h5py.File(path, "w") as file:  # A shuffled chunk decodes, whatever its bytes.
+        file.create_dataset("x", data=rows, chunks=(1000, 1), shuffle=True)
+    source = fastread.open(backdate(path), engine=fastread.Engine(io=io))
+    source.take([0])
+    os.truncate(path, path.stat().st_size - 900)
+    for _ in range(3):
+        with pytest.raises(fastread.CorruptDataError, match=names(path)):
+            source.take([-1])
 
 
 @every_layout

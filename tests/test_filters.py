@@ -172,6 +172,18 @@ def test_blosc2_blocks_of_any_shape(tmp_path_factory, shape, dtype, block_bytes)
     check(save(tmp_path_factory.mktemp("b2nd") / "a.h5", data, shape, filters), data)
 
 
+@pytest.mark.parametrize("library", ["zlib", "blosc:lz4", "blosc2:blosclz", "blosc2:zstd"])
+@pytest.mark.parametrize("checksum", [False, True])
+def test_filters_as_pytables_writes_them(tmp_path, library, checksum):
+    # It has its own copy of Blosc, and writes whole chunks past HDF5's pipeline.
+    tables = pytest.importorskip("tables")
+    data = sample((70, 30, 41), "i4")
+    filters = tables.Filters(5, library, fletcher32=checksum)
+    with tables.open_file(tmp_path / "a.h5", "w") as file:
+        file.create_carray("/", "x", obj=data, chunkshape=(32, 30, 41), filters=filters)
+    check(tmp_path / "a.h5", data)
+
+
 @pytest.mark.parametrize(
     "options", [hdf5plugin.Blosc("snappy"), hdf5plugin.BZip2()], ids=["snappy", "bzip2"]
 )
