@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 import zlib
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from tfrecord_writer import as_lists, example, framed, header, integers, write
 
 import fastread
+from fastread import _progress
 from fastread.formats.tfrecord import index, is_tfrecord
 
 RECORDS = [example(n=integers([n] * (n + 1))) for n in range(10)]
@@ -127,6 +129,30 @@ def test_a_compressed_shard_is_unpacked_once_and_nothing_is_written_beside_it(
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_shards_are_scanned_side_by_side_with_progress(tmp_path, monkeypatch, capsys):
+    both, scan = threading.Barrier(2, timeout=60), index.Index.scan
+
+    def together(*arguments):
+        both.wait()
+        return scan(*arguments)
+
+    monkeypatch.setattr(index.Index, "scan", together)
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    paths = [write(tmp_path / name, [bytes(184)]) for name in "ab"]
+    assert len(fastread.open_tfrecord(paths)) == 2
+    assert capsys.readouterr().err.endswith("indexing TFRecord files: 400 bytes of 400 bytes\n")
+
+
+def test_a_shard_that_is_cut_while_open(tmp_path, io):
+    path = write(tmp_path / "a", RECORDS)
+    source = fastread.open_tfrecord(path, engine=fastread.Engine(io=io))
+    source.take([9])
+    os.truncate(path, offset_of(9) + 14)
+    with pytest.raises(fastread.CorruptDataError, match=str(path)):
+        source.take([9])
+    assert source[8].tobytes() == RECORDS[8]
+
+
 def test_a_damaged_index_is_made_again(tmp_path, cache_folder):
     path = write(tmp_path / "a", RECORDS)
     fastread.open_tfrecord(path)
@@ -229,7 +255,8 @@ def test_every_read_verifies_both_checksums(tmp_path, features, within):
         with pytest.raises(fastread.CorruptDataError, match="checksum") as caught:
             read([0, 18, 12])
         assert (caught.value.path, caught.value.offset) == (str(path), offset_of(8))
-    assert as_lists(source[19]["n"] if features else source[19]) in ([9] * 10, RECORDS[9])
+    last = source[19]["n"] if features else source[19]
+    assert as_lists(last) == ([9] * 10 if features else RECORDS[9])
 
 
 def test_files_that_are_no_shards(tmp_path):

@@ -59,7 +59,9 @@ def inferred_columns(shards: Sequence[Shard], names: Sequence[str] | None) -> li
             sightings[seen.name].append((shard, seen))
 
     held = sorted(sightings)
-    where = shards[0].path + (f" or the {len(shards) - 1} after it" if len(shards) > 1 else "")
+    where = shards[0].origin.path + (
+        f" or the {len(shards) - 1} after it" if len(shards) > 1 else ""
+    )
     if not held:
         raise ValueError(
             f"no record of {where} has a tf.train.Example feature, so no columns can be inferred; "

@@ -27,7 +27,7 @@ class Records(Reader[Ragged]):
     """The records of all the shards, as bytes."""
 
     def __init__(self, shards: Sequence[Shard], engine: Engine | None) -> None:
-        self._shards = shards
+        self._origins = [shard.origin for shard in shards]
         self._bytes = Stored(
             [Layout.contiguous(shard.file, "", (shard.file.size,), BYTE, 0) for shard in shards],
             engine,
@@ -36,7 +36,8 @@ class Records(Reader[Ragged]):
         self._first_rows = offsets_of(np.array([len(shard.index.frames) for shard in shards]))
         self._first_bytes = offsets_of(np.array([shard.file.size for shard in shards]))
         self._frames = np.concatenate([shard.index.frames for shard in shards])
-        self._frames[:, 0] += np.repeat(self._first_bytes[:-1], np.diff(self._first_rows))
+        for number, starts in enumerate(np.split(self._frames[:, 0], self._first_rows[1:-1])):
+            starts += self._first_bytes[number]
         self.length = len(self._frames)
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
@@ -68,11 +69,11 @@ class Records(Reader[Ragged]):
         position, cause = error.args
         row = rows[position]
         number = int(np.searchsorted(self._first_rows, row, side="right")) - 1
-        shard = self._shards[number]
+        origin = self._origins[number]
         offset = int(self._frames[row, 0] - self._first_bytes[number])
         if isinstance(error, _records.DamagedRecord):
-            return shard.damage_at(offset, cause)
-        return ValueError(f"{shard.place_of(row - self._first_rows[number])}: {cause}")
+            return origin.damage_at(offset, cause)
+        return ValueError(f"{origin.place(row - self._first_rows[number], offset)}: {cause}")
 
     @property
     def row_bytes(self) -> float:

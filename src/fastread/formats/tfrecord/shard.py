@@ -26,27 +26,41 @@ _FEWEST_SCAN_THREADS = 4
 
 
 @dataclass(frozen=True)
-class Shard:
-    #: The user's file.
+class Origin:
+    """The user's file, for messages about the records that are read from it or from its copy."""
+
     path: str
+    packed: bool
+
+    def damage_at(self, offset: int, cause: str) -> CorruptDataError:
+        if self.packed:
+            cause += " (the offset is in the unpacked stream)"
+        if offset == 0:
+            cause += "; is it a TFRecord file?"
+        return CorruptDataError(cause, self.path, offset=offset)
+
+    def place(self, record: int, offset: int) -> str:
+        """`record` counts the intact records."""
+        unpacked = " once unpacked" if self.packed else ""
+        return f"{self.path}, record {record} (byte offset {offset}{unpacked})"
+
+
+@dataclass(frozen=True)
+class Shard:
+    origin: Origin
     #: The file that is read: the user's, or its unpacked copy.
     file: FileVersion
     index: Index
 
-    def damage_at(self, offset: int, cause: str) -> CorruptDataError:
-        return _damage(self.path, self.file.path, offset, cause)
-
     def first_damage(self) -> CorruptDataError | None:
         """What the scan found, if anything."""
         if self.index.stream_damage:
-            return _damage(self.path, self.path, *self.index.stream_damage)
-        return self.damage_at(*self.index.first_damage) if self.index.first_damage else None
+            offset, cause = self.index.stream_damage
+            return CorruptDataError(cause, self.origin.path, offset=offset)
+        return self.origin.damage_at(*self.index.first_damage) if self.index.first_damage else None
 
     def place_of(self, record: int) -> str:
-        """For messages. `record` counts the intact records."""
-        unpacked = "" if self.file.path == self.path else " once unpacked"
-        offset = self.index.frames[record, 0]
-        return f"{self.path}, record {record} (byte offset {offset}{unpacked})"
+        return self.origin.place(record, self.index.frames[record, 0])
 
 
 def is_tfrecord(head: bytes) -> bool:
@@ -86,22 +100,22 @@ def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
 def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
     with open(path, "rb", buffering=0) as file:
         version = FileVersion.of(path, file.fileno())
-        packed = _is_packed(file.read(_HEAD_BYTES))
+        origin = Origin(path, _is_packed(file.read(_HEAD_BYTES)))
 
     def build(out: BinaryIO) -> None:
-        plain, stream_damage = _unpack(path, skip_corrupt) if packed else (path, None)
+        plain, stream_damage = _unpack(path, skip_corrupt) if origin.packed else (path, None)
         index = Index.scan(plain, skip_corrupt, reached)
         # A strict scan ends at the damage, so what it found is no index.
         if index.first_damage and not skip_corrupt:
-            raise _damage(path, plain, *index.first_damage)
+            raise origin.damage_at(*index.first_damage)
         replace(index, stream_damage=stream_damage).save(out)
 
     index = Index.load(cached("tfrecord-index", path, f"version {FORMAT_VERSION}", build))
-    if packed:
+    if origin.packed:
         plain = str(unpack_stream(path, salvage=index.stream_damage is not None))
         with open(plain, "rb", buffering=0) as file:
             version = FileVersion.of(plain, file.fileno())
-    shard = Shard(path, version, index)
+    shard = Shard(origin, version, index)
     if not skip_corrupt and (damage := shard.first_damage()):
         raise damage
     return shard
@@ -132,11 +146,3 @@ def _inflated(head: bytes) -> bytes | None:
     except zlib.error:
         return None
     return inflated if inflated or stream.eof else None
-
-
-def _damage(path: str, plain: str, offset: int, cause: str) -> CorruptDataError:
-    if plain != path:
-        cause += " (the offset is in the unpacked stream)"
-    if offset == 0:
-        cause += "; is it a TFRecord file?"
-    return CorruptDataError(cause, path, offset=offset)
