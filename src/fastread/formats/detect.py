@@ -26,7 +26,6 @@ def open_container(
     Files that are opened together share one set as `passed`; see `hdf5.self_check.check`.
     """
     with opened(path) as descriptor:
-        size = os.fstat(descriptor).st_size
         start = os.pread(descriptor, _PACKED_HEAD_BYTES, 0)
         # An array's values may look like a superblock.
         is_numpy = start.startswith((signatures.NPY, *signatures.ZIP))
@@ -38,23 +37,23 @@ def open_container(
         return Hdf5File(path, engine, set() if passed is None else passed)
     if start.startswith(signatures.ZIP):
         return npy.NpzFile(path, engine)
-    if opener := _opener(start[:_HEAD_BYTES], size):
+    if opener := _opener(start[:_HEAD_BYTES]):
         return opener(path, engine)
 
     inner = _unpacked_head(start)
-    if _opener(inner, size) or (start.startswith(signatures.GZIP) and not inner):
+    if _opener(inner) or (start.startswith(signatures.GZIP) and not inner):
         return _open_packed(path, engine)
     raise ValueError(f"{path} is {_describe(start, inner)}")
 
 
-def _opener(head: bytes, size: int) -> Callable[[str, Engine | None], Container] | None:
+def _opener(head: bytes) -> Callable[[str, Engine | None], Container] | None:
     if head.startswith(signatures.NPY):
         return npy.NpyFile
-    if signatures.describe_foreign(head):
+    if signatures.is_tfrecord(head):  # a checksum says so, where the two below only guess
         return None
-    if safetensors.is_safetensors(head, size):
+    if safetensors.is_safetensors(head):
         return safetensors.open_safetensors
-    return idx.open_idx if idx.is_idx(head, size) else None
+    return idx.open_idx if idx.is_idx(head) else None
 
 
 def _unpacked_head(start: bytes) -> bytes:

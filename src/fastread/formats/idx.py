@@ -16,7 +16,7 @@ _MAGIC_BYTES = 4
 _MAX_RANK = 32
 
 
-def is_idx(head: bytes, size: int) -> bool:
+def is_idx(head: bytes) -> bool:
     """Whether a file that starts with `head` is IDX, whole or cut short."""
     if len(head) < _MAGIC_BYTES:
         return False

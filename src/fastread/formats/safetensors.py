@@ -32,7 +32,7 @@ _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 
 
-def is_safetensors(head: bytes, size: int) -> bool:
+def is_safetensors(head: bytes) -> bool:
     """Whether a file that starts with `head` is safetensors, whole or cut short."""
     opens_object = head[_LENGTH_BYTES:].startswith(b"{")
     return opens_object and head[_LENGTH_BYTES + 1 :].lstrip().startswith((b'"', b"}"))

@@ -37,8 +37,12 @@ def find_superblock(descriptor: int) -> int | None:
     return None
 
 
+def is_tfrecord(head: bytes) -> bool:
+    return _records.starts_with_header(head)
+
+
 def describe_foreign(head: bytes) -> str | None:
     """What a file that starts with `head` is, and what to do with it, if that is known."""
-    if _records.starts_with_header(head):
+    if is_tfrecord(head):
         return "a TFRecord file; open it with fastread.open_tfrecord"
     return next((what for start, what in _FOREIGN.items() if head.startswith(start)), None)
