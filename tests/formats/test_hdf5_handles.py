@@ -1,5 +1,6 @@
 """Files that someone has open: writers, SWMR, and the user's own h5py.Dataset."""
 
+import errno
 import io
 import os
 import pickle
@@ -67,6 +68,16 @@ def test_a_writer_in_another_process_is_refused(path, locking):
         pytest.raises(OSError, match=r"data\.h5 is still open for writing"),
     ):
         fastread.open(path)
+
+
+def test_a_filesystem_without_locks(path, monkeypatch):
+    def open_unless_locking(name, flags, access, real=h5py.h5f.open):
+        if access.get_file_locking()[0]:
+            raise OSError(errno.ENOLCK, "Unable to open file (unable to lock file, errno = 37)")
+        return real(name, flags, access)
+
+    monkeypatch.setattr(h5py.h5f, "open", open_unless_locking)
+    assert_reads_as(fastread.open(path), DATA)
 
 
 def test_an_swmr_file_is_read_as_a_snapshot(path):

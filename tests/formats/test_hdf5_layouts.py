@@ -24,6 +24,7 @@ from hypothesis import strategies as st
 import fastread
 from fastread import _core
 from fastread.formats.hdf5 import chunks, container, library
+from fastread.readers.reader import ArrayReader
 
 
 @pytest.fixture
@@ -231,6 +232,17 @@ def test_a_vast_dataset_with_few_chunks(path):
     assert fastread.open(path).take([2**39, -1]).tolist() == [[1] * 4, [9] * 4]
 
 
+def test_an_unfiltered_chunk_that_is_too_short_fails_when_it_is_read(path):
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("x", (12,), "i4", chunks=(4,))
+        dataset.id.write_direct_chunk((0,), b"short")
+        dataset[4:] = 7
+    source = fastread.open(path)
+    with pytest.raises(fastread.CorruptDataError, match=r"data\.h5"):
+        source.take([3])
+    assert source[4:].tolist() == [7] * 8
+
+
 def test_external_storage_falls_back(path):
     (path.parent / "raw").write_bytes(bytes(8) + values((5, 2)).tobytes())
     external = [(str(path.parent / "raw"), 8, 40)]
@@ -322,7 +334,7 @@ class TestSelfCheck:
     def test_compares_a_huge_chunk_without_decoding_it(self, path, monkeypatch):
         data = np.repeat(np.arange(2, dtype="u1"), 5 << 20)
         write_hdf5(path, data, chunks=(5 << 20,), compression="lzf")
-        monkeypatch.delattr(container.Stored.__mro__[1], "read_quietly")
+        monkeypatch.delattr(ArrayReader, "read_quietly")
         with pytest.warns(fastread.FallbackWarning, match="self-check"):
             assert fastread.open(path).take([0, -1]).tolist() == [0, 1]
 

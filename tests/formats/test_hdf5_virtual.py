@@ -77,6 +77,13 @@ def test_a_missing_source_is_announced_and_reads_as_fill(tmp_path, parts, file, 
     assert assert_falls_back(write_virtual(tmp_path, (8, 3), mappings), "gone")[7, 0] == -5
 
 
+def test_a_source_that_has_gone_is_not_read_as_fill(tmp_path, parts):
+    source = assert_falls_back(write_virtual(tmp_path, (12,), [(..., parts[0])]), "virtual")
+    (tmp_path / "0.h5").unlink()
+    with pytest.raises(FileNotFoundError, match=r"0\.h5"):
+        source.take([0])
+
+
 def test_a_rewritten_source_is_refused(tmp_path, parts):
     source = fastread.open(write_virtual(tmp_path, (4, 3), [(..., parts[0])]))
     write_hdf5(tmp_path / "0.h5", values((400, 3)))

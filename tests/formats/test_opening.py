@@ -234,6 +234,11 @@ class TestOtherFiles:
             fastread.open(tmp_path / "data.h5")
         assert not any(cache_folder.iterdir())
 
+    def test_safetensors_whose_first_bytes_are_a_pickles(self, tmp_path):
+        header = b'{"x": {"dtype": "U8", "shape": [2], "data_offsets": [0, 2]}}'.ljust(0x0280)
+        (tmp_path / "data").write_bytes(len(header).to_bytes(8, "little") + header + b"\5\6")
+        assert fastread.open(tmp_path / "data")[...].tolist() == [5, 6]
+
     def test_a_folder(self, tmp_path):
         with pytest.raises(IsADirectoryError, match=f"{tmp_path} is a folder.*open_images"):
             fastread.open(tmp_path)
@@ -271,10 +276,11 @@ class TestTake:
         for source in path, [path], fastread.open(path), np.load(path, mmap_mode="r"), DATA:
             assert_same(fastread.take(source, [5, -1, 5]), DATA[[5, -1, 5]])
 
-    def test_with_a_name_and_an_out(self, path):
+    def test_with_a_name_an_axis_and_an_out(self, path):
         out = np.empty((1, 3), "i4")
         assert fastread.take(path, [2], name="short", out=out) is out
         assert_same(out, DATA[2:3])
+        assert_same(fastread.take(path, [2], 1, name="train/x"), DATA[:, 2:])
 
     def test_from_the_innermost_block(self, path):
         with fastread.open(path, "train/x"):

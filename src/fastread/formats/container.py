@@ -74,6 +74,10 @@ class Container(ABC):
         """The attributes of an array or a group, less any that can't be read."""
         return {}
 
+    def has_attribute(self, key: str, name: str = "") -> bool:
+        """Spares reading them all, where they may be many."""
+        return key in self.attrs(name)
+
     def load(self, name: str) -> NDArray[Any]:
         """The whole of a small array or a scalar, without a warning or a trace in `stats()`.
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastread._progress import track
-from fastread.formats import sparse
+from fastread.formats import packed, sparse
 from fastread.formats.container import Container, as_one_row, check_rank
 from fastread.formats.packing import with_packing
 from fastread.formats.paths import natural_key
@@ -27,6 +27,8 @@ Name: TypeAlias = str | Sequence[str] | None
 
 def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
     """The source for `open`'s `name`, with no recipe yet."""
+    if packed.is_packed(container):
+        return packed.open_packed(container, name)
     if name is None:
         return _named(container, _default_name(container), decode)
     if isinstance(name, str):

@@ -100,6 +100,8 @@ class NpzFile(Container):
 
     def _header(self, name: str) -> Header:
         self.require(name)
+        if self._members[name].header_offset < 0:  # zipfile would seek there
+            raise CorruptDataError("the zip file's directory is damaged", self.path, name)
         with zip_errors(self.path, name), self._archive.open(self._members[name]) as member:
             return read_header(member.read, self.path, name)
 

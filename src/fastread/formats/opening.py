@@ -145,7 +145,12 @@ def open_raw(
 
 
 def take(
-    source: Any = _NOT_GIVEN, indices: Any = _NOT_GIVEN, *, name: Name = None, out: Any = None
+    source: Any = _NOT_GIVEN,
+    indices: Any = _NOT_GIVEN,
+    axis: int = 0,
+    out: Any = None,
+    *,
+    name: Name = None,
 ) -> Any:
     """Reads the rows at `indices`, in that order, as `numpy.take` does on axis 0.
 
@@ -157,10 +162,12 @@ def take(
         A path is opened and closed by each call. To read many batches, open it once.
     indices : sequence, array or CPU tensor of integers
         May be unsorted, repeated, negative or empty.
-    name : str or list of str, optional
-        With a path, what to read in it, as for `open`.
+    axis : int
+        Other than 0 for an `Array` only.
     out : numpy.ndarray or dict, optional
         Receives the result: an array for an `Array`, a dict of arrays for a `Table`.
+    name : str or list of str, optional
+        With a path, what to read in it, as for `open`.
     """
     if indices is _NOT_GIVEN:
         source, indices = _NOT_GIVEN, source
@@ -173,12 +180,14 @@ def take(
         )
     if isinstance(source, np.memmap) or not hasattr(source, "take"):
         with open(source, name) as opened:
-            return opened.take(indices, out=out)
+            return opened.take(indices, axis, out)
     if name is not None:
         raise TypeError(f"name goes with a path, not with a {type(source).__name__}")
     if isinstance(source, np.ndarray):  # whose own `take` would flatten it
         source = as_array(source, "source")
-    return source.take(indices) if out is None else source.take(indices, out=out)
+    if axis == 0 and out is None:  # all that a user's own source has to offer
+        return source.take(indices)
+    return source.take(indices, axis, out)
 
 
 def _open_files(paths: list[str], name: Name, decode: bool, engine: Engine | None) -> Source[Any]:

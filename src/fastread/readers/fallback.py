@@ -1,5 +1,6 @@
 """Datasets that the core can't read, read through h5py."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -129,12 +130,13 @@ def read_slabs(
     memory_type = h5t.py_create(dtype)
     # Zeros, because HDF5 may leave what was never written untouched.
     values = np.zeros(sum(math.prod(extent) for _, extent in slabs), dtype)
+    memory_space = functools.cache(h5s.create_simple)
     is_scalar, start = not dataset.rank, 0
     for corner, extent in slabs:
         if not is_scalar:
             space.select_hyperslab(corner, extent, step)
         end = start + math.prod(extent)
-        dataset.read(h5s.create_simple(extent), space, values[start:end], memory_type)
+        dataset.read(memory_space(extent), space, values[start:end], memory_type)
         start = end
     return values
 

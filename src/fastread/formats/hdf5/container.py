@@ -28,6 +28,8 @@ from fastread.sources.array import Array
 
 _NETCDF_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
+# Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
+_UNREADABLE = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 class Hdf5File(Container):
@@ -56,7 +58,7 @@ class Hdf5File(Container):
     def has_rows(self, name: str) -> bool:
         if name.startswith(_MATLAB_INTERNALS) or not super().has_rows(name):
             return False
-        title = self.attrs(name).get("NAME")
+        title = self.has_attribute("NAME", name) and self.attrs(name).get("NAME")
         return not (isinstance(title, bytes) and title.startswith(_NETCDF_DIMENSION))
 
     def children(self, group: str = "") -> list[str]:
@@ -87,6 +89,12 @@ class Hdf5File(Container):
     def attrs(self, name: str = "") -> Mapping[str, Any]:
         return _attributes(self._get(name))
 
+    def has_attribute(self, key: str, name: str = "") -> bool:
+        handle = self._get(name)
+        with _UNREADABLE:
+            return bool(h5a.exists(handle, encode_name(key)))
+        return False
+
     def reader(self, name: str) -> ArrayReader:
         dataset = self._get(name)
         with explained(self.path, name):
@@ -97,7 +105,12 @@ class Hdf5File(Container):
             try:
                 return self._native(dataset, creation, home, name)
             except NotNative as reason:
-                opener = partial(files.reopened, list(dict.fromkeys([self._version, home])), name)
+                # HDF5 would read a virtual dataset's source that has gone as fill values.
+                sources = map(files.version_at, virtual.source_files(creation, home.path))
+                versions = list(dict.fromkeys([self._version, home, *sources]))
+                opener = partial(
+                    files.reopened, versions, name, files.access_for(dataset, creation)
+                )
                 return _fallback(dataset, opener, self.label(name), str(reason))
 
     def load(self, name: str) -> NDArray[Any]:
@@ -217,13 +230,11 @@ def _fallback(dataset: h5d.DatasetID, opener: Opener, label: str, reason: str) -
 
 def _attributes(handle: Any) -> dict[str, Any]:
     attributes = {}
-    # Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
-    unreadable = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
-    with unreadable:
+    with _UNREADABLE:
         if h5a.get_num_attrs(handle):
             wrapper = h5py.Dataset if isinstance(handle, h5d.DatasetID) else h5py.Group
             manager = wrapper(handle).attrs
             for name in manager:
-                with unreadable:
+                with _UNREADABLE:
                     attributes[name] = manager[name]
     return attributes

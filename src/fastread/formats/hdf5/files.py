@@ -1,6 +1,7 @@
 """Opens HDF5 files with h5py, refuses those that are being written, and explains failures."""
 
 import functools
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,13 +10,14 @@ import h5py
 from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
 
 from fastread._errors import CorruptDataError
+from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
-from fastread.formats.paths import absolute
+from fastread.formats.paths import absolute, opened
 from fastread.formats.signatures import find_superblock
 from fastread.readers.layout import FileVersion
 
-# The fallback's chunk cache lives for one batch. This holds a row of chunks in most datasets.
-_CHUNK_CACHE_BYTES = 64 << 20
+# The fallback's chunk cache lives for one batch. It should hold a row of chunks, within these.
+_LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 64 << 20, 1 << 30
 _CHUNK_CACHE_SLOTS = 4099  # a prime, as HDF5 advises
 # Left to itself, HDF5's metadata cache grows to hundreds of MB over a million chunks.
 _METADATA_CACHE_BYTES = 1 << 20
@@ -35,6 +37,8 @@ def open_file(path: str) -> h5f.FileID:
             # HDF5 refuses a file that this process already has open with other options.
             if twin := _already_open(path):
                 return twin.reopen()
+            if "unable to lock" in str(error):  # as on some NFS and Lustre mounts
+                return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _access(locking=False))
             if "already open for write" not in str(error):
                 raise
         try:
@@ -48,12 +52,15 @@ def close_file(file: h5f.FileID) -> None:
     h5py.File(file).close()
 
 
+def version_at(path: str) -> FileVersion:
+    with opened(path) as descriptor:
+        return _version(path, descriptor)
+
+
 def version_of(file: h5f.FileID, path: str) -> FileVersion:
     """Raises if this process is writing the file, other than as an SWMR writer."""
     check_not_written(file, path)
-    descriptor = file.get_vfd_handle()
-    superblock = find_superblock(descriptor) or 0
-    return FileVersion.of(path, descriptor, superblock)
+    return _version(path, file.get_vfd_handle())
 
 
 def check_not_written(file: h5f.FileID, path: str) -> None:
@@ -63,7 +70,7 @@ def check_not_written(file: h5f.FileID, path: str) -> None:
 
 
 def has_swmr_writer(version: FileVersion) -> bool:
-    superblock = version.header
+    superblock = version.header.ljust(_STATUS_BYTE + 1, b"\0")
     return superblock[_VERSION_BYTE] >= 3 and bool(superblock[_STATUS_BYTE] & _SWMR_WRITER)
 
 
@@ -90,8 +97,21 @@ def locate(dataset: h5py.Dataset) -> tuple[str, str] | None:
     return (path, decode_name(name).lstrip("/")) if path and name else None
 
 
+def access_for(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> h5p.PropDAID:
+    """A chunk cache with which rows that are read in order cost one decoding of each chunk."""
+    size = _LEAST_CHUNK_CACHE_BYTES
+    if creation.get_layout() == h5d.CHUNKED and creation.get_nfilters():
+        chunks = creation.get_chunk()
+        chunk_bytes = math.prod(chunks) * dataset.get_type().get_size()
+        row_bytes = chunk_bytes * math.prod(grid_of(dataset.shape, chunks)[1:])
+        size = max(size, chunk_bytes, min(row_bytes, _MOST_CHUNK_CACHE_BYTES))
+    return _with_chunk_cache(size)
+
+
 @contextmanager
-def reopened(versions: Sequence[FileVersion], name: str) -> Iterator[h5d.DatasetID]:
+def reopened(
+    versions: Sequence[FileVersion], name: str, access: h5p.PropDAID
+) -> Iterator[h5d.DatasetID]:
     """The dataset `name` of the first file, provided that none of the files has changed.
 
     h5py's lock is held throughout, so that no fork inherits the descriptor and its file lock.
@@ -103,7 +123,7 @@ def reopened(versions: Sequence[FileVersion], name: str) -> Iterator[h5d.Dataset
         try:
             with explained(path, name):
                 check_not_written(file, path)
-                yield h5d.open(file, encode_name(name), _cached_access())
+                yield h5d.open(file, encode_name(name), access)
         finally:
             close_file(file)
         _check_unchanged(versions, name)
@@ -141,14 +161,17 @@ def decode_name(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
 
 
+def _version(path: str, descriptor: int) -> FileVersion:
+    return FileVersion.of(path, descriptor, find_superblock(descriptor) or 0)
+
+
 def _name_of(dataset: h5py.Dataset, file: h5f.FileID) -> bytes | None:
     """Its name in the file that holds it. The one that it was opened by may be another file's."""
     name: bytes | None = h5i.get_name(dataset.id)
     with suppress(KeyError):
         if name and h5o.open(file, name) == dataset.id:
             return name
-    name = h5r.get_name(dataset.ref, file)  # searches the whole file
-    return name
+    return h5r.get_name(dataset.ref, file) or None  # searches the whole file
 
 
 def _raised_by_h5py(error: BaseException) -> bool:
@@ -180,9 +203,11 @@ def _already_open(path: str) -> h5f.FileID | None:
 
 
 @functools.cache
-def _access() -> h5p.PropFAID:
+def _access(locking: bool = True) -> h5p.PropFAID:
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_fapl_sec2()
+    if not locking:
+        access.set_file_locking(False, True)
     access.set_cache(0, 1, 0, 0.0)  # so that the self-check reads no more than it asks for
     config = access.get_mdc_config()
     config.set_initial_size = True
@@ -192,7 +217,7 @@ def _access() -> h5p.PropFAID:
 
 
 @functools.cache
-def _cached_access() -> h5p.PropDAID:
+def _with_chunk_cache(size: int) -> h5p.PropDAID:
     access = h5p.create(h5p.DATASET_ACCESS)
-    access.set_chunk_cache(_CHUNK_CACHE_SLOTS, _CHUNK_CACHE_BYTES, 0.0)
+    access.set_chunk_cache(_CHUNK_CACHE_SLOTS, size, 0.0)
     return access

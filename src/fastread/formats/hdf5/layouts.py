@@ -14,6 +14,7 @@ from fastread.formats.hdf5.library import NotNative
 from fastread.readers.layout import CHUNK, FileVersion, Layout
 
 _MOST_BYTES = 2**62  # the core counts bytes in 63 bits
+_LARGEST_RECORDED_SIZE = np.iinfo(CHUNK["size"]).max
 
 
 def check_limits(dataset: h5d.DatasetID, creation: h5p.PropDCID, label: str) -> None:
@@ -49,7 +50,10 @@ def layout_of(
         chunks = creation.get_chunk()
         table = chunk_table(dataset, creation, user_block=version.header_offset)
         fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
-        filters = filters_of(creation)
+        if not (filters := filters_of(creation)):
+            # A short chunk would borrow its neighbour's bytes. Past the end, it fails when read.
+            full_size = min(math.prod(chunks + inner) * item.itemsize, _LARGEST_RECORDED_SIZE)
+            table["offset"][table["size"] < full_size] = version.size
         return Layout(
             version, name, shape + inner, item.dtype, table, chunks + inner, filters, fill
         )

@@ -35,13 +35,24 @@ def pieces_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, path: str) -> list
         is_pattern = "%" in file + name
         if extent[1:] != shape[1:] or any(corner[1:]) or any(source_corner) or is_pattern:
             raise NotNative(_NOT_A_STACK)
-        start, source = corner[0], _find_source(file, path)
-        pieces.append(Piece(start, start + extent[0], source, name, source_extent))
+        if not (source := _find_source(file, path)):
+            raise NotNative(
+                f"it is a virtual dataset, and HDF5 has to search for its source {file}"
+            )
+        pieces.append(Piece(corner[0], corner[0] + extent[0], source, name, source_extent))
     pieces.sort(key=lambda piece: piece.start)
     limits = [*(piece.start for piece in pieces[1:]), shape[0]]
     if any(piece.stop > limit for piece, limit in zip(pieces, limits, strict=False)):
         raise NotNative(_NOT_A_STACK)
     return pieces
+
+
+def source_files(creation: h5p.PropDCID, path: str) -> list[str]:
+    """The files that a dataset in the file `path` is known to draw on, if it is virtual."""
+    if creation.get_layout() != h5d.VIRTUAL:
+        return []
+    named = dict.fromkeys(map(creation.get_virtual_filename, range(creation.get_virtual_count())))
+    return [source for file in named if (source := _find_source(file, path))]
 
 
 def check_whole(piece: Piece, source_shape: Shape, shape: Shape) -> None:
@@ -67,11 +78,9 @@ def _box(space: h5s.SpaceID) -> tuple[Shape, Shape] | None:
     return corner, tuple(count * block for _, count, block in axes)
 
 
-def _find_source(file: str, path: str) -> str:
-    """Takes only the first place that HDF5 looks in. The rest of its search is left to it."""
+def _find_source(file: str, path: str) -> str | None:
+    """Tries only the first place that HDF5 looks in. The rest of its search is left to it."""
     if file == ".":
         return path
     source = os.path.join(os.path.dirname(path), file)
-    if os.environ.get("HDF5_VDS_PREFIX") or not os.path.isfile(source):
-        raise NotNative(f"it is a virtual dataset, and HDF5 has to search for its source {file}")
-    return source
+    return source if os.path.isfile(source) and not os.environ.get("HDF5_VDS_PREFIX") else None
