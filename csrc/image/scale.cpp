@@ -1,6 +1,7 @@
 #include "image/scale.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <span>
@@ -12,7 +13,15 @@ namespace {
 
 constexpr size_t kSourceChannels = 4;
 constexpr size_t kTargetChannels = 3;
+// Rows blended across together. They share the weights, and their sums don't wait for each other.
+constexpr size_t kBandRows = 4;
+constexpr size_t kLanes = 8;  // floats in an AVX2 register
+// Vectors blended down together: as many sums as keep the adders busy and stay in registers.
+constexpr size_t kStripVectors = 4;
 
+using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Integers = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
+using Band = std::array<std::vector<float>, kBandRows>;
 using Pixel = float __attribute__((vector_size(kSourceChannels * sizeof(float))));
 
 // For each target pixel of one axis, the weights of a run of source pixels. All runs are of one
@@ -54,29 +63,54 @@ class Filter {
 };
 
 // `sums` becomes the weighted sum of the rows that start at `top`, `stride` bytes apart.
-void blend_rows(const uint8_t* __restrict top, size_t stride, std::span<const float> weights,
+void blend_rows(const uint8_t* top, size_t stride, std::span<const float> weights,
                 std::span<float> sums) {
-  std::ranges::fill(sums, 0.0f);
-  for (const float weight : weights) {
-    if (weight != 0) {
-      for (size_t i = 0; i < sums.size(); ++i) sums[i] += weight * top[i];
+  size_t done = 0;
+  for (; done + kStripVectors * kLanes <= sums.size(); done += kStripVectors * kLanes) {
+    Floats strip[kStripVectors]{};
+    const uint8_t* row = top + done;
+    for (const float weight : weights) {
+      for (size_t i = 0; i < kStripVectors; ++i) {
+        const uint8_t* b = row + i * kLanes;
+        const Integers widened{b[0], b[1], b[2], b[3], b[4], b[5], b[6], b[7]};
+        strip[i] += weight * __builtin_convertvector(widened, Floats);
+      }
+      row += stride;
     }
-    top += stride;
+    for (size_t i = 0; i < kStripVectors; ++i) {
+      std::memcpy(&sums[done + i * kLanes], &strip[i], sizeof(Floats));
+    }
+  }
+  for (; done < sums.size(); ++done) {
+    float sum = 0;
+    for (size_t y = 0; y < weights.size(); ++y) sum += weights[y] * top[y * stride + done];
+    sums[done] = sum;
   }
 }
 
-// `row` starts at the source pixel `filter.start()`. Writes a fourth float after the last pixel.
-void blend_columns(const float* row, const Filter& filter, size_t width, float* out) {
+// `rows` start at the source pixel `filter.start()`. A row of `out` needs one float to spare.
+void blend_columns(const Band& rows, const Filter& filter, size_t width, Band& out) {
+  std::array<const float*, kBandRows> from;
+  std::array<float*, kBandRows> to;
+  for (size_t y = 0; y < kBandRows; ++y) {
+    from[y] = rows[y].data();
+    to[y] = out[y].data();
+  }
+  const size_t start = filter.start();
   for (size_t x = 0; x < width; ++x) {
-    const float* next = row + (filter.first(x) - filter.start()) * kSourceChannels;
-    Pixel sum{};
+    size_t next = (filter.first(x) - start) * kSourceChannels;
+    Pixel sums[kBandRows]{};
     for (const float weight : filter.weights(x)) {
-      Pixel pixel;
-      std::memcpy(&pixel, next, sizeof pixel);
-      sum += weight * pixel;
+      for (size_t y = 0; y < kBandRows; ++y) {
+        Pixel pixel;
+        std::memcpy(&pixel, from[y] + next, sizeof pixel);
+        sums[y] += weight * pixel;
+      }
       next += kSourceChannels;
     }
-    std::memcpy(out + x * kTargetChannels, &sum, sizeof sum);
+    for (size_t y = 0; y < kBandRows; ++y) {
+      std::memcpy(to[y] + x * kTargetChannels, &sums[y], sizeof(Pixel));
+    }
   }
 }
 
@@ -91,12 +125,19 @@ void blend(Source source, const Filter& down, const Filter& across, Target targe
   const uint8_t* left = source.pixels + across.start() * kSourceChannels;
 
   // Rows first: that pass runs over whole vectors, and leaves the slower one fewer rows.
-  std::vector<float> wide((across.stop() - across.start()) * kSourceChannels);
-  std::vector<float> narrow(target_stride + 1);
-  for (size_t y = 0; y < target.height; ++y) {
-    blend_rows(left + down.first(y) * source_stride, source_stride, down.weights(y), wide);
-    blend_columns(wide.data(), across, target.width, narrow.data());
-    round_to_bytes(narrow.data(), target_stride, target.pixels + y * target_stride);
+  Band wide, narrow;
+  for (auto& row : wide) row.resize((across.stop() - across.start()) * kSourceChannels);
+  for (auto& row : narrow) row.resize(target_stride + 1);
+  for (size_t top = 0; top < target.height; top += kBandRows) {
+    const size_t bottom = std::min(top + kBandRows, target.height);
+    for (size_t y = top; y < bottom; ++y) {
+      blend_rows(left + down.first(y) * source_stride, source_stride, down.weights(y),
+                 wide[y - top]);
+    }
+    blend_columns(wide, across, target.width, narrow);
+    for (size_t y = top; y < bottom; ++y) {
+      round_to_bytes(narrow[y - top].data(), target_stride, target.pixels + y * target_stride);
+    }
   }
 }
 

@@ -1,7 +1,9 @@
 # cython: freethreading_compatible=True, auto_pickle=False
 """The binding of csrc/image. _image.pyi documents it."""
 
-from libc.stdint cimport uint8_t
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int64_t, uint8_t
 
 
 cdef extern from "image/scale.h" namespace "fastread::image" nogil:
@@ -17,6 +19,31 @@ cdef extern from "image/scale.h" namespace "fastread::image" nogil:
         size_t height, width
 
     void c_scale "fastread::image::scale"(Source, Interval, Interval, Target) except +
+
+
+# The first fields of the struct in Arrow's C data interface, whose layout is fixed for good.
+cdef struct ArrowArray:
+    int64_t length, null_count, offset, n_buffers, n_children
+    void** buffers
+    ArrowArray** children
+
+
+cdef class ArrowBytes:
+    cdef object capsule
+    cdef void* start
+    cdef Py_ssize_t size
+
+    def __cinit__(self, capsule, Py_ssize_t pixels):
+        cdef ArrowArray* lists = <ArrowArray*>PyCapsule_GetPointer(capsule, "arrow_array")
+        if lists.length != pixels or lists.offset or lists.n_children != 1:
+            raise ValueError("not a list for each pixel")
+        cdef ArrowArray* values = lists.children[0]
+        if values.length != 4 * pixels or values.offset or values.n_buffers != 2:
+            raise ValueError("not four values for each pixel")
+        self.capsule, self.start, self.size = capsule, values.buffers[1], values.length
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.start, self.size, True, flags)
 
 
 def scale(const uint8_t[:, :, ::1] rgbx not None, box, uint8_t[:, :, ::1] rgb not None):

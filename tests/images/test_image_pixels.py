@@ -29,6 +29,18 @@ def test_scaling_is_within_a_level_of_pillows(noise, rows, columns, height, widt
     assert difference(out, fitted(image, height, width)) <= 1
 
 
+@pytest.mark.parametrize(("setting", "value"), [("block_size", 4096), ("alignment", 64)])
+def test_an_image_in_several_blocks_or_with_padded_rows(noise, setting, value):
+    usual, change = getattr(Image.core, f"get_{setting}")(), getattr(Image.core, f"set_{setting}")
+    change(value)
+    try:
+        image, out = noise(50, 61), np.empty((50, 61, 3), np.uint8)
+        pixels.fit(image, out)
+    finally:
+        change(usual)
+    np.testing.assert_array_equal(out, image)
+
+
 def test_white_stays_white_however_far_it_shrinks():
     out = np.empty((1, 1, 3), np.uint8)
     pixels.fit(Image.new("RGB", (1500, 1500), "white"), out)

@@ -1,5 +1,6 @@
 """One image, from its file's bytes to pixels."""
 
+import contextlib
 import io
 from typing import Any
 
@@ -51,7 +52,7 @@ def fit(image: Image.Image, out: NDArray[np.uint8]) -> None:
     left, top = (image.width - kept_width) / 2, (image.height - kept_height) / 2
     box = left, top, image.width - left, image.height - top
     if image.mode == "RGB":
-        rgbx = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+        rgbx = np.frombuffer(_rgbx(image), np.uint8)
         _image.scale(rgbx.reshape(image.height, image.width, 4), box, out)
     else:
         out[...] = as_pixels(image.resize((width, height), Image.Resampling.BILINEAR, box))
@@ -70,6 +71,15 @@ def as_pixels(result: Any) -> NDArray[Any]:
             f"not {type(result).__name__}"
         )
     return pixels
+
+
+def _rgbx(image: Image.Image) -> Any:
+    """An RGB image's bytes, four a pixel. Copying them costs as much as scaling them."""
+    # Pillow lends its memory from 11.2 on, if that is one block, but doesn't mention padded rows.
+    if hasattr(image, "__arrow_c_array__") and Image.core.get_alignment() == 1:
+        with contextlib.suppress(ValueError):
+            return _image.ArrowBytes(image.__arrow_c_array__()[1], image.width * image.height)
+    return image.tobytes("raw", "RGBX")
 
 
 def _orientation(image: Image.Image) -> int:
