@@ -95,11 +95,12 @@ def cached(
     with _locked(path, source) as alone:
         if _is_sound(path, source_fingerprint):
             return path
-        if alone:  # makes room: the old entry, and the parts of builders that were killed
-            for old in (_seal_path(path), path, *path.parent.glob(f"{path.name}.*.part")):
+        part = _part_path(path, unique=not alone)
+        if alone:  # makes room: the old entry, and the part of a builder that was killed
+            for old in (_seal_path(path), path, part):
                 old.unlink(missing_ok=True)
         _require_room(path.parent, size, source)
-        with _written_atomically(path, source) as file:
+        with _written_atomically(path, part, source) as file:
             build(file)
             if _fingerprint(source) != source_fingerprint:
                 raise OSError(f"{source} changed while it was being read")
@@ -172,6 +173,11 @@ def _seal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
 
 
+def _part_path(path: Path, *, unique: bool) -> Path:
+    """Under the lock the name is fixed, so that a leftover is found without listing the folder."""
+    return path.with_name(f"{path.name}.{secrets.token_hex(8) if unique else 0}.part")
+
+
 def _read_seal(path: Path) -> _Seal | None:
     try:
         seal = _Seal(**json.loads(_seal_path(path).read_bytes()))
@@ -181,7 +187,8 @@ def _read_seal(path: Path) -> _Seal | None:
 
 
 def _write_seal(path: Path, seal: _Seal) -> None:
-    with _written_atomically(_seal_path(path), seal.source) as file:
+    seal_path = _seal_path(path)
+    with _written_atomically(seal_path, _part_path(seal_path, unique=True), seal.source) as file:
         file.write(json.dumps(asdict(seal)).encode())
 
 
@@ -228,9 +235,8 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _written_atomically(path: Path, source: str) -> Iterator[BinaryIO]:
-    """A file that appears at `path` whole or not at all."""
-    part = path.with_name(f"{path.name}.{secrets.token_hex(8)}.part")
+def _written_atomically(path: Path, part: Path, source: str) -> Iterator[BinaryIO]:
+    """A file that appears at `path` whole or not at all, by way of the name `part`."""
     try:
         # A file without a name vanishes even if the process is killed.
         descriptor, named = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), False

@@ -83,6 +83,14 @@ def test_an_entry_is_built_once_and_not_hashed_again(source, build, monkeypatch,
     assert (path.read_bytes(), build.calls) == (CONTENT, 1)
 
 
+def test_building_does_not_list_the_folder(source, build, monkeypatch):
+    """With an entry for each of 10,000 shards, that would take quadratic time."""
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", None)
+        patch.setattr(os, "listdir", None)
+        assert cached("test", source, "", build).read_bytes() == CONTENT
+
+
 def test_kinds_and_keys_are_kept_apart(source, build):
     names = [("a", ""), ("a", "x/y"), ("b", "")]
     assert len({cached(kind, source, key, build) for kind, key in names}) == 3
@@ -173,7 +181,7 @@ def test_a_killed_builder_does_not_hinder_the_next(source, build, cache_folder):
     assert killed.returncode == -signal.SIGKILL
     assert entries() == []
     # Where a file can't be nameless, a kill leaves this too.
-    next(cache_folder.glob("*.lock")).with_suffix(".0123abcd.part").write_bytes(b"half")
+    next(cache_folder.glob("*.lock")).with_suffix(".0.part").write_bytes(b"half")
     assert cached("test", source, "", build).read_bytes() == CONTENT
     assert len(os.listdir(cache_folder)) == 2
 
