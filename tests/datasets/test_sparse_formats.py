@@ -145,6 +145,16 @@ def test_genes_may_be_stored_as_nullable_strings(anndata, write_h5ad):
         fastread.open([same, other])
 
 
+@pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")  # the cells' names are strings
+def test_a_data_frame_keeps_its_nullable_columns(anndata, tmp_path):
+    import pandas as pd
+
+    obs = pd.DataFrame({"age": pd.array([None, 40], "Int64")}, index=["a", "b"])
+    anndata.AnnData(obs=obs).write_h5ad(tmp_path / "a.h5ad")
+    ages = pickle.loads(pickle.dumps(fastread.open(tmp_path / "a.h5ad", "obs")["age"]))[:]
+    assert (ages["mask"].tolist(), ages["values"][1]) == ([True, False], 40)
+
+
 def test_differing_categories_do_not_join(write_h5ad):
     paths = [write_h5ad("a.h5ad"), write_h5ad("b.h5ad", types=["T", "B", None, "DC"] * 5)]
     with pytest.raises(ValueError, match=r"b\.h5ad.*differ in categories"):
@@ -209,6 +219,18 @@ def test_other_scipy_formats_say_what_to_do(tmp_path, format):
     sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(COUNTS).asformat(format))
     with pytest.raises(ValueError, match=rf"a\.npz is .* {format.upper()} format.*tocsr"):
         fastread.open(tmp_path / "a.npz")
+
+
+def test_the_four_attributes_saved_by_hand(tmp_path):
+    def save(name, matrix):
+        parts = {part: getattr(matrix, part) for part in ("data", "indices", "indptr", "shape")}
+        np.savez(tmp_path / name, **parts)
+        return tmp_path / name
+
+    assert_rows(fastread.open(save("csr.npz", sparse.csr_array(COUNTS))), COUNTS)
+    assert_rows(fastread.open(save("csc.npz", sparse.csc_array(COUNTS.T))).T, COUNTS)
+    with pytest.raises(ValueError, match="does not say whether it is CSR or CSC"):
+        fastread.open(save("square.npz", sparse.csr_array(COUNTS[:6])))
 
 
 def test_an_npz_that_only_shares_the_names_is_a_table(tmp_path):

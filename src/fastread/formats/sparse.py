@@ -28,15 +28,17 @@ from fastread.readers.views import Converted
 from fastread.sources.array import Array
 from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
+from fastread.sources.table import Table
 
 _SCIPY_FORMATS = "bsr", "coo", "csc", "csr", "dia"
-_10X_ARRAYS = "barcodes", "data", "indices", "indptr", "shape"
+_COMPRESSED_PARTS = "data", "indices", "indptr", "shape"
 
 
 class _Matrix(NamedTuple):
     """What a file says of a sparse matrix."""
 
-    format: str
+    #: None where the file does not tell CSR from CSC.
+    format: str | None
     shape: Any
 
 
@@ -57,7 +59,8 @@ def main_matrix(container: Container) -> str | None:
 def is_encoded(container: Container, name: str) -> bool:
     """Whether `name` is a sparse matrix, a matrix of genes or a column of a data frame."""
     if container.is_group(name):
-        return bool(_sparse_matrix(container, name) or _categories_name(container, name))
+        is_column = _categories_name(container, name) or _is_nullable(container, name)
+        return bool(is_column or _sparse_matrix(container, name))
     if container.is_array(name):
         return bool(_annotation(container, name, "var") or _categories_name(container, name))
     return _is_record_field(container, name)
@@ -67,6 +70,8 @@ def open_encoded(container: Container, name: str) -> Source[Any]:
     """The source for a name that `is_encoded`."""
     if matrix := _sparse_matrix(container, name):
         return _open_sparse(container, name, matrix)
+    if _is_nullable(container, name):
+        return Table({part: container.array(f"{name}/{part}") for part in ("values", "mask")})
     meaning = _axis_names(container, name, "var")
     if categories := _categories_name(container, name):
         meaning = {"categories": _labels(container, categories)}
@@ -89,18 +94,32 @@ def _sparse_matrix(container: Container, name: str) -> _Matrix | None:
         return _Matrix(encoding[:3], attrs.get("shape"))
     if "h5sparse_format" in attrs:
         return _Matrix(_text(attrs["h5sparse_format"]), attrs.get("h5sparse_shape"))
-    if all(container.is_array(posixpath.join(name, part)) for part in _10X_ARRAYS):
-        # Genes by cells as CSC is cells by genes as CSR.
-        return _Matrix("csr", np.flip(container.load(posixpath.join(name, "shape"))))
     saved_by_scipy = not name and all(map(container.is_array, ("format", "shape", "data")))
     if saved_by_scipy and not container.shape("format"):
         format = _text(container.load("format").item())
         return _Matrix(format, container.load("shape")) if format in _SCIPY_FORMATS else None
-    return None
+
+    member = functools.partial(posixpath.join, name)
+    if not all(container.is_array(member(part)) for part in _COMPRESSED_PARTS):
+        return None
+    shape = container.load(member("shape"))
+    if container.is_array(member("barcodes")):
+        return _Matrix("csr", np.flip(shape))  # 10x: genes by cells as CSC is cells by genes as CSR
+    # The four attributes, saved by hand. Only the length of indptr tells which axis it follows.
+    if shape.shape != (2,) or shape.dtype.kind not in "iu":
+        return None
+    if shape[0] == shape[1]:
+        return _Matrix(None, shape)
+    return _Matrix("csc" if container.shape(member("indptr")) == (shape[1] + 1,) else "csr", shape)
 
 
 def _open_sparse(container: Container, name: str, matrix: _Matrix) -> SparseArray:
     label, shape = container.label(name), np.asarray(matrix.shape)
+    if matrix.format is None:
+        raise ValueError(
+            f"{label} is a square sparse matrix that does not say whether it is CSR or CSC; "
+            "save it with scipy.sparse.save_npz"
+        )
     if matrix.format not in ("csr", "csc"):
         raise ValueError(
             f"{label} is a sparse matrix in {matrix.format.upper()} format, whose rows can't be "
@@ -203,6 +222,13 @@ def _categories_name(container: Container, name: str) -> str | None:
     return place if container.is_array(place) else None
 
 
+def _is_nullable(container: Container, name: str) -> bool:
+    """Whether `name` is a column of ``values``, with a ``mask`` of those that are missing."""
+    if not container.is_group(name):
+        return False
+    return _text(container.attrs(name).get("encoding-type")).startswith("nullable-")
+
+
 def _is_record_field(container: Container, name: str) -> bool:
     """Whether `name` is a column of a data frame that is stored as one array of records."""
     frame, field = posixpath.split(name)
@@ -219,7 +245,7 @@ def _labels(container: Container, name: str) -> NDArray[Any]:
         values = container.load(frame)[field]
     elif container.is_array(f"{name}/codes"):
         values = _labels(container, f"{name}/categories")[container.load(f"{name}/codes")]
-    elif container.is_array(f"{name}/values"):  # a column that may have missing values
+    elif _is_nullable(container, name):
         return _labels(container, f"{name}/values")
     else:
         raise CorruptDataError("it is missing", container.path, name)

@@ -123,6 +123,8 @@ class Dense(ArrayReader):
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         wanted_rows, wanted_columns = boxes.grid()
+        if not np.ptp(boxes.corners[:, 1]):  # as in a[rows, 4:8]: one box's columns serve all
+            wanted_columns = wanted_columns[:1]
         rows, columns = np.unique(wanted_rows), np.unique(wanted_columns)
         sparse = self._base.request(batch, rows)
 
@@ -177,5 +179,7 @@ def _merge(pieces: Sequence[Csr], order: Indices) -> Csr:
 def _scatter(rows: Csr, out: NDArray[Any]) -> None:
     places = np.repeat(np.arange(len(out)) * out.shape[1], np.diff(rows.indptr))
     places += rows.indices
-    out.fill(0)
-    np.add.at(out.reshape(-1), places, rows.data)
+    out.view(np.uint8).fill(0)  # as bytes, it is a memset
+    # add.at is several times faster with NumPy's own dtype object than with an equal one.
+    plain = out.dtype.type
+    np.add.at(out.reshape(-1).view(plain), places, rows.data.view(plain))

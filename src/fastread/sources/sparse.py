@@ -71,6 +71,11 @@ class SparseArray(Source[Any]):
     def ndim(self) -> int:
         return 2
 
+    @property
+    def chunks(self) -> None:
+        """None: a chunk holds a fixed number of entries, not of rows and columns."""
+        return None
+
     def dense(self) -> Array:
         """A lazy view whose rows are NumPy arrays, zeros included."""
         reader = Dense(self._by_row(), self._width, self._dtype)
