@@ -1,0 +1,42 @@
+"""The command line. Each command is a module with ``run(options)``, imported only when chosen."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from fastread._progress import notice
+from fastread.cli.arguments import parse
+from fastread.cli.text import explain, printable
+
+_FAILED = 1
+_KILLED_BY = 128  # plus the signal's number, as shells report it
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns the exit status."""
+    options = parse(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            import_module(f"{__name__}.{options.command}").run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        notice("interrupted")
+        return _KILLED_BY + signal.SIGINT
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would try again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _KILLED_BY + signal.SIGPIPE
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        notice(f"error: {printable(explain(error))}")
+        return _FAILED
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    notice(f"warning: {printable(str(message))}")

@@ -1,0 +1,66 @@
+"""A next step: why to take it, and exactly what to type."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+from fastread.cli.output import Page
+from fastread.cli.parts import Part
+from fastread.cli.subject import Subject
+from fastread.formats.detect import open_container
+
+Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`step` is a shell command for "repack", and otherwise Python."""
+
+    kind: Kind
+    reason: str
+    step: str
+
+
+def print_advice(page: Page, advice: Sequence[Advice]) -> None:
+    for each in advice:
+        page.line(each.reason)
+        page.line(f"  {each.step}", "bold green")
+
+
+def layout_advice(subject: Subject, problems: dict[str, Part]) -> list[Advice]:
+    """One command for all `problems`, which are by name."""
+    if not problems or not (subject.kind == "hdf5" or _is_npy(subject.paths[0])):
+        return []
+    name = max(problems, key=lambda name: problems[name].tiling.nbytes)
+    others = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+    reason = f"The layout of {name or subject.given}{others} is slow: {problems[name].problem}."
+    return [Advice("repack", f"{reason} Repack it:", repack_command(subject))]
+
+
+def repack_command(subject: Subject, *options: str) -> str:
+    """The command that writes a new name beside the source."""
+    given = subject.given.rstrip("/") or "/"
+    is_one_file = os.path.isfile(subject.paths[0]) and not os.path.isdir(given)
+    is_glob = not os.path.lexists(given)
+    if is_one_file and len(subject.paths) == 1:
+        stem, suffix = os.path.splitext(subject.paths[0] if is_glob else given)
+        suffix = suffix if subject.kind == "hdf5" else ".h5"
+    else:
+        stem, suffix = os.path.commonpath(subject.paths), ""
+    # Where the data is read-only, the copy goes to the working directory.
+    if not os.access(os.path.dirname(stem) or ".", os.W_OK):
+        stem = os.path.basename(stem)
+    names = (f"{stem}-repacked{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+    target = next(name for name in names if not os.path.lexists(name))
+    if subject.kind == "images" and subject.name:
+        options = "--split", subject.name, *options
+    paths = (f"./{path}" if path.startswith("-") else path for path in (subject.given, target))
+    return shlex.join(["fastread", "repack", *paths, *options])
+
+
+def _is_npy(path: str) -> bool:
+    with open_container(path) as container:
+        return container.format == ".npy"

@@ -1,0 +1,96 @@
+"""``fastread bench``: random batches from the user's own files, and what would speed them up."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from fastread._progress import size_in_words
+from fastread.cli.advice import print_advice
+from fastread.cli.bench import plot
+from fastread.cli.bench.survey import Survey, survey
+from fastread.cli.bench.timing import Timing
+from fastread.cli.bench.verdict import Verdict, judge, why_path
+from fastread.cli.output import Page, print_json
+from fastread.cli.subject import Subject
+from fastread.cli.text import duration, times
+
+
+def run(options: Namespace) -> None:
+    subject = Subject.from_options(options, options.size)
+    if options.plot:
+        plot.check(options.plot, subject)
+    found = survey(subject, options.batch_size)
+    verdict = judge(found)
+    if options.json:
+        _print_json(found, verdict)
+    else:
+        _print(found, verdict)
+    if options.plot:
+        plot.draw(found, options.plot)
+
+
+def _print_json(found: Survey, verdict: Verdict) -> None:
+    timings = [
+        {
+            "reader": timing.reader,
+            "state": timing.state,
+            "batches": len(timing.seconds),
+            "rows_timed": timing.rows,
+            "p50_ms": 1e3 * timing.p50,
+            "p99_ms": 1e3 * timing.p99,
+            "io_path": timing.io_path,
+            "io_path_reason": why_path(found, timing),
+        }
+        for timing in found.timings
+    ]
+    report = {
+        "path": found.subject.given,
+        "name": found.subject.name,
+        "batch_size": found.batch_size,
+        "storage": asdict(found.storage),
+        "timings": timings,
+        "notes": found.notes,
+        "bottleneck": verdict.bottleneck,
+        "verdict": verdict.explanation,
+        "advice": list(map(asdict, verdict.advice)),
+    }
+    print_json(report)
+
+
+def _print(found: Survey, verdict: Verdict) -> None:
+    page, storage = Page(), found.storage
+    page.line(f"{found.subject.given}: {found.description}, {size_in_words(found.nbytes)}", "bold")
+    page.line(
+        f"{storage.filesystem} at {storage.mount_point}: one small read takes "
+        f"{duration(storage.latency_seconds)}, and reading in order gives "
+        f"{size_in_words(storage.bytes_per_second)}/s"
+    )
+    headers = "State", "Reader", "p50", "p99", "Rows/s", "Against fastread", "Batches"
+    page.table(headers, (_cells(found, timing) for timing in found.timings), numeric=headers[2:])
+    page.line()
+    page.line(f"Times are for a batch of {found.batch_size:,} random rows.")
+    for timing in found.timings:
+        if timing.reader == "fastread" and timing.io_path:
+            page.line(f"I/O path when {timing.state}: {timing.io_path}, {why_path(found, timing)}.")
+    for note in found.notes:
+        page.line(note)
+    page.heading(f"Bottleneck: {verdict.bottleneck}")
+    page.line(verdict.explanation)
+    page.heading("Next step")
+    print_advice(page, verdict.advice)
+    if not verdict.advice:
+        page.line("None: nothing that was measured here would make it much faster.")
+
+
+def _cells(found: Survey, timing: Timing) -> list[str]:
+    ours = found.timing(timing.state)
+    ratio = timing.p50 / ours.p50 if ours and ours is not timing else None
+    scaled = f" of {timing.rows:,} rows, scaled" if timing.rows < found.batch_size else ""
+    return [
+        timing.state,
+        timing.reader,
+        duration(timing.p50),
+        duration(timing.p99),
+        f"{found.batch_size / timing.p50:,.0f}",
+        f"{times(max(ratio, 1 / ratio))} {'slower' if ratio > 1 else 'faster'}" if ratio else "",
+        f"{len(timing.seconds):,}{scaled}",
+    ]

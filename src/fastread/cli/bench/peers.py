@@ -1,0 +1,126 @@
+"""The usual ways to read the same rows: h5py, a NumPy memmap, or plain Python for images."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from fastread.cli.bench.timing import Opener, Read
+from fastread.formats.hdf5.filters import _import_plugins
+from fastread.readers.batch import Indices
+from fastread.readers.boxes import offsets_of
+from fastread.readers.layout import Layout
+from fastread.readers.ragged import Ranges
+from fastread.readers.reader import Reader
+from fastread.readers.sparse import SparseRows
+from fastread.readers.stored import Stored
+from fastread.readers.whole_files import WholeFiles
+from fastread.sources.table import _Together
+
+_Way = Callable[[Any, Indices], Any]
+
+
+class _Column(NamedTuple):
+    """Shards of one array. With `bounds`, a row is the range from a start to a stop."""
+
+    layouts: Sequence[Layout]
+    bounds: tuple[Indices, Indices] | None = None
+
+
+def peers_for(reader: Reader[Any], is_hdf5: bool) -> tuple[str, list[Opener]]:
+    """A peer's name and its ways to read, of which the faster counts. There may be none."""
+    columns = list(_columns(reader))
+    if not columns or None in columns:
+        return "", []
+    arrays = [column for column in columns if column]
+    if not is_hdf5:
+        return "memmap", [partial(_opened, arrays, _mapped, _by_take)]
+    if not all(_is_a_dataset(layout) for column in arrays for layout in column.layouts):
+        return "", []
+    _import_plugins()
+    return "h5py", [partial(_opened, arrays, _dataset, way) for way in (_by_loop, _by_list)]
+
+
+@contextmanager
+def whole_files(files: WholeFiles, chosen: Indices) -> Iterator[Read]:
+    yield lambda rows: [Path(files.paths[row]).read_bytes() for row in chosen[rows]]
+
+
+def _columns(reader: Reader[Any]) -> Iterator[_Column | None]:
+    """None stands for a column that has no plain equivalent."""
+    if isinstance(reader, Stored):
+        yield _Column(reader.layouts)
+    elif isinstance(reader, Ranges | SparseRows):
+        for base in reader.bases:
+            bounds = reader.starts, reader.stops
+            yield _Column(base.layouts, bounds) if isinstance(base, Stored) else None
+    elif isinstance(reader, _Together):
+        for base in reader.bases:
+            yield from _columns(base)
+    elif any(reader.storages()):
+        yield None
+
+
+def _is_a_dataset(layout: Layout) -> bool:
+    """Not so for a gap in a virtual dataset, or for a dataset that is one row of a stack."""
+    with h5py.File(layout.file.path) as file:
+        dataset = file[layout.name]
+        return bool(dataset.shape + dataset.dtype.shape == layout.shape)
+
+
+def _dataset(layout: Layout, stack: ExitStack) -> Any:
+    return stack.enter_context(h5py.File(layout.file.path))[layout.name]
+
+
+def _mapped(layout: Layout, stack: ExitStack) -> Any:
+    if not layout.shape[0]:
+        return None
+    offset = int(layout.table["offset"][0])
+    return np.asarray(np.memmap(layout.file.path, layout.dtype, "r", offset, layout.shape))
+
+
+@contextmanager
+def _opened(
+    columns: list[_Column], open_one: Callable[[Layout, ExitStack], Any], way: _Way
+) -> Iterator[Read]:
+    with ExitStack() as stack:
+        arrays = [[open_one(layout, stack) for layout in column.layouts] for column in columns]
+        stack.callback(arrays.clear)  # pages can't be evicted while they are mapped
+        firsts = [offsets_of(np.array([each.shape[0] for each in c.layouts])) for c in columns]
+        yield lambda rows: [
+            _read(shards, starts, column, rows, way)
+            for shards, starts, column in zip(arrays, firsts, columns, strict=True)
+        ]
+
+
+def _read(shards: list[Any], firsts: Indices, column: _Column, rows: Indices, way: _Way) -> Any:
+    if column.bounds:
+        starts, stops = (bound[np.sort(rows)] for bound in column.bounds)
+        starts, stops = starts[stops > starts], stops[stops > starts]
+        numbers = np.searchsorted(firsts, starts, side="right") - 1
+        ranges = zip(numbers, starts - firsts[numbers], stops - firsts[numbers], strict=True)
+        return [np.array(shards[number][start:stop]) for number, start, stop in ranges]
+    if len(shards) == 1:
+        return way(shards[0], rows)
+    numbers = np.searchsorted(firsts, rows, side="right") - 1
+    return [way(shards[n], rows[numbers == n] - firsts[n]) for n in np.unique(numbers)]
+
+
+def _by_take(array: Any, rows: Indices) -> Any:
+    return array.take(rows, axis=0)
+
+
+def _by_list(dataset: Any, rows: Indices) -> Any:
+    distinct, places = np.unique(rows, return_inverse=True)
+    return dataset[distinct][places]
+
+
+def _by_loop(dataset: Any, rows: Indices) -> Any:
+    batch = np.empty((len(rows), *dataset.shape[1:]), dataset.dtype)
+    for place in np.argsort(rows).tolist():
+        batch[place] = dataset[rows[place]]
+    return batch

@@ -1,0 +1,117 @@
+"""The storage under some files: what it is, how fast, and how to make their pages cold."""
+
+import os
+import random
+import re
+import statistics
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastread import _core
+from fastread.formats.paths import opened
+from fastread.readers.layout import FileVersion
+
+_PAGE_BYTES = 4096
+_PROBE_SECONDS = 0.5
+_MOST_SMALL_READS = 200
+_LARGE_READ_BYTES = 4 << 20
+_RESIDENCY_PROBES = 32
+_IN_MEMORY = "tmpfs", "ramfs"
+
+
+@dataclass(frozen=True)
+class Storage:
+    filesystem: str
+    mount_point: str
+    remote: bool
+    #: Whether the files' pages can be dropped. If not, the figures are the page cache's.
+    evictable: bool
+    #: The median of single reads of 4 KiB.
+    latency_seconds: float
+    #: Of large reads in file order, opening the files included.
+    bytes_per_second: float
+
+
+def probe(paths: Sequence[str]) -> Storage:
+    """`paths` are files that are not empty, and that this process has not mapped."""
+    remote = is_remote(paths[0])
+    mount_point, filesystem = _mount_of(paths[0])
+    evict(paths, sync=True)
+    evictable = filesystem not in _IN_MEMORY and not _is_resident(paths)
+    evict(paths)
+    latency = _latency(paths)
+    evict(paths)
+    return Storage(filesystem, mount_point, remote, evictable, latency, _throughput(paths))
+
+
+def is_remote(path: str) -> bool:
+    """Whether the engine takes its file system for a network's."""
+    with opened(path) as descriptor:
+        return _core.File(**vars(FileVersion.of(path, descriptor))).remote
+
+
+def evict(paths: Sequence[str], *, sync: bool = False) -> None:
+    """Drops these files' pages and no others. Pages not yet written back need `sync`."""
+    for path in paths:
+        with opened(path) as descriptor:
+            if sync:
+                with suppress(OSError):  # a read-only mount has nothing to write
+                    os.fdatasync(descriptor)
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _mount_of(path: str) -> tuple[str, str]:
+    """The mount point and the file system's type."""
+    mounts, real = {"/": "an unknown file system"}, Path(os.path.realpath(path))
+    with suppress(OSError):
+        for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines():
+            before, _, after = line.partition(" - ")
+            point = re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), before.split(" ")[4])
+            mounts[point] = after.split(" ")[0]
+    point = max(filter(real.is_relative_to, mounts), key=len)
+    return point, mounts[point]
+
+
+def _pages(paths: Sequence[str], count: int) -> list[tuple[str, int]]:
+    """Distinct random pages: a file and an offset each."""
+    generator = random.Random(0)
+    chosen = generator.choices(paths, k=count)
+    offsets = (generator.randrange(0, os.path.getsize(path), _PAGE_BYTES) for path in chosen)
+    return list(dict.fromkeys(zip(chosen, offsets, strict=True)))
+
+
+def _is_resident(paths: Sequence[str]) -> bool:
+    """Whether most pages are in memory, as they stay while another process maps them."""
+    pages, found = _pages(paths, _RESIDENCY_PROBES), 0
+    for path, offset in pages:
+        with opened(path) as descriptor, suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+            found += os.preadv(descriptor, [bytearray(1)], offset, os.RWF_NOWAIT)
+    return 2 * found > len(pages)
+
+
+def _latency(paths: Sequence[str]) -> float:
+    seconds, deadline = [], time.perf_counter() + _PROBE_SECONDS
+    for path, offset in _pages(paths, _MOST_SMALL_READS):
+        with opened(path) as descriptor:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+            start = time.perf_counter()
+            os.pread(descriptor, _PAGE_BYTES, offset)
+            seconds.append(time.perf_counter() - start)
+        if time.perf_counter() > deadline:
+            break
+    return statistics.median(seconds)
+
+
+def _throughput(paths: Sequence[str]) -> float:
+    buffer, total, start = bytearray(_LARGE_READ_BYTES), 0, time.perf_counter()
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while count := file.readinto(buffer):
+                total += count
+                if (elapsed := time.perf_counter() - start) > _PROBE_SECONDS:
+                    return total / elapsed
+    return total / (time.perf_counter() - start)

@@ -1,0 +1,136 @@
+"""From a run's figures to its bottleneck and the next steps, the best first."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fastread._engine import Engine, default_engine
+from fastread._progress import size_in_words
+from fastread.cli.advice import Advice, layout_advice, repack_command
+from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
+from fastread.cli.bench.timing import Timing
+from fastread.cli.text import duration, times
+
+# Smaller differences are within the noise of so short a run.
+_CLEAR_GAIN = 2
+_CLEAR_PREFETCH_GAIN = 1.3
+# For the cache's own bookkeeping.
+_CACHE_HEADROOM = 1.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    bottleneck: str  # "storage", "decoding", "h5py" or "copying"
+    explanation: str
+    advice: list[Advice]
+
+
+def judge(found: Survey) -> Verdict:
+    cold, warm = found.timing("cold"), found.timing("warm")
+    assert warm is not None
+    waits = cold is not None and cold.p50 >= _CLEAR_GAIN * warm.p50
+    advice = [*_repacking(found, waits), *_caching(found, warm)]
+    if cold and waits:
+        given = {each.kind for each in advice}
+        advice += (a for a in _hiding_the_storage(found, cold, warm) if a.kind not in given)
+        slower = f"A cold batch takes {times(cold.p50 / warm.p50)} as long as a warm one."
+        return Verdict("storage", slower, advice)
+
+    lead = f"A batch takes {duration(warm.p50)} even from memory"
+    if found.fallback_reason:
+        return Verdict("h5py", f"{lead}. h5py reads it, because {found.fallback_reason}.", advice)
+    if found.decoded_bytes or found.subject.size:
+        return Verdict("decoding", f"{lead}, where only decoding is left to do.", advice)
+    return Verdict("copying", f"{lead}, where only finding and copying rows is left to do.", advice)
+
+
+def why_path(found: Survey, timing: Timing) -> str | None:
+    """Why the engine chose the I/O path that it did."""
+    if timing.io_path is None:
+        return None
+    if timing.io_path == "h5py":
+        return f"because {found.fallback_reason}"
+    if default_engine().io != "auto":
+        return f"because FASTREAD_IO is {default_engine().io}"
+    if found.subject.kind == "images":
+        return "because opening files blocks, so many threads do it at once"
+    if timing.io_path == "mmap":
+        return "because rows in the page cache are copied fastest from a mapping"
+    if timing.io_path == "uring":
+        return "because one deep queue of reads keeps a local device busy"
+    if found.storage.remote:
+        return "because on a network's file system many waiting threads hide the latency"
+    if timing.state == "cold" and not _has_uring():
+        return "because the kernel or the container refuses io_uring"
+    return "because the data is in the page cache, where a read does not wait"
+
+
+def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
+    subject = found.subject
+    if subject.kind != "images":
+        problems = [part for part in found.parts if part.is_problem]
+        for part in sorted(problems, key=lambda part: -part.tiling.nbytes)[:1]:
+            yield from layout_advice(subject, {subject.name or "": part})
+    elif subject.size and not waits:
+        size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
+        reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
+        yield Advice("repack", reason, repack_command(subject, "--size", *map(str, subject.size)))
+    elif waits and found.storage.remote:
+        reason = "Each image costs round trips to open its file. Pack them into a few files:"
+        size_option = ["--size", *map(str, subject.size)] if subject.size else []
+        yield Advice("repack", reason, repack_command(subject, *size_option))
+
+
+def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
+    """For compressed chunks. Without a cache there is no figure for one, but decoding is known."""
+    cached = found.timing("cached")
+    if not found.decoded_bytes or found.fallback_reason:
+        return
+    if cached and warm.p50 < _CLEAR_GAIN * cached.p50:
+        return
+    size, needed = size_in_words(found.decoded_bytes), _CACHE_HEADROOM * found.decoded_bytes
+    gain = f", where a batch takes {duration(cached.p50)}" if cached else ""
+    if needed <= found.cache_bytes:
+        reason = f"Decoded, its {size} fit the chunk cache{gain}. Fill that before training:"
+        yield Advice("preload", reason, "source.preload()")
+    elif needed <= found.memory_bytes:
+        reason = (
+            f"Decoded, its {size} exceed the chunk cache of {size_in_words(found.cache_bytes)}"
+            f"{gain}. They fit in memory, so open it with a larger cache:"
+        )
+        megabytes = math.ceil(needed / 10**6)
+        yield Advice("cache", reason, f"engine=fastread.Engine(cache_bytes={megabytes * 10**6:_})")
+    elif any(
+        p.tiling.filters and p.tiling.cost_bytes >= 2 * p.tiling.row_bytes for p in found.parts
+    ):
+        reason = (
+            f"Decoded, its {size} fit no cache, and rows share their chunks. An order that is less "
+            "random decodes each chunk once an epoch:"
+        )
+        yield Advice("shuffle", reason, _loader(found, 'shuffle="chunks"'))
+
+
+def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[Advice]:
+    if found.nbytes <= found.memory_bytes:
+        reason = (
+            f"Its {size_in_words(found.nbytes)} fit in memory, and load in about "
+            f"{duration(found.nbytes / found.storage.bytes_per_second)}. A batch then takes "
+            f"{duration(warm.p50)} instead of {duration(cold.p50)}:"
+        )
+        yield Advice("preload", reason, "source.preload()")
+    shallow, deep = (found.timing("cold", loader_name(depth)) for depth in PREFETCH_DEPTHS)
+    if shallow and deep and shallow.p50 >= _CLEAR_PREFETCH_GAIN * deep.p50:
+        reason = f"More batches in flight were {times(shallow.p50 / deep.p50)} as fast:"
+        yield Advice("prefetch", reason, _loader(found, f"prefetch={PREFETCH_DEPTHS[1]}"))
+
+
+def _loader(found: Survey, option: str) -> str:
+    return f"fastread.Loader(source, {found.batch_size}, {option})"
+
+
+def _has_uring() -> bool:
+    try:
+        Engine(threads=1, cache_bytes=0, io="uring")
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,31 @@
+"""``fastread cache``: the folder of indexes and unpacked files."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from fastread import _cache_folder
+from fastread._progress import size_in_words
+from fastread.cli.output import Page, print_json
+from fastread.cli.text import counted
+
+
+def run(options: Namespace) -> None:
+    freed = _cache_folder.clear() if options.clear else 0
+    folder, entries = _cache_folder.folder(), _cache_folder.entries()
+    total = sum(entry.size for entry in entries)
+    if options.json:
+        listed = [asdict(entry) | {"path": str(entry.path)} for entry in entries]
+        print_json({"folder": str(folder), "bytes": total, "freed_bytes": freed, "entries": listed})
+        return
+
+    page = Page()
+    page.line(str(folder), "bold")
+    if options.clear:
+        page.line(f"Freed {size_in_words(freed)}.")
+    elif not entries:
+        page.line("It holds nothing.")
+    else:
+        rows = ([entry.source, entry.kind, size_in_words(entry.size)] for entry in entries)
+        page.table(["Made from", "Kind", "Size"], rows, numeric=["Size"])
+        page.line()
+        page.line(f"{size_in_words(total)} in {counted(len(entries), 'file')}; --clear frees them.")

@@ -1,0 +1,144 @@
+"""``fastread inspect``: what the files hold, and what a random row of it costs."""
+
+import os
+import statistics
+from argparse import Namespace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from fastread._progress import size_in_words
+from fastread.cli.advice import Advice, layout_advice, print_advice
+from fastread.cli.contents import Contents, Entry, contents_of
+from fastread.cli.output import Page, print_json
+from fastread.cli.subject import Subject
+from fastread.cli.text import counted, times
+
+# What tf.data's authors advise for shards that are read from start to end.
+_SEQUENTIAL_SHARD_BYTES = 100_000_000
+_SHARDS_PER_HOST = 10
+# Of a longer list of arrays, the largest are shown. The JSON has them all.
+_MOST_ROWS_SHOWN = 100
+_MOST_ATTRIBUTE_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class _Files:
+    count: int
+    bytes: int
+    smallest_bytes: int
+    median_bytes: int
+    largest_bytes: int
+
+
+def run(options: Namespace) -> None:
+    subject = Subject.from_options(options)
+    contents = contents_of(subject)
+    sizes = contents.file_sizes or list(map(os.path.getsize, subject.paths))
+    files = _Files(len(sizes), sum(sizes), min(sizes), statistics.median_low(sizes), max(sizes))
+    problems = {e.name: e.worst for e in contents.entries if e.worst and e.worst.is_problem}
+    advice = layout_advice(subject, problems)
+    notes = contents.notes + _notes_on_files(subject, files)
+    if options.json:
+        report = {
+            "path": subject.given,
+            "format": contents.format,
+            "files": asdict(files),
+            "arrays": list(map(_as_json, contents.entries)),
+            "attributes": contents.attributes,
+            "notes": notes,
+            "advice": list(map(asdict, advice)),
+        }
+        print_json(report)
+    else:
+        _print(subject, replace(contents, notes=notes), files, advice)
+
+
+def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
+    if subject.kind == "images":
+        return [
+            "Each image costs one open and one read. That is cheap on a local disk and slow on a "
+            "network; `fastread bench` measures it here."
+        ]
+    if files.count == 1 and subject.kind != "tfrecord":
+        return []
+    hosts = files.count // _SHARDS_PER_HOST
+    size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
+    number = f"enough for {counted(hosts, 'host')}" if hosts else "too few for one host"
+    return [
+        "fastread reads any row of any shard directly, so their count and sizes affect only the "
+        "time to open them.",
+        "A sequential reader such as tf.data wants shards of 100 MB or more each, and ten or more "
+        f"per host. For it, these are {size}, and {number}.",
+    ]
+
+
+def _as_json(entry: Entry) -> dict[str, Any]:
+    tiling = entry.worst and entry.worst.tiling
+    return {
+        "name": entry.name,
+        "shape": entry.shape,
+        "dtype": entry.dtype,
+        "layout": entry.layout,
+        "chunks": tiling and tiling.chunks,
+        "filters": tiling.filter_names if tiling else [],
+        "native": entry.native,
+        "reason": entry.reason,
+        "row_bytes": round(entry.row_bytes),
+        "row_cost_bytes": round(entry.cost_bytes),
+        "row_cost_ratio": entry.cost_ratio,
+    }
+
+
+def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Advice]) -> None:
+    page = Page()
+    page.line(f"{subject.given}: {contents.format}, {size_in_words(files.bytes)}", "bold")
+    if files.count > 1:
+        smallest, median, largest = map(
+            size_in_words, (files.smallest_bytes, files.median_bytes, files.largest_bytes)
+        )
+        page.line(f"{files.count:,} files of {smallest} to {largest}; the median is {median}")
+
+    largest_first = sorted(contents.entries, key=lambda entry: -entry.nbytes)
+    shown = contents.entries
+    if len(shown) > _MOST_ROWS_SHOWN:
+        shown = largest_first[:_MOST_ROWS_SHOWN]
+    headers = "Name", "Shape", "Dtype", "Layout", "Filters", "Native", "Row", "Row costs"
+    page.table(headers, map(_cells, shown), numeric=headers[-2:])
+    if hidden := len(contents.entries) - len(shown):
+        page.line(f"and {hidden:,} smaller; --json lists them all")
+    if contents.attributes:
+        cells = ([name, _shortened(value)] for name, value in contents.attributes.items())
+        page.table(["Attribute", "Value"], cells)
+
+    reasons = [f"{entry.name or subject.given}: {entry.reason}" for entry in shown if entry.reason]
+    if reasons or contents.notes:
+        page.line()
+    for note in *reasons, *contents.notes:
+        page.line(note)
+    if advice:
+        page.heading("Advice")
+        print_advice(page, advice)
+    elif not any(entry.reason or (entry.worst and entry.worst.is_problem) for entry in shown):
+        page.line()
+        page.line("The layout suits random rows.")
+
+
+def _cells(entry: Entry) -> list[str]:
+    tiling = entry.worst and entry.worst.tiling
+    chunks = f"chunks {tiling.chunks}" if tiling and entry.layout == "chunked" else None
+    cost = f"{size_in_words(entry.cost_bytes)}, {times(entry.cost_ratio or 1)}"
+    return [
+        entry.name or "-",
+        str(entry.shape).replace("None", "varies"),
+        entry.dtype or "-",
+        chunks or entry.layout or "-",
+        (", ".join(tiling.filter_names) if tiling else "") or "none",
+        "yes" if entry.native else "no",
+        size_in_words(entry.row_bytes) if entry.row_bytes else "-",
+        cost if entry.row_bytes else "-",
+    ]
+
+
+def _shortened(text: str) -> str:
+    cut = text[:_MOST_ATTRIBUTE_CHARACTERS]
+    return text if cut == text else f"{cut}..."

@@ -1,0 +1,79 @@
+"""``fastread repack``: a copy that suits random rows, checked before it gets its name."""
+
+import os
+from argparse import Namespace
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from fastread._progress import size_in_words
+from fastread.cli.output import Page, print_json
+from fastread.cli.repack import child, pack, rechunk
+from fastread.cli.repack.placing import Target
+from fastread.cli.subject import Subject
+from fastread.cli.text import counted
+
+_HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf", ".he5"
+_DEFAULT_SHARD_BYTES = 10**9
+
+
+def run(options: Namespace) -> None:
+    subject = Subject.find(options.source, options.name, options.size)
+    if options.records and subject.kind != "tfrecord":
+        raise ValueError(f"--records is for TFRecords, which {subject.given} is not")
+    if subject.kind == "hdf5":
+        target, changes = _rechunk(subject, options)
+    else:
+        target, changes = _pack(subject, options), []
+
+    files = sorted(target.path.iterdir()) if target.is_folder else [target.path]
+    size = sum(file.stat().st_size for file in files)
+    suffix = os.path.splitext(files[0])[1]
+    pattern = os.path.join(options.target, f"*{suffix}") if target.is_folder else options.target
+    if options.json:
+        listed, changed = list(map(str, files)), list(map(asdict, changes))
+        print_json({"open": pattern, "files": listed, "bytes": size, "changed": changed})
+        return
+
+    page = Page()
+    page.line(f"Wrote and checked {pattern}: {counted(len(files), 'file')}, {size_in_words(size)}")
+    if changes:
+        rows = dict.fromkeys((change.name, change.before, change.after) for change in changes)
+        page.table(["Name", "Before", "After"], rows)
+    elif subject.kind == "hdf5":
+        page.line("No array needed another layout, so it reads no faster than the source.")
+    else:
+        page.line(f"Read it with fastread.open({pattern!r})")
+
+
+def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[rechunk.Change]]:
+    if options.shard_size:
+        raise ValueError("--shard-size is for packing; an HDF5 file stays one file")
+    names = list(map(os.path.basename, subject.paths))
+    if len(set(names)) < len(names):
+        raise ValueError(f"{subject.given} matches files of one name; repack one folder at a time")
+    is_folder = len(names) > 1 or os.path.isdir(subject.given)
+    target = Target(
+        options.target, is_folder, subject.paths, options.force, set(names).__contains__
+    )
+    changes = []
+    with target.staged() as staged:
+        for source, name in zip(subject.paths, names, strict=True):
+            final, partial_file = (p / name if is_folder else p for p in (target.path, staged))
+            job = partial(
+                rechunk.rewrite, source, partial_file, final, subject.name, options.compression
+            )
+            changes += child.run(f"repacking {name}", job)
+    return target, changes
+
+
+def _pack(subject: Subject, options: Namespace) -> Target:
+    is_folder = Path(options.target).suffix.lower() not in _HDF5_SUFFIXES
+    if options.shard_size and not is_folder:
+        raise ValueError(f"--shard-size makes several files, so {options.target} must be a folder")
+    shard_bytes = (options.shard_size or _DEFAULT_SHARD_BYTES) if is_folder else None
+    target = Target(options.target, is_folder, subject.paths, options.force, pack.is_shard_name)
+    with pack.open_source(subject, options.records) as source, target.staged() as staged:
+        job = partial(pack.write, source, staged, shard_bytes, options.compression)
+        child.run(f"packing {subject.given}", job)
+    return target

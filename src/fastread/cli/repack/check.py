@@ -1,0 +1,87 @@
+"""Compares a finished HDF5 file with its source: every link, object, attribute and value."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from h5py import h5d, h5s, h5t
+
+from fastread.cli.repack import datasets, values
+from fastread.cli.repack.child import Progress
+from fastread.cli.repack.tree import Tree, attributes_of
+from fastread.cli.repack.values import Structure
+from fastread.formats.hdf5.filters import filters_of
+
+
+def compare(
+    old: Tree, new: Tree, receipts: Mapping[bytes, datasets.Receipt], progress: Progress
+) -> None:
+    """Raises at the first difference. `receipts` spare decoding the source a second time."""
+    if old.links != new.links:
+        raise ValueError(f"the links of {old.label} came out differently in the copy")
+    for path in old.paths:
+        with old.handling(path):
+            theirs, ours = _facts(old, path), _facts(new, path)
+            for fact in {**theirs, **ours}:
+                if theirs.get(fact) != ours.get(fact):
+                    raise ValueError(f"the copy differs in its {fact}")
+            if not _same_values(old, new, path, receipts.get(path), progress):
+                raise ValueError("the copy differs in its values")
+
+
+def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
+    handle = tree.open(path)
+    facts = {"kind": type(handle), "comment": tree.file.get_comment(path), "attributes": []}
+    for attribute in attributes_of(handle):
+        stored, space, digest = attribute.get_type(), attribute.get_space(), hashlib.sha256()
+        with values.read(attribute, Structure(stored), space) as read:
+            read.update(digest, tree.references)
+        facts["attributes"].append(attribute.name)
+        facts[f"attribute {attribute.name.decode(errors='replace')!r}"] = (
+            _type(tree, stored),
+            _extent(space),
+            digest.digest(),
+        )
+    if isinstance(handle, h5t.TypeID):
+        facts["type"] = _type(tree, handle)
+    elif isinstance(handle, h5d.DatasetID):
+        facts["type"] = _type(tree, handle.get_type())
+        facts["fill value"] = handle.get_create_plist().fill_value_defined()
+        # A virtual dataset's shape follows its sources, which are not found before the renaming.
+        facts["sources"] = _sources(handle)
+        facts["shape"] = None if facts["sources"] else _extent(handle.get_space())
+    return facts
+
+
+def _type(tree: Tree, stored: h5t.TypeID) -> tuple[h5t.TypeID, bytes | None]:
+    return stored, tree.path_of(stored) if stored.committed() else None
+
+
+def _extent(space: h5s.SpaceID) -> tuple[Any, Any]:
+    return space.shape, space.shape and space.get_simple_extent_dims(maxdims=True)
+
+
+def _sources(dataset: h5d.DatasetID) -> list[Any]:
+    creation = dataset.get_create_plist()
+    if creation.get_layout() != h5d.VIRTUAL:
+        return list(map(creation.get_external, range(creation.get_external_count())))
+    numbers = range(creation.get_virtual_count())
+    return [(creation.get_virtual_filename(n), creation.get_virtual_dsetname(n)) for n in numbers]
+
+
+def _same_values(
+    old: Tree, new: Tree, path: bytes, receipt: datasets.Receipt | None, progress: Progress
+) -> bool:
+    theirs, ours = old.open(path), new.open(path)
+    if not (isinstance(theirs, h5d.DatasetID) and datasets.holds_values(theirs)):
+        return True
+    if receipt:
+        return receipt == datasets.receipt_of(ours, new, progress, receipt.block)
+    if datasets.chunks_of(theirs) and not Structure(theirs.get_type()).slots:
+        progress.advance(theirs.get_storage_size())
+        filters = [filters_of(dataset.get_create_plist()) for dataset in (theirs, ours)]
+        same_chunks = datasets.stored_digest(theirs, old) == datasets.stored_digest(ours, new)
+        return same_chunks and filters[0] == filters[1]
+    receipt = datasets.receipt_of(theirs, old, progress)
+    progress.advance(-datasets.size_of(theirs))
+    return receipt == datasets.receipt_of(ours, new, progress)

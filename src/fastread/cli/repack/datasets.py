@@ -1,0 +1,154 @@
+"""Copies a dataset's values, and sums them up so that the copy can be checked."""
+
+import hashlib
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+from h5py import h5d, h5p
+
+from fastread.cli.repack import values
+from fastread.cli.repack.blocks import BLOCK_BYTES, block_shape, selections
+from fastread.cli.repack.child import Progress
+from fastread.cli.repack.tree import Tree
+from fastread.cli.repack.values import Structure
+from fastread.formats.hdf5 import library
+from fastread.formats.hdf5.chunks import grid_of
+from fastread.formats.hdf5.filters import prepare_h5py
+from fastread.readers.batch import Shape
+
+# An item that points to more is taken to hold this much, which keeps blocks of them small.
+_POINTED_BYTES = 4096
+# Past this many times of decoding each chunk, a detour through a scratch file is quicker.
+_MOST_DECODINGS = 4
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The digest of a dataset's values, when they are read in blocks of this shape."""
+
+    block: Shape
+    digest: bytes
+
+
+def chunks_of(dataset: h5d.DatasetID) -> Shape | None:
+    creation = dataset.get_create_plist()
+    return creation.get_chunk() if creation.get_layout() == h5d.CHUNKED else None
+
+
+def holds_values(dataset: h5d.DatasetID) -> bool:
+    """False if nothing was ever written, or if the values are in other datasets or files."""
+    creation = dataset.get_create_plist()
+    if creation.get_layout() == h5d.VIRTUAL or creation.get_external_count():
+        return False
+    return bool(dataset.get_storage_size())
+
+
+def is_mostly_unwritten(dataset: h5d.DatasetID) -> bool:
+    chunks = chunks_of(dataset)
+    return bool(chunks and 2 * dataset.get_num_chunks() < math.prod(grid_of(dataset.shape, chunks)))
+
+
+def size_of(dataset: h5d.DatasetID) -> int:
+    size: int = dataset.get_space().get_simple_extent_npoints() * dataset.get_type().get_size()
+    return size
+
+
+class Copier:
+    """From one tree's datasets to another's. `scratch` is a path that it may use meanwhile."""
+
+    def __init__(self, source: Tree, target: Tree, scratch: Path, progress: Progress) -> None:
+        self._source, self._target = source, target
+        self._scratch, self._progress = scratch, progress
+
+    def copy(self, path: bytes) -> Receipt:
+        old, new = self._source.open(path), self._target.open(path)
+        prepare_h5py(old, "it")
+        theirs, ours, ones = chunks_of(old), chunks_of(new), (1,) * old.rank
+        if theirs == ours:
+            return self._pour(old, new, _own_block(old))
+        finest = min(theirs or old.shape, ours or old.shape, key=math.prod)
+        # The least that holds whole chunks of both. Contiguous data is written in whole rows.
+        pairs = zip(theirs or ones, ours or (1, *old.shape[1:]), old.shape, strict=True)
+        unit = tuple(min(-(-a // b) * b, size) for a, b, size in pairs)
+        if math.prod(unit) * _item_bytes(old) <= BLOCK_BYTES:
+            return self._pour(old, new, _block(old, unit, finest))
+        block = _block(old, ours or ones, finest)
+        if math.prod(grid_of(theirs or ones, block)) <= _MOST_DECODINGS:
+            return self._pour(old, new, block)
+        return self._by_detour(old, new, block)
+
+    def _by_detour(self, old: h5d.DatasetID, new: h5d.DatasetID, block: Shape) -> Receipt:
+        """For chunks that cross many blocks, such as whole columns: decodes each only once."""
+        wide = _own_block(old)
+        creation = h5p.create(h5p.DATASET_CREATE)
+        creation.set_chunk(tuple(map(min, block, wide)))
+        creation.set_fill_time(h5d.FILL_TIME_NEVER)
+        scratch = h5py.File(self._scratch, "w", rdcc_nbytes=0)
+        self._scratch.unlink()
+        between = h5d.create(scratch.id, b"x", old.get_type().copy(), old.get_space(), creation)
+        receipt = self._pour(old, between, wide)
+        if receipt != receipt_of(between, self._source, self._progress, wide):
+            raise ValueError("a scratch copy differs from it")
+        self._progress.advance(-2 * size_of(old))
+        receipt = self._pour(between, new, block)
+        scratch.close()
+        return receipt
+
+    def _pour(self, old: h5d.DatasetID, new: h5d.DatasetID, block: Shape) -> Receipt:
+        structure, digest = Structure(old.get_type()), hashlib.sha256()
+        for selection in selections(old, block):
+            with values.read(old, structure, selection) as read:
+                read.update(digest, self._source.references)
+                read.retarget(self._source.references, self._target.references)
+                values.write(new, read, selection)
+                self._progress.advance(read.buffer.size)
+        return Receipt(block, digest.digest())
+
+
+def receipt_of(
+    dataset: h5d.DatasetID, tree: Tree, progress: Progress, block: Shape | None = None
+) -> Receipt:
+    prepare_h5py(dataset, "it")
+    block = _own_block(dataset) if block is None else block
+    structure, digest = Structure(dataset.get_type()), hashlib.sha256()
+    for selection in selections(dataset, block):
+        with values.read(dataset, structure, selection) as read:
+            read.update(digest, tree.references)
+            progress.advance(read.buffer.size)
+    return Receipt(block, digest.digest())
+
+
+def stored_digest(dataset: h5d.DatasetID, tree: Tree) -> int:
+    """Of the chunks as they lie in the file, in any order. It needs none of their filters."""
+    descriptor, total = tree.file.get_vfd_handle(), 0
+    user_block = tree.file.get_create_plist().get_userblock()
+    base = user_block if library.chunk_offsets_omit_user_block() else 0
+
+    def add(chunk: Any) -> None:
+        nonlocal total
+        digest = hashlib.sha256(repr((chunk.chunk_offset, chunk.filter_mask)).encode())
+        for done in range(0, chunk.size, BLOCK_BYTES):
+            size = min(BLOCK_BYTES, chunk.size - done)
+            digest.update(os.pread(descriptor, size, base + chunk.byte_offset + done))
+        total += int.from_bytes(digest.digest())
+
+    dataset.chunk_iter(add)
+    return total
+
+
+def _own_block(dataset: h5d.DatasetID) -> Shape:
+    chunks = chunks_of(dataset)
+    return _block(dataset, chunks or (1,) * dataset.rank, chunks or dataset.shape)
+
+
+def _block(dataset: h5d.DatasetID, unit: Shape, finest: Shape) -> Shape:
+    return block_shape(dataset.shape, _item_bytes(dataset), unit, finest)
+
+
+def _item_bytes(dataset: h5d.DatasetID) -> int:
+    structure = Structure(dataset.get_type())
+    return int(structure.size + _POINTED_BYTES * len(structure.slots))

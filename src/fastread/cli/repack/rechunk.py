@@ -1,0 +1,201 @@
+"""Builds an HDF5 file again, object by object, with new layouts for some of its datasets.
+
+All objects and links come first, and values and attributes after, since those may refer to any
+object. A dataset that needs no change is cloned by HDF5, which decodes nothing.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+from h5py import h5a, h5d, h5f, h5g, h5l, h5o, h5p, h5t
+
+from fastread.cli.repack import check, datasets, plan, values
+from fastread.cli.repack.blocks import BLOCK_BYTES
+from fastread.cli.repack.child import Progress
+from fastread.cli.repack.compression import set_filters
+from fastread.cli.repack.library import DEFAULT, call, make
+from fastread.cli.repack.tree import ROOT, Link, Tree, attributes_of
+from fastread.cli.repack.values import Structure
+from fastread.cli.tiling import Tiling
+from fastread.formats.hdf5 import files
+from fastread.formats.hdf5.filters import _import_plugins, filters_of, prepare_h5py
+from fastread.readers.layout import FileVersion
+
+_SUPERBLOCK_VERSION_BYTE = 8
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: str
+    after: str
+
+
+def rewrite(
+    source: str, staged: Path, final: Path, name: str | None, compression: str, progress: Progress
+) -> list[Change]:
+    """Writes and checks `staged`, which is to be renamed to `final`."""
+    _import_plugins()  # now: HDF5 garbles a dataset whose filter appears after it was made
+    file = files.open_file(source)
+    version = files.version_of(file, source)
+    if files.has_swmr_writer(version):
+        raise OSError(f"{source} is still open for writing; close it before repacking it")
+    old = Tree(file, source)
+    plan.check_other_files(old, source, final)
+    tilings = plan.new_tilings(old, name, compression)
+    written = [path for path in old.paths if path in tilings or not _can_clone(old, path)]
+    progress.expect(2 * sum(_work(old.open(path), path in written) for path in old.paths))
+
+    target = _create_like(old, version, staged)
+    receipts = _Builder(old, target, tilings, set(written), progress).build(staged)
+    h5py.File(target).close()
+    _copy_user_block(source, staged, version.header_offset)
+
+    check.compare(old, Tree(files.open_file(str(staged)), source), receipts, progress)
+    files._check_unchanged([version], "")
+    return [
+        Change(files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
+        for path, tiling in tilings.items()
+    ]
+
+
+class _Builder:
+    def __init__(
+        self,
+        old: Tree,
+        file: h5f.FileID,
+        tilings: dict[bytes, Tiling],
+        written: set[bytes],
+        progress: Progress,
+    ) -> None:
+        self._old, self._file, self._progress = old, file, progress
+        self._tilings, self._written = tilings, written
+        self._types: dict[bytes | None, h5t.TypeID] = {}
+
+    def build(self, staged: Path) -> dict[bytes, datasets.Receipt]:
+        """Returns a receipt for each dataset whose values were read and written."""
+        old, receipts = self._old, {}
+        for link in old.links:
+            with old.handling(link.path):
+                self._add(link)
+        new = Tree(self._file, old.label)
+        copier = datasets.Copier(old, new, staged.with_name(f".{staged.name}"), self._progress)
+        for path in old.paths:
+            with old.handling(path):
+                self._copy_attributes(path, new)
+                if path in self._written and datasets.holds_values(old.open(path)):
+                    receipts[path] = copier.copy(path)
+        return receipts
+
+    def _add(self, link: Link) -> None:
+        file, path, naming = self._file, link.path, h5p.create(h5p.LINK_CREATE)
+        naming.set_char_encoding(link.encoding)
+        if link.type == h5l.TYPE_SOFT:
+            file.links.create_soft(path, link.value, lcpl=naming)
+        elif link.type == h5l.TYPE_EXTERNAL:
+            file.links.create_external(path, *link.value, lcpl=naming)
+        elif link.value != path:
+            file.links.create_hard(path, file, link.value, lcpl=naming)
+        elif isinstance(handle := self._old.open(path), h5g.GroupID):
+            h5g.create(file, path, lcpl=naming, gcpl=_ordered_like(handle, h5p.GROUP_CREATE))
+        elif isinstance(handle, h5t.TypeID):
+            h5o.link(self._type_for(handle), file, path, lcpl=naming)
+        elif path in self._written:
+            creation, type = self._creation(handle, path), self._type_for(handle.get_type())
+            h5d.create(file, path, type, handle.get_space(), dcpl=creation, lcpl=naming)
+        else:
+            copying = h5p.create(h5p.OBJECT_COPY)
+            copying.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
+            h5o.copy(self._old.file, path, file, path, copying, naming)
+            self._progress.advance(handle.get_storage_size())
+
+    def _type_for(self, type: h5t.TypeID) -> h5t.TypeID:
+        """A named type is stored once, and shared by all that have it."""
+        path = self._old.path_of(type) if type.committed() else None
+        if path is None:
+            return type.copy()
+        if path not in self._types:
+            self._types[path] = type.copy()
+            creation = self._old.open(path).get_create_plist()
+            call("H5Tcommit_anon", self._file, self._types[path], creation, DEFAULT)
+        return self._types[path]
+
+    def _creation(self, dataset: h5d.DatasetID, path: bytes) -> h5p.PropDCID:
+        creation = dataset.get_create_plist()
+        if tiling := self._tilings.get(path):
+            set_filters(creation, tiling.filters)
+            if tiling.chunks:
+                creation.set_chunk(tiling.chunks)
+            else:
+                creation.set_layout(h5d.CONTIGUOUS)
+            creation.set_alloc_time(h5d.ALLOC_TIME_DEFAULT)
+        elif creation.get_layout() == h5d.CHUNKED:
+            prepare_h5py(dataset, "it")
+            set_filters(creation, filters_of(creation))
+        return creation
+
+    def _copy_attributes(self, path: bytes, new: Tree) -> None:
+        holder = new.open(path)
+        for attribute in attributes_of(self._old.open(path)):
+            type, space = attribute.get_type(), attribute.get_space()
+            naming = h5p.PropID(make("H5Aget_create_plist", attribute))
+            shared = self._type_for(type)
+            copy = h5a.AttrID(make("H5Acreate2", holder, attribute.name, shared, space, naming, 0))
+            with values.read(attribute, Structure(type), space) as read:
+                read.retarget(self._old.references, new.references)
+                values.write(copy, read, space)
+        if comment := self._old.file.get_comment(path):
+            self._file.set_comment(path, comment)
+
+
+def _can_clone(tree: Tree, path: bytes) -> bool:
+    """A clone loses its references and a fill value of varying length, and its type its name."""
+    with tree.handling(path):
+        if not isinstance(handle := tree.open(path), h5d.DatasetID):
+            return True
+        type = handle.get_type()
+        is_named = type.committed() and tree.path_of(type) is not None
+        return not (is_named or Structure(type).slots)
+
+
+def _work(handle: Any, is_written: bool) -> int:
+    if not (isinstance(handle, h5d.DatasetID) and datasets.holds_values(handle)):
+        return 0
+    return datasets.size_of(handle) if is_written else int(handle.get_storage_size())
+
+
+def _create_like(old: Tree, version: FileVersion, path: Path) -> h5f.FileID:
+    """In no later format than the source's, so that the same programs read it."""
+    theirs = old.file.get_create_plist()
+    creation = _ordered_like(old.open(ROOT), h5p.FILE_CREATE)
+    creation.set_userblock(version.header_offset)
+    creation.set_sizes(*theirs.get_sizes())
+    superblock = version.header[_SUPERBLOCK_VERSION_BYTE]
+    headers = max(h5o.get_info(old.open(each)).hdr.version for each in old.paths)
+    earliest = h5f.LIBVER_V18 if superblock == 2 or headers > 1 else h5f.LIBVER_EARLIEST
+    access = files._access().copy()
+    access.set_libver_bounds(h5f.LIBVER_V110 if superblock > 2 else earliest, h5f.LIBVER_LATEST)
+    return h5f.create(os.fsencode(path), h5f.ACC_EXCL, fcpl=creation, fapl=access)
+
+
+def _ordered_like(handle: Any, kind: h5p.PropClassID) -> Any:
+    """Creation properties that track order as `handle` does. netCDF numbers things by it."""
+    theirs, ours = handle.get_create_plist(), h5p.create(kind)
+    ours.set_attr_creation_order(theirs.get_attr_creation_order())
+    if isinstance(handle, h5g.GroupID):
+        ours.set_link_creation_order(theirs.get_link_creation_order())
+    return ours
+
+
+def _copy_user_block(source: str, target: Path, size: int) -> None:
+    with open(source, "rb") as old, target.open("r+b") as new:
+        for done in range(0, size, BLOCK_BYTES):
+            new.write(old.read(min(BLOCK_BYTES, size - done)))
+
+
+def _words(tiling: Tiling) -> str:
+    layout = f"chunks {tiling.chunks}" if tiling.chunks else "contiguous"
+    return ", ".join([layout, *tiling.filter_names])

@@ -1,0 +1,90 @@
+"""The links and objects of an open HDF5 file, in the order in which to make them again."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from h5py import h5, h5a, h5f, h5g, h5l, h5o, h5p
+
+from fastread.cli.repack.values import References
+from fastread.cli.text import explain
+from fastread.formats.hdf5.files import decode_name
+
+ROOT = b"/"
+
+
+class Link(NamedTuple):
+    path: bytes
+    type: int
+    encoding: int
+    #: The first path of a hard link's object, a soft link's path, or an external file and path.
+    value: Any
+
+
+class Tree:
+    """An object's path is that of the first link to it. A group comes before what it holds."""
+
+    def __init__(self, file: h5f.FileID, label: str) -> None:
+        self.file, self.label = file, label
+        self.links: list[Link] = []
+        self._paths = {h5o.get_info(self.open(ROOT)).addr: ROOT}
+        self.references = References(file, self._paths)
+        groups = deque([ROOT])
+        while groups:
+            with self.handling(groups[0]):
+                groups += self._add_links_of(groups.popleft())
+
+    @property
+    def paths(self) -> list[bytes]:
+        """Of each object, once."""
+        return list(self._paths.values())
+
+    def open(self, path: bytes) -> Any:
+        return h5o.open(self.file, path)
+
+    def path_of(self, handle: Any) -> bytes | None:
+        """None for a datatype that is stored without a name."""
+        return self._paths.get(h5o.get_info(handle).addr)
+
+    @contextmanager
+    def handling(self, path: bytes) -> Iterator[None]:
+        """Says which object an error is about."""
+        try:
+            yield
+        except Exception as error:  # h5py raises many kinds
+            place = f"{self.label}:{decode_name(path)}"
+            raise ValueError(f"can't keep {place}: {explain(error)}") from error
+
+    def _add_links_of(self, path: bytes) -> list[bytes]:
+        """Returns the groups that were met for the first time."""
+        group, groups = self.open(path), []
+        names: list[bytes] = []
+        index = _index(group.get_create_plist().get_link_creation_order())
+        group.links.iterate(names.append, idx_type=index)
+        for name in names:
+            info, inner = group.links.get_info(name), os.path.join(path, name)
+            if info.type == h5l.TYPE_HARD:
+                handle = h5o.open(group, name)
+                value = self._paths.setdefault(h5o.get_info(handle).addr, inner)
+                if value == inner and isinstance(handle, h5g.GroupID):
+                    groups.append(inner)
+            elif info.type in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
+                value = group.links.get_val(name)
+            else:
+                raise ValueError(f"its link {decode_name(name)!r} is of a user-defined kind")
+            self.links.append(Link(inner, info.type, info.cset, value))
+        return groups
+
+
+def attributes_of(handle: Any) -> Iterator[h5a.AttrID]:
+    names: list[bytes] = []
+    index = _index(handle.get_create_plist().get_attr_creation_order())
+    h5a.iterate(handle, names.append, index_type=index)
+    return (h5a.open(handle, name) for name in names)
+
+
+def _index(creation_order: int) -> int:
+    index: int = h5.INDEX_CRT_ORDER if creation_order & h5p.CRT_ORDER_TRACKED else h5.INDEX_NAME
+    return index

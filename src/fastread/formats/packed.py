@@ -1,0 +1,155 @@
+"""Reads what `fastread repack` makes of an image folder, TFRecords or .npy files.
+
+The files are plain HDF5. The root's attribute ``fastread_schema`` is a tree in JSON, each node of
+which has a ``kind`` and the ``path`` at which it is stored:
+
+======= ==========================================================================================
+table   a group; ``columns`` maps each name to a node
+array   a dataset
+ragged  a group: row ``i`` is ``values[offsets[i]:offsets[i + 1]]``, where ``values`` is a node
+text    a dataset of UTF-8 strings
+json    likewise, each string being one value in JSON
+======= ==========================================================================================
+"""
+
+import json
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread._errors import CorruptDataError
+from fastread.formats.container import Container
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.memory import InMemory
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Reader
+from fastread.readers.views import Converted
+from fastread.sources.array import Array
+from fastread.sources.ragged import RaggedArray, _checked_offsets
+from fastread.sources.source import Source
+from fastread.sources.table import Table
+
+FORMAT_VERSION = 1
+#: The root's attributes.
+VERSION, SCHEMA, CLASSES = "fastread_format_version", "fastread_schema", "classes"
+
+Node: TypeAlias = dict[str, Any]
+
+
+def is_packed(container: Container) -> bool:
+    return container.format == "HDF5" and VERSION in container.attrs()
+
+
+def open_packed(container: Container, name: str | Sequence[str] | None) -> Source[Any]:
+    """The source that was packed, or some of its columns."""
+    nodes = nodes_in(container)
+
+    def column(name: str) -> Source[Any]:
+        node = nodes.get(name) or nodes.get(name.strip("/"))
+        if node:
+            return _source(container, node)
+        if container.is_array(name):  # a part of a column, as h5py shows it
+            return container.array(name)
+        raise KeyError(f"no column {name!r} in {container.path}; it has {list(nodes)[1:]}")
+
+    if name is None or isinstance(name, str):
+        return column(name or "")
+    return _table(container, "", {each: column(each) for each in name})
+
+
+def nodes_in(container: Container) -> dict[str, Node]:
+    """The schema's nodes, by the names that `open` takes. The root's is ""."""
+    attrs = container.attrs()
+    if not np.array_equal(attrs[VERSION], FORMAT_VERSION):
+        raise ValueError(
+            f"{container.path} was packed in format version {attrs[VERSION]}, and this fastread "
+            f"reads version {FORMAT_VERSION}; upgrade fastread, or read the file with h5py"
+        )
+    try:
+        return dict(named_nodes(json.loads(attrs[SCHEMA])))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        cause = f"its attribute {SCHEMA} is missing or damaged: {error}"
+        raise CorruptDataError(cause, container.path) from None
+
+
+def named_nodes(node: Node, name: str = "") -> Iterator[tuple[str, Node]]:
+    """`node` and its columns at any depth."""
+    _check(node)
+    yield name, node
+    if node["kind"] == "table":
+        for column, child in node["columns"].items():
+            yield from named_nodes(child, posixpath.join(name, column))
+
+
+def _check(node: Node) -> None:
+    kinds = "table", "array", "ragged", "text", "json"
+    if node["kind"] not in kinds or not isinstance(node["path"], str):
+        raise ValueError(f"{node['path']!r} is of the kind {node['kind']!r}")
+    if node["kind"] == "ragged":
+        _check(node["values"])
+
+
+def _source(container: Container, node: Node) -> Source[Any]:
+    path, label = node["path"], container.label(node["path"])
+    source: Source[Any]
+    match node["kind"]:
+        case "table":
+            columns = {name: _source(container, child) for name, child in node["columns"].items()}
+            return _table(container, path, columns)
+        case "array":
+            return container.array(path, _meaning(container) if path == "label" else None)
+        case "ragged":
+            values, offsets = _source(container, node["values"]), container.array(f"{path}/offsets")
+            if isinstance(values, RaggedArray):
+                lists = _Lists(values._reader, _checked_offsets(offsets, len(values)))
+                source = RaggedArray._over(lists, label, values.dtype)
+                source._value_shape = (-1,)
+            else:
+                source = RaggedArray(values, offsets)
+        case kind:
+            # In memory, as they were beside the images: only h5py could read them from the file.
+            parse = partial(_parse, json.loads if kind == "json" else bytes.decode)
+            source = Array(
+                Converted(InMemory(container.load(path)), np.dtype(object), parse), label
+            )
+    source._label, source._recipe = label, None
+    return source
+
+
+def _table(container: Container, path: str, columns: dict[str, Source[Any]]) -> Table:
+    table = Table(columns)
+    table._label, table._meaning = container.label(path), _meaning(container)
+    return table
+
+
+def _meaning(container: Container) -> dict[str, list[str]]:
+    classes = container.attrs().get(CLASSES)
+    return {} if classes is None else {"classes": list(classes)}
+
+
+def _parse(parse: Callable[[bytes], Any], stored: NDArray[Any], out: NDArray[Any]) -> None:
+    out[...] = np.fromiter(map(parse, stored.flat), object, stored.size).reshape(out.shape)
+
+
+class _Lists(Reader[Ragged]):
+    """Row ``i`` is the rows ``offsets[i]:offsets[i + 1]`` of `items`."""
+
+    def __init__(self, items: Reader[Ragged], offsets: Indices) -> None:
+        self.bases = (items,)
+        self.length = len(offsets) - 1
+        self._offsets = offsets
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        starts = self._offsets[rows]
+        lengths = self._offsets[rows + 1] - starts
+        items = self.bases[0].request(batch, rows_in(starts, lengths))
+        return lambda: Ragged(items(), offsets_of(lengths))
+
+    @property
+    def row_bytes(self) -> float:
+        return self.bases[0].row_bytes * self.bases[0].length / max(1, self.length)
