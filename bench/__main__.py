@@ -32,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not cases:
         parser.error(f"no case matches {options.only.pattern!r}; --list shows them")
 
-    results = _run(cases, Bench(options.data.resolve(), options.quick, options.peers), options.json)
+    bench = Bench(options.data.resolve(), options.quick, options.peers, options.longer)
+    results = _run(cases, bench, options.json)
     return int(not options.quick and any(result.misses_a_floor for result in results.values()))
 
 
@@ -44,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--peers", type=_names, metavar="A,B", help="run only these beside fastread")
     add("--json", type=Path, metavar="FILE", help="write every figure, the machine and versions")
     add("--data", type=Path, default=DEFAULT_DATA, metavar="FOLDER", help="built once, then reused")
+    add("--longer", type=_count, default=1, metavar="N", help="N times the rounds, for less noise")
     add("--quick", action="store_true", help="tiny data, to see that everything runs")
     add("--list", action="store_true", help="list the suites and their cases")
     return parser
@@ -54,6 +56,12 @@ def _pattern(text: str) -> re.Pattern[str]:
         return re.compile(text)
     except re.error as error:
         raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from error
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
+    return int(text)
 
 
 def _names(text: str) -> list[str]:

@@ -81,6 +81,7 @@ class Bench:
     data: Path
     quick: bool = False  # tiny data and few batches: shows only that everything runs
     peers: Sequence[str] | None = None  # those to run beside fastread; None for all
+    longer: int = 1  # times the rounds and the seconds of every race
 
     def size(self, full: T, *, quick: T) -> T:
         return quick if self.quick else full
@@ -125,7 +126,7 @@ class Bench:
                     if contender.prime:
                         contender.prime(read)
             turn_seconds = self.size(_WARM_TURN_SECONDS, quick=0)
-            for name in race.turns(self.size(rounds, quick=2), seconds):
+            for name in race.turns(self.size(rounds, quick=2) * self.longer, seconds * self.longer):
                 race.run(name, entered[name], _for_seconds(turn_seconds))
         return race.result
 
@@ -156,7 +157,7 @@ class Bench:
                 with ExitStack() as stack:
                     if race.enter(contender, stack):
                         entered[contender.name] = contender
-        for name in race.turns(self.size(rounds, quick=1), seconds):
+        for name in race.turns(self.size(rounds, quick=1) * self.longer, seconds * self.longer):
             reset(files)
             timing = race.result.timings[name]
             first = len(timing.seconds)

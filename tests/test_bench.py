@@ -19,6 +19,7 @@ from bench.harness import Bench, Contender, random_rows
 from bench.results import Result, Timing, Unavailable
 
 ROOT = Path(__file__).parents[1]
+SUITES = "arrays", "paths", "scaling", "datasets", "parts"
 
 
 def python(*arguments):
@@ -48,11 +49,10 @@ def evictable(bench):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
-    only = "arrays/.*(image|gzrow)|paths/.*embed|scaling|datasets"
-    suites = "arrays", "paths", "scaling", "datasets"
+    only = "arrays/.*(image|gzrow)|paths/.*embed|scaling|datasets|parts/io"
     peers = "h5py,memmap,madvise,limit,forced,one file"
     options = "--quick", "--only", only, "--peers", peers, "--data", folder
-    run = python("-m", "bench", *suites, *options, "--json", folder / "results.json")
+    run = python("-m", "bench", *SUITES, *options, "--json", folder / "results.json")
     assert run.returncode == 0, run.stderr
     return folder / "results.json"
 
@@ -62,8 +62,8 @@ def test_a_quick_run_reports_its_cases(results):
     assert document["machine"]["cores"] == len(os.sched_getaffinity(0))
     assert document["versions"]["numpy"] == np.__version__
     cases = document["cases"]
-    assert {name.split("/")[0] for name in cases} == {"arrays", "paths", "scaling", "datasets"}
-    assert all(case["checks"] or case["skipped"] for case in cases.values())
+    assert {name.split("/")[0] for name in cases} == set(SUITES)
+    assert all(case["checks"] or case["figures"] or case["skipped"] for case in cases.values())
     assert {"fastread", "h5py:loop", "memmap"} <= cases["arrays/warm/image"]["timings"].keys()
     verdicts = {check["label"]: check["verdict"] for check in cases["arrays/warm/gzrow"]["checks"]}
     assert verdicts["fastread over h5py"] != "skipped"
