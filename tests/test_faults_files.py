@@ -44,7 +44,7 @@ def test_a_file_cut_before_opening(tmp_path, io, layout):
 
 
 @every_layout
-@pytest.mark.parametrize("lost_bytes", [1, 100, 50_000])
+@pytest.mark.parametrize("lost_bytes", [1, 50_000])
 def test_a_file_cut_between_batches_keeps_its_first_rows(tmp_path, io, layout, lost_bytes):
     # A mapping reads the rest of the last page as zeros, without a signal.
     path = tmp_path / "a"

@@ -50,6 +50,13 @@ def mount(shared_mount):
     shared_mount.release()
 
 
+@pytest.fixture
+def open_mounted(mount, io):
+    """Closes what it opens: a mapping left alive would keep later reads from reaching the mount."""
+    with contextlib.ExitStack() as sources:
+        yield lambda name: sources.enter_context(open_uncached(mount.path / name, io))
+
+
 @contextlib.contextmanager
 def when_stalled(mount, action):
     """Holds the mount's reads; once one has arrived, a thread runs `action` and frees them."""
@@ -71,8 +78,8 @@ def when_stalled(mount, action):
 
 
 @both_layouts
-def test_an_io_error_names_the_file_and_passes(mount, io, layout):
-    source = open_uncached(mount.path / layout, io)
+def test_an_io_error_names_the_file_and_passes(mount, open_mounted, layout):
+    source = open_mounted(layout)
     mount.fail(errno.EIO)
     with pytest.raises(OSError, match=re.escape(str(mount.path / layout))) as caught:
         source.take(INDICES)
@@ -100,8 +107,8 @@ def test_forcing_a_mapping_where_there_can_be_none_says_so(direct_mount):
 
 
 @pytest.mark.parametrize("code", [errno.EINTR, errno.EAGAIN], ids=errno.errorcode.get)
-def test_an_interrupted_read_is_tried_again(mount, io, code):
-    source = open_uncached(mount.path / "npy", io)
+def test_an_interrupted_read_is_tried_again(mount, open_mounted, code):
+    source = open_mounted("npy")
     mount.fail(code)
     before = mount.reads
     pending = source.submit([5])
@@ -112,8 +119,8 @@ def test_an_interrupted_read_is_tried_again(mount, io, code):
 
 
 @both_layouts
-def test_signals_do_not_end_a_wait(mount, io, layout):
-    source = open_uncached(mount.path / layout, io)
+def test_signals_do_not_end_a_wait(mount, open_mounted, layout):
+    source = open_mounted(layout)
     received = []
 
     def send_signals():
@@ -132,9 +139,11 @@ def test_signals_do_not_end_a_wait(mount, io, layout):
 
 
 @pytest.mark.parametrize("count", [16, 2048], ids=["malloc", "recycled"])
-def test_an_abandoned_read_never_writes_into_memory_that_was_reused(tmp_path, mount, io, count):
+def test_an_abandoned_read_never_writes_into_memory_that_was_reused(
+    tmp_path, mount, open_mounted, count
+):
     local = fastread.open(save(tmp_path / "local", ROWS))
-    source = open_uncached(mount.path / "npy", io)
+    source = open_mounted("npy")
     mount.stall()
     pending = source.submit(np.arange(count))
     mount.wait_until_stalled()
@@ -149,8 +158,8 @@ def test_an_abandoned_read_never_writes_into_memory_that_was_reused(tmp_path, mo
         assert (bystander == ROWS[7]).all()
 
 
-def test_ctrl_c_waits_for_reads_into_the_callers_array(mount, io):
-    source = open_uncached(mount.path / "npy", io)
+def test_ctrl_c_waits_for_reads_into_the_callers_array(mount, open_mounted):
+    source = open_mounted("npy")
     out = np.zeros_like(ROWS[INDICES])
     about_to_release = threading.Event()
 
@@ -168,8 +177,8 @@ def test_ctrl_c_waits_for_reads_into_the_callers_array(mount, io):
     assert (out == -1).all()
 
 
-def test_reads_outlive_the_thread_that_submitted_them(mount, io):
-    source = open_uncached(mount.path / "npy", io)
+def test_reads_outlive_the_thread_that_submitted_them(mount, open_mounted):
+    source = open_mounted("npy")
     mount.stall()
     submitted = []
     thread = threading.Thread(target=lambda: submitted.append(source.submit(INDICES)))

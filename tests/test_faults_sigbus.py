@@ -63,8 +63,8 @@ def test_a_cut_during_a_copy_with_a_handler_installed_since(tmp_path, handler):
         def install():
             {HANDLERS[handler]}
 
-        for _ in range(2):
-            cut_during_copy(sys.argv[1], ROWS.nbytes // 2, install)
+        cut_during_copy(sys.argv[1], ROWS.nbytes // 2, install)
+        cut_during_copy(sys.argv[1], ROWS.nbytes // 2)
         """,
         args=[tmp_path / "a"],
     )

@@ -28,6 +28,10 @@ PIPELINES = [
     *([compressor] for compressor in COMPRESSORS),
     *([compressor, LZF] for compressor in COMPRESSORS if compressor != LZF),
 ]
+# A recipe, then an empty Blosc chunk that claims a block of 256 MiB, which Blosc would allocate.
+HUGE_BLOCK = struct.pack("<HHBBB3s", 8, 1, 0, 0, 0, bytes([IDS.index(32001)])) + struct.pack(
+    "<4B4I", 2, 1, 0, 1, 0, 1 << 28, 20, 0
+)
 
 
 def seed(array: np.ndarray, pipeline: list[tuple[int, tuple[int, ...]]]) -> bytes:
@@ -45,6 +49,7 @@ def seed(array: np.ndarray, pipeline: list[tuple[int, tuple[int, ...]]]) -> byte
 
 
 def main(folder: Path) -> None:
+    (folder / "huge-block").write_bytes(HUGE_BLOCK)
     random = np.random.default_rng(0)
     arrays = [
         random.integers(0, 3, 701).astype("u1"),
