@@ -5,7 +5,8 @@ if(SKBUILD_SABI_COMPONENT)
   set(stable_abi USE_SABI 3.11)
 endif()
 
-function(add_extension name library)
+# Further arguments are the libraries that it binds.
+function(add_extension name)
   set(pyx "${PROJECT_SOURCE_DIR}/src/fastread/${name}.pyx")
   add_custom_command(
     OUTPUT ${name}.cpp
@@ -14,12 +15,13 @@ function(add_extension name library)
     DEPFILE ${name}.cpp.dep
     VERBATIM)
   python_add_library(${name} MODULE WITH_SOABI ${stable_abi} ${name}.cpp)
-  target_link_libraries(${name} PRIVATE ${library})
+  target_link_libraries(${name} PRIVATE ${ARGN})
   # Keeps our copies of the codecs apart from those of hdf5plugin and python-blosc2.
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
   install(TARGETS ${name} DESTINATION fastread)
 endfunction()
 
+add_extension(_chunk_index)
 add_extension(_core core)
 add_extension(_image image)
 add_extension(_records record)

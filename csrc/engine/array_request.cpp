@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "engine/file_checks.h"
 #include "engine/known_chunks.h"
 #include "engine/mapped_copy.h"
 #include "engine/routing.h"
@@ -169,8 +170,9 @@ bool ArrayRequest::start_known_chunks() {
   std::vector<KnownChunk> known;
   uint64_t hits = 0, missing_bytes = 0;
   for (uint32_t i = 0; i < wanted.size(); ++i) {
-    const auto& [layout, file] = dataset_->stack()[wanted[i].member];
-    const StoredChunk* stored = layout->find(wanted[i].number);
+    const Stack::Member& member = dataset_->stack()[wanted[i].member];
+    const uint32_t file = member.file;
+    const StoredChunk* stored = member.layout->find(wanted[i].number);
     if (stored) note_needed(file, stored->offset, stored->offset + stored->size);
     if (stored && !cached[i]) {
       missing_.push_back({stored->offset, stored->size, stored->skipped, file, i});
@@ -213,20 +215,27 @@ inline void ArrayRequest::note_needed(uint32_t file, uint64_t offset, uint64_t e
 }
 
 void ArrayRequest::conclude() noexcept {
-  std::exception_ptr error = take_error();
   try {
-    try {
-      // Also after an error: that the file was rewritten explains it better than a bad stream does.
-      for (uint32_t file = 0; file < needed_end_.size() && (error || !stopped()); ++file) {
-        if (needed_end_[file] > 0) dataset_->file(file).verify(needed_end_[file]);
-      }
-      if (error) std::rethrow_exception(error);
-    } catch (ReadError& failure) {
-      if (failure.dataset.empty()) failure.dataset = dataset_->name_for(failure);
-      throw;
+    std::vector<NeededFile> files;
+    // Also after an error: that the file was rewritten explains it better than a bad stream does.
+    for (uint32_t file = 0; file < needed_end_.size() && (failed() || !stopped()); ++file) {
+      if (needed_end_[file] > 0) files.push_back({file, needed_end_[file]});
     }
+    files.empty() ? files_checked(nullptr) : check_files(self(), std::move(files));
   } catch (...) {
-    error = std::current_exception();
+    files_checked(std::current_exception());
+  }
+}
+
+void ArrayRequest::files_checked(std::exception_ptr error) noexcept {
+  if (!error) error = take_error();
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (ReadError& failure) {
+    if (failure.dataset.empty()) failure.dataset = dataset_->name_for(failure);
+    error = std::make_exception_ptr(failure);
+  } catch (...) {
+    // Other errors are about no file.
   }
   dataset_.reset();  // so that a close() straight after the batch really closes the files
   finish(std::move(error));

@@ -3,7 +3,7 @@
 //   1. each wave of runs, copied from a mapping (mapped_copy.h) or read (transfers.h);
 //   2. the chunks that need no read, being cached or never written (known_chunks.h);
 //   3. the other chunks, read and decoded in rounds of bounded size (transfers.h);
-//   4. a check that no file has changed meanwhile.
+//   4. a check that no file has changed meanwhile (file_checks.h).
 //
 // Ownership: the request holds its dataset until it finishes, and borrows the output.
 // Threads: the thread that ends a stage starts the next, so one at a time advances the request.
@@ -63,6 +63,7 @@ class ArrayRequest : public Request {
   // A stage ends with one of these.
   void stage_done() noexcept;
   void mapped_copy_abandoned(std::vector<Run> runs) noexcept;
+  void files_checked(std::exception_ptr error) noexcept;
 
  private:
   void start(bool caller_helps) override;

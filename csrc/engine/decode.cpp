@@ -11,8 +11,10 @@ namespace {
 constexpr uint64_t kMaxScratchBytes = 8 << 20;
 
 std::shared_ptr<std::byte[]> allocate(uint64_t bytes) {
+  // A short row of an aligned chunk touches one cache line, not two.
+  static constexpr std::align_val_t kLine{64};
   if (bytes > memory_limit()) throw std::bad_alloc();
-  return std::shared_ptr<std::byte[]>(new std::byte[bytes]);
+  return {new (kLine) std::byte[bytes], [](std::byte* chunk) { operator delete[](chunk, kLine); }};
 }
 
 std::shared_ptr<std::byte[]> scratch(uint64_t bytes) {

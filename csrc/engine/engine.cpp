@@ -16,8 +16,8 @@ constexpr size_t kWaiters = 64;
 Runtime::Runtime(const EngineOptions& options)
     : forced_path(options.forced_path),
       cache(options.cache_bytes),
-      workers("fastread-work", options.threads),
-      waiters("fastread-pread", std::max(kWaiters, options.threads)) {}
+      workers(ThreadPool::Role::kComputing, options.threads),
+      waiters(ThreadPool::Role::kWaiting, std::max(kWaiters, options.threads)) {}
 
 IoPath& Runtime::path_for(Place place) {
   if (forced_path == PathKind::kMmap) return mapped_;

@@ -4,12 +4,11 @@
 #include <cstring>
 #include <utility>
 
-#include "engine/copy_stage.h"
+#include "engine/memory_hints.h"
+#include "engine/shared_stage.h"
 
 namespace fastread {
 namespace {
-
-constexpr uint64_t kSliceBytes = 64 << 10;
 
 // Holds each copy back while its source is prefetched, so that many cache misses overlap.
 class DelayedCopies {
@@ -50,22 +49,14 @@ void fill_block(const Block& block, const std::string& pattern, std::byte* out) 
   });
 }
 
-class KnownChunks : public CopyStage {
+class KnownChunks : public SharedStage {
  public:
   KnownChunks(std::shared_ptr<ArrayRequest> request, std::vector<KnownChunk>& chunks,
-              uint64_t bytes_per_chunk)
-      : CopyStage(std::move(request), chunks.size(), kSliceBytes / bytes_per_chunk + 1),
-        chunks_(std::move(chunks)) {}
+              uint64_t bytes)
+      : SharedStage(std::move(request), chunks.size(), bytes), chunks_(std::move(chunks)) {}
 
  private:
-  void work() noexcept override {
-    while (const auto slice = claim()) {
-      copy(first_of(*slice), first_of(*slice + 1));
-      settle();
-    }
-  }
-
-  void copy(size_t first, size_t end) const {
+  void run(size_t first, size_t end) noexcept override {
     const Planner& planner = request_->planner();
     std::byte* out = request_->out();
     DelayedCopies copies;
@@ -97,9 +88,8 @@ class KnownChunks : public CopyStage {
 
 void copy_known_chunks(std::shared_ptr<ArrayRequest> request, std::vector<KnownChunk> chunks) {
   const Planner& planner = request->planner();
-  const uint64_t bytes_per_chunk = planner.selection().bytes() / planner.chunks().size();
-  const uint64_t bytes = bytes_per_chunk * chunks.size();
-  std::make_shared<KnownChunks>(std::move(request), chunks, bytes_per_chunk)->start(bytes);
+  const uint64_t bytes = planner.selection().bytes() / planner.chunks().size() * chunks.size();
+  std::make_shared<KnownChunks>(std::move(request), chunks, bytes)->start();
 }
 
 }  // namespace fastread

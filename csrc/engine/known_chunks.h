@@ -1,6 +1,6 @@
 // The stage that serves the chunks that need no read: cached ones, and those never written.
 //
-// It ends with stage_done(). Ownership and threads: as copy_stage.h says.
+// It ends with stage_done(). Ownership and threads: as shared_stage.h says.
 #pragma once
 
 #include "engine/array_request.h"

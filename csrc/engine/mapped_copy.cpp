@@ -4,17 +4,20 @@
 
 #include <utility>
 
-#include "engine/copy_stage.h"
+#include "engine/memory_hints.h"
+#include "engine/shared_stage.h"
 #include "io/fault_guard.h"
 
 namespace fastread {
 namespace {
 
-// A slice is the most that is copied between two looks at the clock.
-constexpr size_t kMaxSliceRuns = 32;
-constexpr uint64_t kSliceBytes = 64 << 10;
+// The most that is copied between two looks at the clock.
+constexpr size_t kMaxStepRuns = 32;
+constexpr uint64_t kStepBytes = 128 << 10;
 // Enough runs ahead to hide a miss in the TLB and one in the cache.
 constexpr size_t kPrefetchRuns = 8;
+// A batch this large would only push everything else out of the processor's cache.
+constexpr uint64_t kStreamFromBytes = 16 << 20;
 // Reading a batch costs about as much as one major fault for this many runs.
 constexpr uint64_t kRunsPerFault = 64;
 
@@ -40,42 +43,45 @@ class FaultWatch {
   uint64_t faults_ = 0;
 };
 
-class MappedCopy : public CopyStage {
+class MappedCopy : public SharedStage {
  public:
   MappedCopy(std::shared_ptr<ArrayRequest> request, std::vector<Run>& runs, uint64_t bytes)
-      : CopyStage(std::move(request), runs.size(),
-                  std::clamp<uint64_t>(kSliceBytes * runs.size() / bytes, 1, kMaxSliceRuns)),
-        runs_(std::move(runs)),
-        bytes_(bytes) {}
+      : SharedStage(std::move(request), runs.size(), bytes), runs_(std::move(runs)) {}
 
  private:
-  void work() noexcept override {
+  void run(size_t first, size_t end) noexcept override {
     const bool watching = !request_->runtime().forced_path;
+    const uint64_t run_bytes = bytes_ / runs_.size();
+    const size_t step = std::clamp<uint64_t>(kStepBytes / run_bytes, 1, kMaxStepRuns);
     FaultWatch watch;
-    uint64_t runs_copied = 0;
-    while (const auto slice = claim()) {
-      const size_t first = first_of(*slice), end = first_of(*slice + 1);
-      runs_copied += end - first;
-      if (!guarded([&] { copy(first, end); }) ||
-          (watching && watch.faults_after(bytes_ / count()) > 1 + runs_copied / kRunsPerFault)) {
+    for (size_t at = first; at < end && !abandoned_; at += step) {
+      const uint64_t allowed_faults = 1 + (at - first) / kRunsPerFault;
+      if (!guarded([&] { copy_step(at, std::min(at + step, end)); }) ||
+          (watching && watch.faults_after(step * run_bytes) > allowed_faults)) {
         abandoned_ = true;
       }
-      settle();
     }
   }
 
-  void copy(size_t first, size_t end) const {
+  void copy_step(size_t first, size_t end) const {
+    const std::span runs(runs_);
     const Dataset& dataset = request_->dataset();
     std::byte* out = request_->out();
-    const auto source = [&](const Run& run) {
-      return dataset.file(run.file).mapping(/*required=*/true) + run.offset;
+    const bool streaming = bytes_ >= kStreamFromBytes;
+    const auto source = [&](const Run& one) {
+      return dataset.file(one.file).mapping(/*required=*/true) + one.offset;
     };
     for (size_t i = first; i < end; ++i) {
-      if (const size_t ahead = i + kPrefetchRuns; ahead < runs_.size()) {
-        prefetch(source(runs_[ahead]), runs_[ahead].bytes);
+      if (const size_t ahead = i + kPrefetchRuns; ahead < runs.size()) {
+        prefetch(source(runs[ahead]), runs[ahead].bytes);
       }
-      copy_run(runs_[i], source(runs_[i]), out);
+      if (streaming && runs[i].count == 1) {
+        copy_streaming(source(runs[i]), out + runs[i].target, runs[i].bytes);
+      } else {
+        copy_run(runs[i], source(runs[i]), out);
+      }
     }
+    if (streaming) finish_streaming();
   }
 
   bool stopped() const override { return abandoned_ || request_->stopped(); }
@@ -92,7 +98,6 @@ class MappedCopy : public CopyStage {
   }
 
   std::vector<Run> runs_;
-  const uint64_t bytes_;
   const int64_t started_ns_ = now_ns();
   std::atomic<bool> abandoned_ = false;
 };
@@ -102,7 +107,7 @@ class MappedCopy : public CopyStage {
 void copy_from_mapping(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
                        uint64_t bytes) {
   install_fault_guard();
-  std::make_shared<MappedCopy>(std::move(request), runs, bytes)->start(bytes);
+  std::make_shared<MappedCopy>(std::move(request), runs, bytes)->start();
 }
 
 }  // namespace fastread

@@ -2,7 +2,7 @@
 // data, sorting would cost more than the copy.
 //
 // It ends with stage_done() or, if it meets a fault or (unless mmap is forced) too many pages that
-// are not resident, with mapped_copy_abandoned(). Threads: as copy_stage.h says.
+// are not resident, with mapped_copy_abandoned(). Threads: as shared_stage.h says.
 #pragma once
 
 #include "engine/array_request.h"

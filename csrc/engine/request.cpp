@@ -1,5 +1,7 @@
 #include "engine/request.h"
 
+#include "io/spin.h"
+
 namespace fastread {
 
 void Outcome::finish_one(std::exception_ptr error) {
@@ -12,6 +14,7 @@ void Outcome::finish_one(std::exception_ptr error) {
 }
 
 bool Outcome::wait(std::chrono::nanoseconds timeout) {
+  spin_until([&] { return finished(); });
   if (finished()) return true;
   std::unique_lock lock(mutex_);
   return all_finished_.wait_for(lock, timeout, [&] { return finished(); });

@@ -63,6 +63,7 @@ class Request : public std::enable_shared_from_this<Request> {
   // Leads to one call of finish(), unless it throws, in which case nothing may be in flight.
   virtual void start(bool caller_helps) = 0;
   // Only when nothing is in flight.
+  bool failed() const { return error_ != nullptr; }
   std::exception_ptr take_error() { return std::move(error_); }
   void finish(std::exception_ptr error) { outcome_->finish_one(std::move(error)); }
 

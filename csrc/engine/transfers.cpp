@@ -103,6 +103,8 @@ class RunTransfer : public Transfer {
       for (const Run& run : std::span(runs_).subspan(read.first, read.count).subspan(!!placed)) {
         copy_run(run, bytes + (run.offset - read.offset), out);
       }
+    } else if (request_->runtime().forced_path.value_or(PathKind::kMmap) == PathKind::kMmap) {
+      request_->dataset().file(read.file).prefault(read.offset, read.bytes);  // a preload
     }
     release(item);
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -105,10 +106,21 @@ const std::byte* File::map(bool required) const {
   return static_cast<const std::byte*>(address);
 }
 
+void File::prefault(uint64_t offset, uint64_t bytes) const noexcept try {
+  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ (Linux 5.14), which older headers lack
+  if (const std::byte* mapped = remote_ ? nullptr : mapping(/*required=*/false)) {
+    const uint64_t into_page = offset % sysconf(_SC_PAGESIZE);
+    madvise(const_cast<std::byte*>(mapped) + offset - into_page, bytes + into_page, kPopulateRead);
+  }
+} catch (const std::exception&) {
+  // Only a hint. Whatever is wrong with the file, the reads will report it.
+}
+
 void File::verify(uint64_t end) const {
   struct stat status;
   const auto kept = slot_.get();
-  if ((kept ? fstat(kept->number(), &status) : stat(path().c_str(), &status)) != 0) {
+  // glibc's fstat goes through the kernel's path lookup, which is much slower.
+  if ((kept ? syscall(SYS_fstat, kept->number(), &status) : stat(path().c_str(), &status)) != 0) {
     throw ReadError(errno, path());
   }
   check_identity(status);

@@ -56,6 +56,9 @@ class File {
     return mapped ? mapped : map(required);
   }
 
+  // Enters resident bytes in the page tables, if the file can be mapped, to spare later faults.
+  void prefault(uint64_t offset, uint64_t bytes) const noexcept;
+
   // Throws unless the file is still this version, at least up to `end`. Called after reading, it
   // vouches for what was read: a write changes the time before it changes any byte.
   void verify(uint64_t end) const;

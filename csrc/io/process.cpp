@@ -1,6 +1,7 @@
 #include "io/process.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <csignal>
@@ -47,6 +48,9 @@ void start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   std::thread([name, body = std::move(body)] {
     pthread_setname_np(pthread_self(), name);
+    // Started by a computing thread, it would inherit that one's policy.
+    const sched_param no_priority{};
+    if (sched_getscheduler(0) == SCHED_BATCH) sched_setscheduler(0, SCHED_OTHER, &no_priority);
     body();
   }).detach();
 }

@@ -1,6 +1,9 @@
 #include "io/thread_pool.h"
 
+#include <sched.h>
+
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <list>
@@ -8,6 +11,7 @@
 #include <utility>
 
 #include "io/process.h"
+#include "io/spin.h"
 
 namespace fastread {
 namespace {
@@ -23,7 +27,7 @@ constinit thread_local const void* current_pool = nullptr;
 
 class ThreadPool::State : public std::enable_shared_from_this<State> {
  public:
-  State(const char* name, size_t size) : name_(name), size_(size) {}
+  State(Role role, size_t size) : role_(role), size_(size) {}
 
   size_t size() const { return size_; }
 
@@ -66,7 +70,8 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   };
 
   void start_worker() {
-    start_thread(name_, [self = shared_from_this()] { self->work(); });
+    start_thread(role_ == Role::kComputing ? "fastread-work" : "fastread-pread",
+                 [self = shared_from_this()] { self->work(); });
     ++threads_;
     ++on_the_way_;
   }
@@ -91,6 +96,10 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
 
   void work() {
     current_pool = this;
+    if (role_ == Role::kComputing && sched_getscheduler(0) == SCHED_OTHER) {
+      const sched_param no_priority{};
+      sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    }
     std::unique_lock lock(mutex_);
     --on_the_way_;
     const auto worker = workers_.emplace(workers_.end());
@@ -104,6 +113,14 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   }
 
   bool wait_for_task(std::unique_lock<std::mutex>& lock) {
+    if (queue_.empty() && on_the_way_ == 0) {  // so one thread at most
+      ++on_the_way_;
+      lock.unlock();
+      spin_until([&] { return wanted_ > 0; });
+      spin_until([&] { return lock.try_lock(); });
+      if (!lock) lock.lock();
+      --on_the_way_;
+    }
     while (queue_.empty()) {
       ++asleep_;
       wake_.wait(lock, [&] { return wakeups_ > 0 || stopping_; });
@@ -135,24 +152,23 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     worker.owner = nullptr;
   }
 
-  const char* const name_;
+  const Role role_;
   const size_t size_;
   std::condition_variable wake_;
 
   std::mutex mutex_;  // guards everything below
   std::deque<std::shared_ptr<Task>> queue_;
   std::list<Worker> workers_;
-  size_t wanted_ = 0;  // the sum of the queue's `unstarted`
+  std::atomic<size_t> wanted_ = 0;  // the sum of the queue's `unstarted`; a spinner reads it
   size_t threads_ = 0;
   size_t written_off_ = 0;
   size_t asleep_ = 0;
   size_t wakeups_ = 0;     // sent and not yet taken
-  size_t on_the_way_ = 0;  // woken or started, and yet to look at the queue
+  size_t on_the_way_ = 0;  // woken, started or spinning, and yet to look at the queue
   bool stopping_ = false;
 };
 
-ThreadPool::ThreadPool(const char* name, size_t size)
-    : state_(std::make_shared<State>(name, size)) {}
+ThreadPool::ThreadPool(Role role, size_t size) : state_(std::make_shared<State>(role, size)) {}
 
 ThreadPool::~ThreadPool() { state_->stop(); }
 

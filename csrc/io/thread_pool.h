@@ -13,7 +13,11 @@ namespace fastread {
 
 class ThreadPool {
  public:
-  ThreadPool(const char* name, size_t size);
+  // A computing thread never preempts the one that wakes it, which would hold up a `submit` for as
+  // long as the batch takes. A waiting thread should, to keep the storage busy.
+  enum class Role { kComputing, kWaiting };
+
+  ThreadPool(Role role, size_t size);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();

@@ -36,7 +36,9 @@ void Stack::append(const Layout& layout, uint32_t file) {
   if (!alike || __builtin_add_overflow(rows(), grid.size(0), &end)) {
     throw std::invalid_argument("these arrays can't be stacked");
   }
-  members_.push_back({&layout, file});
+  const bool plain =
+      grid.keeps_rows_whole() && !layout.filtered() && layout.chunks().size() == grid.chunk_count();
+  members_.push_back({&layout, file, plain ? grid.chunk_rows() : 0, layout.chunks().data()});
   first_rows_.push_back(end);
 }
 

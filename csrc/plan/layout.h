@@ -45,6 +45,11 @@ class Stack {
   struct Member {
     const Layout* layout;
     uint32_t file;  // members in one file have one number, so that their reads can merge
+    // Copies of what the planner needs for each row, which spare it a few cache misses a shard.
+    // `plain_rows` is the rows in a chunk if all chunks are written, unfiltered and hold whole
+    // rows; otherwise it is 0.
+    int64_t plain_rows;
+    const StoredChunk* chunks;
   };
 
   // Throws std::invalid_argument if the rows differ from those of earlier members.

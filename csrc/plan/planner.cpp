@@ -27,18 +27,47 @@ Planner::Planner(const Stack& stack, Selection selection)
 
 std::vector<Run> Planner::next_wave(size_t run_limit) {
   if (!stack_[0].layout->filtered()) runs_.reserve(std::min(selection_.count(), run_limit));
-  const uint64_t row_bytes = selection_.row_bytes();
   while (!done() && runs_.size() < run_limit) {
-    const int64_t height = selection_.height(next_box_);
-    const int64_t rows = std::min(height - band_top_, band_height_);
-    plan_rows(next_box_, band_top_, rows, next_target_ + band_top_ * row_bytes);
-    next_target_ += height * row_bytes;
-    if (++next_box_ == selection_.count() && band_top_ + rows < height) {
-      band_top_ += rows;
-      next_box_ = next_target_ = 0;
-    }
+    if (selection_.whole_rows()) plan_plain_rows(run_limit);
+    if (!done()) plan_next_box();
   }
   return std::exchange(runs_, {});
+}
+
+// Plans boxes for as long as each is whole rows within one unfiltered chunk. That is the commonest
+// case by far, and costs a tenth of the general walk.
+void Planner::plan_plain_rows(size_t run_limit) {
+  const uint64_t row_bytes = selection_.row_bytes();
+  size_t box = next_box_;
+  uint64_t target = next_target_;
+  for (; box < selection_.count() && runs_.size() < run_limit; ++box) {
+    const int64_t height = selection_.height(box);
+    const uint32_t member = stack_.member_of(selection_.top(box));
+    const Stack::Member& in = stack_[member];
+    const int64_t top = selection_.top(box) - stack_.first_row(member);
+    const int64_t number = top < in.plain_rows || !in.plain_rows ? 0 : top / in.plain_rows;
+    const int64_t row = top - number * in.plain_rows;
+    if (height == 0 || row + height > in.plain_rows ||
+        selection_.top(box) + height > stack_.first_row(member + 1)) {
+      break;
+    }
+    add_run(in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
+    target += height * row_bytes;
+  }
+  next_box_ = box;
+  next_target_ = target;
+}
+
+void Planner::plan_next_box() {
+  const uint64_t row_bytes = selection_.row_bytes();
+  const int64_t height = selection_.height(next_box_);
+  const int64_t rows = std::min(height - band_top_, band_height_);
+  plan_rows(next_box_, band_top_, rows, next_target_ + band_top_ * row_bytes);
+  next_target_ += height * row_bytes;
+  if (++next_box_ == selection_.count() && band_top_ + rows < height) {
+    band_top_ += rows;
+    next_box_ = next_target_ = 0;
+  }
 }
 
 // Cuts `count` rows of a box, from its row `first`, at the borders between members.
@@ -57,24 +86,11 @@ inline void Planner::plan_rows(size_t box, int64_t first, int64_t count, uint64_
 }
 
 inline void Planner::plan_slab(uint32_t member, const Slab& slab) {
-  const auto& [layout, file] = stack_[member];
-  const Grid& grid = layout->grid();
-
-  // The commonest case by far, at a tenth of the cost of the general walk below.
-  if (selection_.whole_rows() && grid.keeps_rows_whole() && !layout->filtered()) {
-    const int64_t number = slab.top < grid.chunk_rows() ? 0 : slab.top / grid.chunk_rows();
-    const int64_t row = slab.top - number * grid.chunk_rows();
-    const StoredChunk* chunk = layout->find(number);
-    if (chunk && row + slab.height <= grid.chunk_rows()) {
-      const uint64_t row_bytes = selection_.row_bytes();
-      return add_run(file, chunk->offset + row * row_bytes, slab.target, slab.height * row_bytes);
-    }
-  }
-
+  const Stack::Member& in = stack_[member];
+  const Grid& grid = in.layout->grid();
   const Box box = box_of(slab, axes_);
   const uint32_t slab_number = slabs_.size();
   grid.for_each_chunk(box, [&](uint64_t number, const Grid::Origin& origin) {
-    const Stack::Member& in = stack_[member];
     if (const StoredChunk* chunk = in.layout->filtered() ? nullptr : in.layout->find(number)) {
       Block block;
       grid.intersect(box, origin, block);
@@ -115,15 +131,18 @@ inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, ui
     }
   }
   for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-    const uint32_t length = std::min<uint64_t>(kMaxRunBytes, bytes - done);
-    runs_.push_back({offset + done, target + done, file, length});
+    Run& run = runs_.emplace_back();  // set in place: copying a temporary stalls on its stores
+    run.offset = offset + done;
+    run.target = target + done;
+    run.file = file;
+    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
   }
 }
 
 inline void Planner::add_use(uint32_t member, uint64_t number, uint32_t slab) {
   if (uses_.size() == kNone) throw std::bad_alloc();
   if (chunks_.size() * 2 >= slots_.size()) {
-    slots_.assign(std::bit_ceil(std::max<size_t>(1024, chunks_.size() * 8)), kNone);
+    slots_.assign(std::bit_ceil(std::max(selection_.count(), chunks_.size() * 2) * 4), kNone);
     for (uint32_t i = 0; i < chunks_.size(); ++i) slot_of(chunks_[i].member, chunks_[i].number) = i;
   }
   uint32_t& slot = slot_of(member, number);
@@ -135,11 +154,13 @@ inline void Planner::add_use(uint32_t member, uint64_t number, uint32_t slab) {
   chunks_[slot].last_use = uses_.size() - 1;
 }
 
-// The slot that holds this chunk, or else the empty one where it belongs.
+// The slot that holds this chunk, or else the empty one where it belongs. The first try is the
+// chunk's own number, so neighbours share cache lines and a small array never collides.
 inline uint32_t& Planner::slot_of(uint32_t member, uint64_t number) {
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   const size_t mask = slots_.size() - 1;
-  for (size_t at = (number + (uint64_t{member} << 20)) * kGoldenRatio >> 32;; ++at) {
+  const uint64_t key = number + member * kGoldenRatio;
+  for (size_t at = key;; at += (key * kGoldenRatio >> 32) | 1) {
     uint32_t& slot = slots_[at & mask];
     if (slot == kNone || (chunks_[slot].number == number && chunks_[slot].member == member)) {
       return slot;

@@ -75,6 +75,8 @@ class Planner {
     return {{axes.data(), selection_.axes().size()}, slab.target};
   }
 
+  void plan_plain_rows(size_t run_limit);
+  void plan_next_box();
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
   void plan_slab(uint32_t member, const Slab& slab);
   void add_block(uint32_t file, uint64_t chunk_offset, const Block& block);

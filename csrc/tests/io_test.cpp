@@ -61,7 +61,7 @@ TEST_CASE("a file that was cut vouches for what is left, and a rewritten one for
 }
 
 TEST_CASE("a task runs on as many threads as it asks for") {
-  ThreadPool pool("test", 5);
+  ThreadPool pool(ThreadPool::Role::kWaiting, 5);
   const auto all_running = std::make_shared<std::latch>(6);
   const auto count = std::make_shared<std::atomic<int>>(0);
   pool.post(nullptr, 9, [=] {
@@ -73,7 +73,7 @@ TEST_CASE("a task runs on as many threads as it asks for") {
 }
 
 TEST_CASE("a thread that is written off is replaced") {
-  ThreadPool pool("test", 1);
+  ThreadPool pool(ThreadPool::Role::kWaiting, 1);
   const auto stuck = std::make_shared<std::latch>(1), released = std::make_shared<std::latch>(1);
   pool.post(&pool, 1, [=] {
     stuck->count_down();

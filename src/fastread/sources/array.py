@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -147,6 +147,12 @@ class Array(Source[NDArray[Any]]):
 
     def _row_description(self) -> str:
         return f"rows of shape {self.shape[1:]}, dtype {self.dtype}"
+
+    def _check_joinable(self, other: Source[Any]) -> None:
+        # Compared as values, since describing a dtype is slow and there may be 10,000 shards.
+        alike = isinstance(other, Array) and other.shape[1:] == self.shape[1:]
+        if not (alike and cast(Array, other).dtype == self.dtype):
+            super()._check_joinable(other)
 
     def _subset(self, rows: range | Indices) -> Self:
         return self._view(ArraySubset(self._reader, rows))
