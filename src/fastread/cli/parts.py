@@ -55,7 +55,7 @@ class Part:
 
 def parts_of(source: Source[Any]) -> list[Part]:
     """None for data in memory and for images."""
-    return list(dict.fromkeys(_parts(source._reader, len(source))))
+    return list(_parts(source._reader, len(source)))
 
 
 def layouts_of(source: Source[Any]) -> list[Layout]:

@@ -42,7 +42,7 @@ Node: TypeAlias = dict[str, Any]
 
 
 def is_packed(container: Container) -> bool:
-    return container.format == "HDF5" and VERSION in container.attrs()
+    return container.format == "HDF5" and container.has_attribute(VERSION)
 
 
 def open_packed(container: Container, name: str | Sequence[str] | None) -> Source[Any]:

@@ -182,7 +182,7 @@ class _Trial:
         """How many rows may be read without pushing the first of them out again."""
         room = self.found.cache_bytes if state == "cached" else self.found.memory_bytes
         size = self.found.decoded_bytes if state == "cached" else self.found.nbytes
-        cost = max(1, self._row_bytes, sum(part.tiling.cost_bytes for part in self._parts))
+        cost = max(1, self._row_bytes, *(part.tiling.cost_bytes for part in self._parts))
         return sys.maxsize if size < room else max(1, int(room / 2 / cost))
 
     def _cold(self, timing: Timing, opener: Opener) -> None:

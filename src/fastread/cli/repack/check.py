@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from h5py import h5d, h5s, h5t
+from h5py import h5a, h5d, h5s, h5t
 
 from fastread.cli.repack import datasets, values
 from fastread.cli.repack.child import Progress
@@ -53,8 +53,11 @@ def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
     return facts
 
 
-def _type(tree: Tree, stored: h5t.TypeID) -> tuple[h5t.TypeID, bytes | None]:
-    return stored, tree.path_of(stored) if stored.committed() else None
+def _type(tree: Tree, stored: h5t.TypeID) -> tuple[Any, ...]:
+    """A committed type is an object too, though it may have no path."""
+    if not stored.committed():
+        return (stored,)
+    return stored, tree.path_of(stored), h5a.get_num_attrs(stored)
 
 
 def _extent(space: h5s.SpaceID) -> tuple[Any, Any]:

@@ -19,6 +19,7 @@ from fastread.cli.repack.blocks import BLOCK_BYTES
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.compression import filters_for, set_filters
 from fastread.cli.repack.schema import Piece, flatten, schema_of
+from fastread.cli.repack.tree import shrink_metadata_cache
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling
@@ -35,6 +36,8 @@ _MOST_BATCH_ROWS = 4096
 _BATCHES_PER_SHARD = 16
 # Rows are read one by one from uncompressed chunks. Larger ones would pad small columns.
 _PLAIN_CHUNK_BYTES = 64 << 10
+# In small shards they shrink, or that padding alone would fill one.
+_CHUNKS_PER_BATCH, _LEAST_CHUNK_BYTES = 16, 512
 _RECORDS_SAMPLED = 256
 _FEATURES_FIELD = 0x0A  # the first byte of an Example: field 1, with a length
 
@@ -66,9 +69,10 @@ def write(
     progress.expect(2 * len(source))
     most_bytes = min(BLOCK_BYTES, shard_bytes // _BATCHES_PER_SHARD) if shard_bytes else BLOCK_BYTES
     batches = _batches(source, schema, most_bytes)
+    chunk_bytes = max(_LEAST_CHUNK_BYTES, min(_PLAIN_CHUNK_BYTES, most_bytes // _CHUNKS_PER_BATCH))
     for number in count():
         path = staged / f"part-{number:05}.h5" if shard_bytes else staged
-        shard = _Shard(path, schema, source._meaning.get("classes"), compression)
+        shard = _Shard(path, schema, source._meaning.get("classes"), compression, chunk_bytes)
         sizes, digest = [], hashlib.sha256()
         for rows, pieces in batches:
             shard.append(pieces)
@@ -89,12 +93,18 @@ class _Shard:
     """A file whose datasets grow by a batch at a time."""
 
     def __init__(
-        self, path: Path, schema: packed.Node, classes: list[str] | None, compression: str
+        self,
+        path: Path,
+        schema: packed.Node,
+        classes: list[str] | None,
+        compression: str,
+        chunk_bytes: int,
     ) -> None:
         access = files._access().copy()
         access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # for large attributes
         self._file = h5py.File(h5f.create(bytes(path), h5f.ACC_EXCL, fapl=access))
-        self._compression = compression
+        shrink_metadata_cache(self._file.id)
+        self._compression, self._chunk_bytes = compression, chunk_bytes
         self._datasets: dict[str, h5py.Dataset] = {}
         self._ends: dict[str, int] = {}
         self._file.attrs[packed.VERSION] = packed.FORMAT_VERSION
@@ -135,7 +145,7 @@ class _Shard:
             (0, *row),
             h5py.string_dtype() if is_text else values.dtype,
             maxshape=(None, *(size or None for size in row)),
-            chunks=tiling.row_chunks() if filters else tiling.row_chunks(_PLAIN_CHUNK_BYTES),
+            chunks=tiling.row_chunks() if filters else tiling.row_chunks(self._chunk_bytes),
             dcpl=creation,
         )
 

@@ -73,7 +73,7 @@ class _Builder:
     ) -> None:
         self._old, self._file, self._progress = old, file, progress
         self._tilings, self._written = tilings, written
-        self._types: dict[bytes | None, h5t.TypeID] = {}
+        self._types: dict[int, h5t.TypeID] = {}
 
     def build(self, staged: Path) -> dict[bytes, datasets.Receipt]:
         """Returns a receipt for each dataset whose values were read and written."""
@@ -113,15 +113,16 @@ class _Builder:
             self._progress.advance(handle.get_storage_size())
 
     def _type_for(self, type: h5t.TypeID) -> h5t.TypeID:
-        """A named type is stored once, and shared by all that have it."""
-        path = self._old.path_of(type) if type.committed() else None
-        if path is None:
+        """A committed type is stored once, and shared by all that have it."""
+        if not type.committed():
             return type.copy()
-        if path not in self._types:
-            self._types[path] = type.copy()
-            creation = self._old.open(path).get_create_plist()
-            call("H5Tcommit_anon", self._file, self._types[path], creation, DEFAULT)
-        return self._types[path]
+        address = h5o.get_info(type).addr
+        if address not in self._types:
+            self._types[address] = type.copy()
+            call(
+                "H5Tcommit_anon", self._file, self._types[address], type.get_create_plist(), DEFAULT
+            )
+        return self._types[address]
 
     def _creation(self, dataset: h5d.DatasetID, path: bytes) -> h5p.PropDCID:
         creation = dataset.get_create_plist()

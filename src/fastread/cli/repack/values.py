@@ -173,9 +173,17 @@ def _digest(data: memoryview, structure: Structure, digest: Any, references: Ref
             meaning = ctypes.c_char_p(_POINTER.unpack(content)[0]).value
         else:
             found = references.follow(slot.kind, bytes(content))
-            meaning = found and (found[0], found[1] and found[1].encode())
+            meaning = found and (found[0], found[1] and _selected(found[1]))
         digest.update(repr(meaning).encode())
     digest.update(data[done:])
+
+
+def _selected(region: h5s.SpaceID) -> object:
+    """HDF5's own encoding of a region differs between versions of the file format."""
+    kind = region.get_select_type()
+    if kind == h5s.SEL_POINTS:
+        return region.get_select_elem_pointlist().tolist()
+    return region.get_select_hyper_blocklist().tolist() if kind == h5s.SEL_HYPERSLABS else kind
 
 
 def _retarget(data: memoryview, structure: Structure, old: References, new: References) -> None:
