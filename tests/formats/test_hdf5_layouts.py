@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 import fastread
 from fastread import _core
-from fastread.formats.hdf5 import chunks, container, library
+from fastread.formats.hdf5 import container, library
 from fastread.readers.reader import ArrayReader
 
 
@@ -219,11 +219,6 @@ def test_a_dataset_that_was_shrunk_and_grown(path):
         dataset.resize((10, 7))
         dataset[0] = np.arange(7) * 1_000_003  # grows, and so moves
     assert assert_native(path)[9, 6] == -1
-
-
-def test_the_table_is_put_together_from_blocks(path, monkeypatch):
-    monkeypatch.setattr(chunks, "_NUMBERS_PER_BLOCK", 32)
-    assert_native(write_hdf5(path, values((40, 9)), chunks=(1, 2)))
 
 
 def test_a_vast_dataset_with_few_chunks(path):

@@ -137,6 +137,13 @@ class TestNames:
         with pytest.raises(KeyError, match=r"data\.h5; it holds .*'short'.*'train/x'"):
             fastread.open(path, name)
 
+    def test_a_sparse_matrix_is_listed_in_place_of_its_parts(self, tmp_path):
+        with h5py.File(tmp_path / "data.h5ad", "w") as file:
+            file["X/data"], file["X/indices"], file["X/indptr"] = [1], [0], [0, 1]
+            file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": (1, 1)})
+        with pytest.raises(KeyError, match=r"it holds 'X'.$"):
+            fastread.open(tmp_path / "data.h5ad", "x")
+
     def test_a_long_listing_is_cut(self, tmp_path):
         np.savez(tmp_path / "data.npz", *[DATA] * 100)
         with pytest.raises(KeyError, match="'arr_29' and 70 more"):

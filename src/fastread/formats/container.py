@@ -16,7 +16,7 @@ column, builds on any container through three functions of `formats.sparse`:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -104,14 +104,7 @@ class Container(ABC):
     def require(self, name: str) -> None:
         """Raises a KeyError that lists what the file holds, unless it holds `name`."""
         if name not in self:
-            raise KeyError(f"no {name!r} in {self.path}; it holds {self.listing()}")
-
-    def listing(self) -> str:
-        """The first few arrays' names, for a message."""
-        names = sorted(self.names(), key=lambda name: (name.count("/"), natural_key(name)))
-        listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED])) or "no arrays"
-        more = len(names) - _MOST_NAMES_LISTED
-        return f"{listed} and {more:,} more" if more > 0 else listed
+            raise KeyError(f"no {name!r} in {self.path}; it holds {listing(self.names())}")
 
     def label(self, name: str) -> str:
         """The file and the name in it, for messages."""
@@ -175,6 +168,14 @@ class FlatContainer(Container):
         layout = self.layout(name)
         check_rank(layout.shape, self.label(name))
         return Stored([replace(layout, shape=layout.shape or (1,))], self.engine)
+
+
+def listing(names: Iterable[str]) -> str:
+    """The first few names, the least deep first, for a message."""
+    ordered = sorted(names, key=lambda name: (name.count("/"), natural_key(name)))
+    listed = ", ".join(map(repr, ordered[:_MOST_NAMES_LISTED])) or "no arrays"
+    more = len(ordered) - _MOST_NAMES_LISTED
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
 
 def check_rank(shape: tuple[int, ...], label: str) -> None:

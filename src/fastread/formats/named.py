@@ -10,7 +10,7 @@ import numpy as np
 
 from fastread._progress import track
 from fastread.formats import packed, sparse
-from fastread.formats.container import Container, as_one_row, check_rank
+from fastread.formats.container import Container, as_one_row, check_rank, listing
 from fastread.formats.packing import with_packing
 from fastread.formats.paths import natural_key
 from fastread.readers.memory import InMemory
@@ -55,13 +55,13 @@ def _default_name(container: Container) -> str:
     if not arrays:
         raise ValueError(
             f"{container.path} has no array with rows, only scalars or nothing; "
-            f"it holds {container.listing()}"
+            f"it holds {_listing(container)}"
         )
     if container.format == ".npz":
         return ""
     raise ValueError(
         f"{container.path} holds several arrays, so give the name of one, or a list of names; "
-        f"it holds {container.listing()}"
+        f"it holds {_listing(container)}"
     )
 
 
@@ -74,7 +74,18 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
         return sparse.open_encoded(container, name)
     if container.is_group(name):
         return _group(container, name, decode)
+    if name not in container:
+        raise KeyError(f"no {name!r} in {container.path}; it holds {_listing(container)}")
     return with_packing(container.array(name), decode)
+
+
+def _listing(container: Container) -> str:
+    """The names to type: a sparse matrix's or a categorical column's, not those of its parts."""
+    parents = {name: posixpath.dirname(name) for name in container.names()}
+    wholes = {
+        group for group in set(parents.values()) - {""} if sparse.is_encoded(container, group)
+    }
+    return listing({parent if parent in wholes else name for name, parent in parents.items()})
 
 
 def _group(container: Container, group: str, decode: bool) -> Table:
@@ -89,7 +100,7 @@ def _group(container: Container, group: str, decode: bool) -> Table:
         raise ValueError(
             f"{container.label(group)} is a group with no array directly in it. To stack one array "
             f"from each of its groups, use a name such as {posixpath.join(group, '*/data')!r}; "
-            f"the file holds {container.listing()}"
+            f"the file holds {_listing(container)}"
         )
     table = _table(container, group, columns)
     table._attrs = container.attrs(group)
@@ -117,7 +128,7 @@ def _matches(container: Container, pattern: str) -> list[str]:
     if arrays := list(filter(container.is_array, names)):
         return sorted(arrays, key=natural_key)
     raise KeyError(
-        f"no array matches {pattern!r} in {container.path}; it holds {container.listing()}"
+        f"no array matches {pattern!r} in {container.path}; it holds {_listing(container)}"
     )
 
 

@@ -16,8 +16,9 @@ from fastread.formats.paths import absolute, opened
 from fastread.formats.signatures import find_superblock
 from fastread.readers.layout import FileVersion
 
-# The fallback's chunk cache lives for one batch. It should hold a row of chunks, within these.
-_LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 64 << 20, 1 << 30
+# The fallback's chunk cache lives for one batch. It holds two rows of chunks, within these.
+_LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 1 << 20, 1 << 30
+_VIRTUAL_CHUNK_CACHE_BYTES = 32 << 20
 _CHUNK_CACHE_SLOTS = 4099  # a prime, as HDF5 advises
 # Left to itself, HDF5's metadata cache grows to hundreds of MB over a million chunks.
 _METADATA_CACHE_BYTES = 1 << 20
@@ -100,11 +101,13 @@ def locate(dataset: h5py.Dataset) -> tuple[str, str] | None:
 def access_for(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> h5p.PropDAID:
     """A chunk cache with which rows that are read in order cost one decoding of each chunk."""
     size = _LEAST_CHUNK_CACHE_BYTES
-    if creation.get_layout() == h5d.CHUNKED and creation.get_nfilters():
+    if creation.get_layout() == h5d.VIRTUAL:  # each source gets one, and their chunks are unknown
+        size = _VIRTUAL_CHUNK_CACHE_BYTES
+    elif creation.get_layout() == h5d.CHUNKED and creation.get_nfilters():
         chunks = creation.get_chunk()
         chunk_bytes = math.prod(chunks) * dataset.get_type().get_size()
         row_bytes = chunk_bytes * math.prod(grid_of(dataset.shape, chunks)[1:])
-        size = max(size, chunk_bytes, min(row_bytes, _MOST_CHUNK_CACHE_BYTES))
+        size = max(size, chunk_bytes, min(2 * row_bytes, _MOST_CHUNK_CACHE_BYTES))
     return _with_chunk_cache(size)
 
 

@@ -6,8 +6,14 @@ import os
 from typing import Any
 
 import h5py
+import numpy as np
 from h5py import h5d, h5p, h5t
 from h5py._objects import phil as lock
+from numpy.typing import NDArray
+
+from fastread import _chunk_index
+from fastread.readers.batch import Shape
+from fastread.readers.layout import CHUNK
 
 __all__ = ["NotNative", "lock"]
 
@@ -35,6 +41,21 @@ def has_unfiltered_edges(creation: h5p.PropDCID) -> bool:
     return bool(options.value & _UNFILTERED_EDGES)
 
 
+def list_chunks(dataset: h5d.DatasetID, chunks: Shape, raw_edges: bool) -> NDArray[np.void]:
+    """`CHUNK` records as HDF5 reports them, in the order of its index."""
+    address = ctypes.cast(_function("H5Dchunk_iter"), ctypes.c_void_p).value or 0
+    sizes = np.array(dataset.shape, np.uint64), np.array(chunks, np.uint64)
+    with lock:
+        # Counting walks the index too, so it is h5py that reports damage there.
+        table = np.empty(dataset.get_num_chunks(), CHUNK)
+        if not len(table):
+            return table
+        count = _chunk_index.list_chunks(address, dataset.id, *sizes, raw_edges, table)
+    if count is None:
+        raise NotNative("HDF5 can't list its chunks")
+    return table[:count]
+
+
 def fill_bytes(creation: h5p.PropDCID, file_type: h5t.TypeID) -> bytes:
     """The fill value as it would lie in the file."""
     value = ctypes.create_string_buffer(file_type.get_size())
@@ -58,8 +79,13 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(h5p.__file__)
 
 
-def _call(function: str, handles: list[Any], result: Any) -> None:
-    call = getattr(_library(), function, None)
+def _function(name: str) -> Any:
+    if not hasattr(_library(), name):
+        raise NotNative(f"this build of h5py does not show HDF5's {name}")
+    return getattr(_library(), name)
+
+
+def _call(name: str, handles: list[Any], result: Any) -> None:
     with lock:
-        if call is None or call(*(ctypes.c_int64(handle.id) for handle in handles), result) < 0:
-            raise NotNative(f"this build of h5py can't call {function}")
+        if _function(name)(*(ctypes.c_int64(handle.id) for handle in handles), result) < 0:
+            raise NotNative(f"HDF5's {name} fails on it")
