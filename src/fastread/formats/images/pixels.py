@@ -76,7 +76,8 @@ def as_pixels(result: Any) -> NDArray[Any]:
 def _rgbx(image: Image.Image) -> Any:
     """An RGB image's bytes, four a pixel. Copying them costs as much as scaling them."""
     # Pillow lends its memory from 11.2 on, if that is one block, but doesn't mention padded rows.
-    if hasattr(image, "__arrow_c_array__") and Image.core.get_alignment() == 1:
+    padded = Image.core.get_alignment() > 1  # type: ignore[attr-defined]
+    if hasattr(image, "__arrow_c_array__") and not padded:
         with contextlib.suppress(ValueError):
             return _image.ArrowBytes(image.__arrow_c_array__()[1], image.width * image.height)
     return image.tobytes("raw", "RGBX")
