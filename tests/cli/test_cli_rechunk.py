@@ -9,16 +9,21 @@ import numpy as np
 import pytest
 
 import fastread
-from fastread.cli.repack import blocks, datasets, values
+from fastread.cli.repack import blocks, datasets, library, values
+
+
+def name_of(item):
+    """The first of its names. h5py's `name` is any of them."""
+    return item.file.visititems(lambda name, other: name if other == item else None) or "/"
 
 
 def plain(value, file):
     """A value with its references followed, as something that == compares."""
     if isinstance(value, h5py.RegionReference):
-        return value and (file[value].name, file[value][value].tolist())
+        return value and (name_of(file[value]), file[value][value].tolist())
     if isinstance(value, h5py.Reference):
         with suppress(KeyError, ValueError):
-            return file[value].name
+            return name_of(file[value])
         return None
     if isinstance(value, np.void) and value.dtype.hasobject:
         return [plain(value[name], file) for name in value.dtype.names]
@@ -161,6 +166,19 @@ def test_any_shape_in_small_blocks(cli, monkeypatch, compression):
             file.create_dataset(str(number), data=data, chunks=chunks, compression=1)
     assert len(cli.json("repack", "old.h5", "new.h5", "--compression", compression)["changed"]) > 3
     assert contents("new.h5") == contents("old.h5")
+
+
+def test_a_fill_value_may_be_a_reference(cli):
+    """As in MATLAB's cell arrays."""
+    with h5py.File("old.h5", "w") as file:
+        file["padding"], file["refs/empty"] = np.zeros(1000), 0
+        creation, address = h5py.h5p.create(h5py.h5p.DATASET_CREATE), np.zeros(1, "u8")
+        library.call("H5Rcreate", address, file.id, b"refs/empty", h5py.h5r.OBJECT, -1)
+        library.call("H5Pset_fill_value", creation, h5py.h5t.STD_REF_OBJ, address)
+        file.create_dataset("cells", (2,), h5py.ref_dtype, dcpl=creation)
+    cli.text("repack", "old.h5", "new.h5")
+    with h5py.File("new.h5") as file:
+        assert file[file["cells"][0]].name == "/refs/empty"
 
 
 def test_a_copy_that_differs_is_not_placed(cli, tall, monkeypatch):

@@ -46,7 +46,10 @@ def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
         facts["type"] = _type(tree, handle)
     elif isinstance(handle, h5d.DatasetID):
         facts["type"] = _type(tree, handle.get_type())
-        facts["fill value"] = handle.get_create_plist().fill_value_defined()
+        digest = hashlib.sha256()
+        if fill := values.fill_of(handle):
+            fill.update(digest, tree.references)
+        facts["fill value"] = handle.get_create_plist().fill_value_defined(), digest.digest()
         # A virtual dataset's shape follows its sources, which are not found before the renaming.
         facts["sources"] = _sources(handle)
         facts["shape"] = None if facts["sources"] else _extent(handle.get_space())

@@ -78,7 +78,9 @@ class _Builder:
     def build(self, staged: Path) -> dict[bytes, datasets.Receipt]:
         """Returns a receipt for each dataset whose values were read and written."""
         old, receipts = self._old, {}
-        for link in old.links:
+        # A fill value is given as its dataset is made, so what it refers to must be there first.
+        late = {path for path in self._written if _referring_fill(old.open(path))}
+        for link in sorted(old.links, key=lambda link: link.value in late):
             with old.handling(link.path):
                 self._add(link)
         new = Tree(self._file, old.label)
@@ -126,6 +128,9 @@ class _Builder:
 
     def _creation(self, dataset: h5d.DatasetID, path: bytes) -> h5p.PropDCID:
         creation = dataset.get_create_plist()
+        if fill := _referring_fill(dataset):
+            fill.retarget(self._old.references, values.References(self._file, {}))
+            call("H5Pset_fill_value", creation, fill.structure.type.copy(), fill.buffer)
         if tiling := self._tilings.get(path):
             set_filters(creation, tiling.filters)
             if tiling.chunks:
@@ -160,6 +165,11 @@ def _can_clone(tree: Tree, path: bytes) -> bool:
         type = handle.get_type()
         is_named = type.committed() and tree.path_of(type) is not None
         return not (is_named or Structure(type).slots)
+
+
+def _referring_fill(dataset: h5d.DatasetID) -> values.Values | None:
+    """MATLAB fills its cell arrays with a reference to an empty matrix."""
+    return values.fill_of(dataset) if Structure(dataset.get_type()).has_references else None
 
 
 def _work(handle: Any, is_written: bool) -> int:

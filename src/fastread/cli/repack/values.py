@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from h5py import h5a, h5f, h5i, h5o, h5r, h5s, h5t
+from h5py import h5a, h5d, h5f, h5i, h5o, h5r, h5s, h5t
 from numpy.typing import NDArray
 
 from fastread.cli.repack.library import DEFAULT, call, make
@@ -106,6 +106,16 @@ def read(holder: Any, structure: Structure, selection: h5s.SpaceID) -> Iterator[
     yield values
     if structure.slots:
         call("H5Treclaim", structure.type, memory, DEFAULT, values.buffer)
+
+
+def fill_of(dataset: h5d.DatasetID) -> Values | None:
+    """The fill value, if its author set one."""
+    creation = dataset.get_create_plist()
+    if creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
+        return None
+    fill = Values(Structure(dataset.get_type()), 1)
+    call("H5Pget_fill_value", creation, fill.structure.type, fill.buffer)
+    return fill
 
 
 def write(holder: Any, values: Values, selection: h5s.SpaceID) -> None:
