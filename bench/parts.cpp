@@ -26,7 +26,7 @@ Layout make_layout(int64_t chunk_rows, bool filtered) {
   return Layout(grid, std::move(chunks), filtered);
 }
 
-// Counts reads and chunks to decode.
+// Counts the reads.
 int64_t plan(const Layout& layout, std::span<const int64_t> rows) {
   Stack stack;
   stack.append(layout, 0);
@@ -36,7 +36,13 @@ int64_t plan(const Layout& layout, std::span<const int64_t> rows) {
     std::vector<Run> runs = planner.next_wave();
     reads += coalesce(std::span(runs), {kLocalGapBytes, kMaxBufferedBytes}).size();
   }
-  return reads + planner.chunks().size();
+  std::vector<MissingChunk> stored;  // the engine sorts and merges the chunks that it has to read, too
+  stored.reserve(planner.chunks().size());
+  for (const WantedChunk& wanted : planner.chunks()) {
+    const StoredChunk& chunk = *layout.find(wanted.number);
+    stored.push_back({chunk.offset, chunk.size, chunk.skipped, 0, 0});
+  }
+  return reads + coalesce(std::span(stored), {kLocalGapBytes, kMaxBufferedBytes}).size();
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ def _contender(name: str, read: Read) -> Contender:
 
 
 def planner(layout: str, bench: Bench) -> Result:
-    """From indices to merged reads, or to distinct chunks, beside `std::sort` of the indices."""
+    """From indices to merged reads beside `std::sort` of the indices."""
     contenders = [
         _contender("planner", _function(bench, f"plan_{layout}")),
         _contender("sort", _function(bench, "sort_rows")),
