@@ -153,6 +153,7 @@ bool ArrayRequest::start_wave() {
 }
 
 void ArrayRequest::read_runs(std::vector<Run> runs, Runtime::Place place) {
+  used_io_path_ = true;
   auto reads = coalesce(std::span(runs), {merge_gap(*dataset_), kMaxBufferedBytes});
   transfer_runs(self(), runtime().path_for(place), std::move(runs), std::move(reads));
 }
@@ -168,6 +169,7 @@ bool ArrayRequest::start_known_chunks() {
   runtime().cache.find(keys, cached);
 
   std::vector<KnownChunk> known;
+  missing_.reserve(std::ranges::count(cached, nullptr));
   uint64_t hits = 0, missing_bytes = 0;
   for (uint32_t i = 0; i < wanted.size(); ++i) {
     const Stack::Member& member = dataset_->stack()[wanted[i].member];
@@ -221,7 +223,7 @@ void ArrayRequest::conclude() noexcept {
     for (uint32_t file = 0; file < needed_end_.size() && (failed() || !stopped()); ++file) {
       if (needed_end_[file] > 0) files.push_back({file, needed_end_[file]});
     }
-    files.empty() ? files_checked(nullptr) : check_files(self(), std::move(files));
+    check_files(self(), std::move(files), !used_io_path_ && !looked_in_cache_);
   } catch (...) {
     files_checked(std::current_exception());
   }

@@ -17,17 +17,6 @@
 
 namespace fastread {
 
-// A filtered chunk that has to be read.
-struct MissingChunk {
-  uint64_t offset;
-  uint32_t size;
-  uint32_t skipped;
-  uint32_t file;
-  uint32_t wanted;  // its place in Planner::chunks()
-
-  uint64_t end() const { return offset + size; }
-};
-
 class ArrayRequest : public Request {
  public:
   // The coordinates are as Selection takes them, and are copied. These throw std::invalid_argument
@@ -85,6 +74,7 @@ class ArrayRequest : public Request {
   std::byte* const out_;
   bool decodes_ = true;
 
+  bool used_io_path_ = false;
   bool looked_in_cache_ = false;
   std::vector<MissingChunk> missing_;
   std::vector<MergedRead> chunk_reads_;

@@ -1,7 +1,7 @@
 // What the core reads from: arrays in files, stacked along the rows.
 //
 // Ownership: datasets share parts, and parts share files. A request in flight holds its dataset.
-// Threads: any; all is immutable but the residency record, which is atomic.
+// Threads: any; all is immutable but the residency record and the watch, which are safe.
 #pragma once
 
 #include <memory>
@@ -45,6 +45,8 @@ class Dataset {
   bool remote() const { return remote_; }
   ResidencyRecord& residency() const { return residency_; }
 
+  std::shared_ptr<ChangeWatch> quiet_watch() const { return ChangeWatch::quiet(watch_); }
+
   // The name of the array that an error is about. A slow search.
   std::string name_for(const ReadError& error) const;
 
@@ -54,6 +56,7 @@ class Dataset {
   Stack stack_;
   bool remote_ = false;
   mutable ResidencyRecord residency_;
+  mutable std::shared_ptr<ChangeWatch> watch_;
 };
 
 }  // namespace fastread

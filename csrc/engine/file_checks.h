@@ -1,5 +1,4 @@
-// The last stage, which checks that no file has changed under the batch. A system call for each of
-// 200 shards takes as long as copying their rows did, so the threads share this too.
+// The last stage, which checks that no file has changed under the batch.
 //
 // It ends with files_checked(). Ownership and threads: as shared_stage.h says.
 #pragma once
@@ -13,6 +12,7 @@ struct NeededFile {
   uint64_t end;  // of the last byte that the batch took from it
 };
 
-void check_files(std::shared_ptr<ArrayRequest> request, std::vector<NeededFile> files);
+void check_files(std::shared_ptr<ArrayRequest> request, std::vector<NeededFile> files,
+                 bool copied_from_mappings);
 
 }  // namespace fastread

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "io/fault_guard.h"
 #include "io/process.h"
 
 namespace fastread {
@@ -32,6 +33,10 @@ constexpr uint32_t kRemoteFilesystems[] = {
     0x6b414653,  // kAFS
 };
 
+// Where every write passes through this kernel and this inode, and so reaches inotify.
+constexpr uint32_t kWatchableFilesystems[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                              F2FS_SUPER_MAGIC, TMPFS_MAGIC};
+
 // Page tables take 2 MB for each GB touched and are not reclaimed, so no more is mapped than could
 // be resident. The count leaves most of vm.max_map_count to the rest of the program.
 constexpr size_t kMaxMappings = 16384;
@@ -43,8 +48,10 @@ constinit std::atomic<size_t> mapped_files = 0;
 File::File(FileVersion version) : version_(std::move(version)) {
   struct statfs filesystem;
   if (fstatfs(descriptor()->number(), &filesystem) == 0) {
-    remote_ = std::ranges::count(kRemoteFilesystems, static_cast<uint32_t>(filesystem.f_type));
-    in_memory_ = filesystem.f_type == TMPFS_MAGIC;
+    const uint32_t type = filesystem.f_type;
+    remote_ = std::ranges::count(kRemoteFilesystems, type);
+    watchable_ = std::ranges::count(kWatchableFilesystems, type);
+    in_memory_ = type == TMPFS_MAGIC;
   }
 }
 
@@ -116,7 +123,25 @@ void File::prefault(uint64_t offset, uint64_t bytes) const noexcept try {
   // Only a hint. Whatever is wrong with the file, the reads will report it.
 }
 
-void File::verify(uint64_t end) const {
+bool File::vouched_for(uint64_t end, const ChangeWatch& watch) const {
+  if (watched_by_ != watch.id()) return false;
+  // A truncation is announced only once it is over. Until then the mapping gives zeros up to the
+  // end of a page, and faults after that; so any other byte from here to the page's end rules it
+  // out.
+  constexpr uint64_t kSmallestPageBytes = 4096;
+  const std::byte* last = mapping_ + end - 1;
+  const std::byte* page_end = last + (kSmallestPageBytes - (end - 1) % kSmallestPageBytes);
+  bool intact = false;
+  return guarded([&] {
+           intact = std::any_of(last, page_end, [](std::byte one) { return one != std::byte{0}; });
+         }) &&
+         intact;
+}
+
+void File::verify(uint64_t end, ChangeWatch* watch) const {
+  // First the watch and then the status, so that no change falls between the two.
+  const bool newly_watched = watch && watchable_ && mapping_ && watched_by_ != watch->id() &&
+                             !watch->full() && watch->add(*descriptor());
   struct stat status;
   const auto kept = slot_.get();
   // glibc's fstat goes through the kernel's path lookup, which is much slower.
@@ -124,7 +149,10 @@ void File::verify(uint64_t end) const {
     throw ReadError(errno, path());
   }
   check_identity(status);
-  if (is_unchanged(status)) return;
+  if (is_unchanged(status)) {
+    if (newly_watched) watched_by_ = watch->id();
+    return;
+  }
 
   const uint64_t size_now = status.st_size;
   std::string header(version_.header.size(), '\0');

@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 
+#include "io/change_watch.h"
 #include "io/descriptors.h"
 #include "io/errors.h"
 
@@ -61,7 +62,12 @@ class File {
 
   // Throws unless the file is still this version, at least up to `end`. Called after reading, it
   // vouches for what was read: a write changes the time before it changes any byte.
-  void verify(uint64_t end) const;
+  // If the file is mapped and unchanged, `watch` is given the job of noticing later changes.
+  void verify(uint64_t end, ChangeWatch* watch = nullptr) const;
+
+  // Whether verify() can be skipped, given a watch that was quiet after the reads. Call
+  // install_fault_guard() first.
+  bool vouched_for(uint64_t end, const ChangeWatch& watch) const;
 
   // The error for wanted bytes at `offset` that the file does not have.
   ReadError cut_short(uint64_t offset) const;
@@ -72,9 +78,11 @@ class File {
   void check_identity(const struct stat& status) const;
 
   mutable std::atomic<const std::byte*> mapping_ = nullptr;
+  mutable std::atomic<uint64_t> watched_by_ = 0;
   mutable DescriptorSlot slot_;
   bool remote_ = false;
   bool in_memory_ = false;
+  bool watchable_ = false;
   FileVersion version_;
 };
 

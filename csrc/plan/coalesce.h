@@ -34,6 +34,7 @@ std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {
   if (!std::ranges::is_sorted(pieces, before)) std::ranges::sort(pieces, before);
 
   std::vector<MergedRead> reads;
+  reads.reserve(pieces.size());
   for (uint32_t index = 0; index < pieces.size(); ++index) {
     const Piece& piece = pieces[index];
     if (!reads.empty() && reads.back().file == piece.file) {

@@ -22,11 +22,17 @@ int64_t band_height(const Selection& selection) {
 Planner::Planner(const Stack& stack, Selection selection)
     : stack_(stack), selection_(std::move(selection)), band_height_(band_height(selection_)) {
   std::ranges::copy(selection_.axes(), axes_.begin());
+  if (selection_.count() >= kNone) throw std::bad_alloc();
   if (selection_.bytes() == 0) next_box_ = selection_.count();
 }
 
 std::vector<Run> Planner::next_wave(size_t run_limit) {
-  if (!stack_[0].layout->filtered()) runs_.reserve(std::min(selection_.count(), run_limit));
+  if (stack_[0].layout->filtered()) {
+    uses_.reserve(selection_.count());
+    chunks_.reserve(selection_.count());
+  } else {
+    runs_.reserve(std::min(selection_.count(), run_limit));
+  }
   while (!done() && runs_.size() < run_limit) {
     if (selection_.whole_rows()) plan_plain_rows(run_limit);
     if (!done()) plan_next_box();
@@ -89,14 +95,15 @@ inline void Planner::plan_slab(uint32_t member, const Slab& slab) {
   const Stack::Member& in = stack_[member];
   const Grid& grid = in.layout->grid();
   const Box box = box_of(slab, axes_);
-  const uint32_t slab_number = slabs_.size();
+  const bool listed = !selection_.single_rows();
+  const uint32_t slab_number = listed ? slabs_.size() : slab.box;
   grid.for_each_chunk(box, [&](uint64_t number, const Grid::Origin& origin) {
     if (const StoredChunk* chunk = in.layout->filtered() ? nullptr : in.layout->find(number)) {
       Block block;
       grid.intersect(box, origin, block);
       add_block(in.file, chunk->offset, block);
     } else {
-      if (slabs_.size() == slab_number) slabs_.push_back(slab);
+      if (listed && slabs_.size() == slab_number) slabs_.push_back(slab);
       add_use(member, number, slab_number);
     }
   });
@@ -142,7 +149,7 @@ inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, ui
 inline void Planner::add_use(uint32_t member, uint64_t number, uint32_t slab) {
   if (uses_.size() == kNone) throw std::bad_alloc();
   if (chunks_.size() * 2 >= slots_.size()) {
-    slots_.assign(std::bit_ceil(std::max(selection_.count(), chunks_.size() * 2) * 4), kNone);
+    slots_.assign(std::bit_ceil(std::max(selection_.count() * 2, chunks_.size() * 8)), kNone);
     for (uint32_t i = 0; i < chunks_.size(); ++i) slot_of(chunks_[i].member, chunks_[i].number) = i;
   }
   uint32_t& slot = slot_of(member, number);

@@ -21,6 +21,17 @@ struct WantedChunk {
   uint32_t last_use;  // the head of the planner's list of slabs that touch this chunk
 };
 
+// A filtered chunk that has to be read.
+struct MissingChunk {
+  uint64_t offset;
+  uint32_t size;
+  uint32_t skipped;
+  uint32_t file;
+  uint32_t wanted;  // its place in Planner::chunks()
+
+  uint64_t end() const { return offset + size; }
+};
+
 class Planner {
  public:
   // About 20 MB of runs. A selection that needs more is planned and read in several waves.
@@ -47,7 +58,7 @@ class Planner {
     std::ranges::copy(selection_.axes(), axes.begin());
     Block block;
     for (uint32_t use = chunk.last_use; use != kNone; use = uses_[use].previous) {
-      grid.intersect(box_of(slabs_[uses_[use].slab], axes), origin, block);
+      grid.intersect(box_of(slab_at(uses_[use].slab, chunk.member), axes), origin, block);
       visit(block);
     }
   }
@@ -67,6 +78,13 @@ class Planner {
     uint32_t slab;
     uint32_t previous;
   };
+
+  // A box of one row is its own only slab, so those need no list.
+  Slab slab_at(uint32_t number, uint32_t member) const {
+    if (!selection_.single_rows()) return slabs_[number];
+    return {number, selection_.top(number) - stack_.first_row(member), 1,
+            number * selection_.row_bytes()};
+  }
 
   Box box_of(const Slab& slab, Axes& axes) const {
     axes[0].start = slab.top;

@@ -27,6 +27,7 @@ class Selection {
   uint64_t row_bytes() const { return axes_[0].target_stride; }
   // Whether each box is consecutive rows, taken whole.
   bool whole_rows() const { return whole_rows_; }
+  bool single_rows() const { return heights_.empty() && axes_[0].count == 1; }
   // The shape that the boxes share. Starts are 0, and ranges have their own heights.
   std::span<const Span> axes() const { return axes_; }
 
