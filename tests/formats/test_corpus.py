@@ -57,6 +57,12 @@ def test_hdf5(corpus, monkeypatch):
     assert sum(numeric) >= 0.85 * len(numeric) > 0
 
 
+def test_every_hdf5_file_lists_what_it_holds(corpus):
+    for path in filter(h5py.is_hdf5, sorted(corpus.glob("*/*"))):
+        with pytest.raises(KeyError, match=f"{path.name}; it holds"):
+            fastread.open(path, "no such name")
+
+
 @pytest.mark.filterwarnings("ignore:Reading `.npy`")
 def test_npy(corpus):
     sources = [check(path, None, lambda p=path: np.load(p)) for path in corpus.glob("*/*.npy")]

@@ -142,9 +142,11 @@ class Hdf5File(Container):
             parent = name.strip("/").rpartition("/")[0]
             if (parent and not self.is_group(parent)) or not self._file.links.exists(link):
                 return None
-            if self._file.links.get_info(link).type == h5l.TYPE_HARD:
+            kind = self._file.links.get_info(link).type
+            if kind == h5l.TYPE_HARD:
                 raise
-            target = self._file.links.get_val(link)
+            is_known = kind in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL)
+            target = self._file.links.get_val(link) if is_known else b"a user-defined target"
             target = decode_name(b":".join(target) if isinstance(target, tuple) else target)
             message = f"{self.label(name)} is a link to {target}, which can't be opened"
             raise KeyError(f"{message}: {error.args[0]}") from None
