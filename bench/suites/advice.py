@@ -202,15 +202,20 @@ def _mounted(folder: Path) -> Iterator[SlowMount]:
             mount = stack.enter_context(SlowMount(folder))
         except MountUnavailable as reason:
             raise Unavailable(str(reason)) from None
-        mount.delay(_MOUNT_DELAY_SECONDS)
         yield mount
 
 
 def prefetch(bench: Bench) -> Result:
     """Small batches on a slow mount, of which two leave it mostly idle."""
-    local, batch_size = _SMALL_ROWS.sized(bench).hdf5(bench), 2
-    with _mounted(local.parent) as mount:
-        path = mount.path / local.name
+    workload, batch_size = _SMALL_ROWS.sized(bench), 2
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        workload.write_hdf5(folder / "rows.h5")
+
+    with _mounted(bench.file("advice-mount", write)) as mount:
+        mount.delay(_MOUNT_DELAY_SECONDS)
+        path = mount.path / "rows.h5"
         advice = _benched(bench, Subject.find(str(path)), batch_size)
         contenders = [
             _loading(name, path, batch_size, bench.size(32, quick=2), 0, prefetch=depth)
@@ -241,7 +246,7 @@ def _same_images(expected: Any, actual: Any) -> bool:
 
 
 def pack_images(bench: Bench) -> Result:
-    """On a slow mount."""
+    """On a FUSE mount without a delay, where opening a file costs a round trip as a read does."""
     folder = _photos(bench)
     with _repacked(bench, folder) as target, _mounted(bench.data) as mount:
         loose, packed = (mount.path / path.relative_to(bench.data) for path in (folder, target))

@@ -137,7 +137,7 @@ def surveyed(tall):
         if deep:
             timings.append(Timing(loader_name(2), "cold", 256, [shallow]))
             timings.append(Timing(loader_name(16), "cold", 256, [deep]))
-        disk = storage.Storage("ext4", "/", False, True, 1e-4, GB)
+        disk = storage.Storage("ext4", "/", False, True, 1e-5, 1e-4, GB)
         subject = Subject.find(str(tall))
         sizes = stored * GB, decoded * GB, 8 * GB, 2 * GB
         return Survey(subject, 256, "rows", 10**6, disk, [part], None, *sizes, timings)
@@ -179,7 +179,7 @@ def test_the_advised_cache_holds_the_data(surveyed):
 def test_images_are_packed_only_where_that_helps(surveyed, photos):
     local = replace(surveyed(CONTIGUOUS, 99, 0, cold=9, warm=1), subject=Subject.find(str(photos)))
     assert judge(local).advice == []
-    remote = replace(local, storage=replace(local.storage, remote=True))
+    remote = replace(local, storage=replace(local.storage, open_seconds=0.01))
     assert judge(remote).advice[0].step == f"fastread repack {photos} {photos}-repacked"
     decoding = replace(
         surveyed(CONTIGUOUS, 1, 0, warm=1), subject=replace(local.subject, size=(8, 6))

@@ -29,7 +29,8 @@ class Storage:
     remote: bool
     #: Whether the files' pages can be dropped. If not, the figures are the page cache's.
     evictable: bool
-    #: The median of single reads of 4 KiB.
+    #: The medians of opening a file, and of single reads of 4 KiB.
+    open_seconds: float
     latency_seconds: float
     #: Of large reads in file order, opening the files included.
     bytes_per_second: float
@@ -42,9 +43,9 @@ def probe(paths: Sequence[str]) -> Storage:
     evict(paths, sync=True)
     evictable = filesystem not in _IN_MEMORY and not _is_resident(paths)
     evict(paths)
-    latency = _latency(paths)
+    latencies = _latencies(paths)
     evict(paths)
-    return Storage(filesystem, mount_point, remote, evictable, latency, _throughput(paths))
+    return Storage(filesystem, mount_point, remote, evictable, *latencies, _throughput(paths))
 
 
 def is_remote(path: str) -> bool:
@@ -93,17 +94,20 @@ def _is_resident(paths: Sequence[str]) -> bool:
     return 2 * found > len(pages)
 
 
-def _latency(paths: Sequence[str]) -> float:
-    seconds, deadline = [], time.perf_counter() + _PROBE_SECONDS
+def _latencies(paths: Sequence[str]) -> tuple[float, float]:
+    """Of opening, and of reading."""
+    opens, seconds, deadline = [], [], time.perf_counter() + _PROBE_SECONDS
     for path, offset in _pages(paths, _MOST_SMALL_READS):
+        start = time.perf_counter()
         with opened(path) as descriptor:
+            opens.append(time.perf_counter() - start)
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
             start = time.perf_counter()
             os.pread(descriptor, _PAGE_BYTES, offset)
             seconds.append(time.perf_counter() - start)
         if time.perf_counter() > deadline:
             break
-    return statistics.median(seconds)
+    return statistics.median(opens), statistics.median(seconds)
 
 
 def _throughput(paths: Sequence[str]) -> float:

@@ -20,7 +20,7 @@ Opener: TypeAlias = Callable[[], AbstractContextManager[Read]]
 _SECONDS = 1.0
 _MOST_BATCHES = 500
 # A batch that would take longer is timed on fewer rows, and scaled up.
-_LONGEST_BATCH_SECONDS = 1.0
+_LONGEST_BATCH_SECONDS = 1.5
 _GROWTH = 4
 # A reader that has fetched more of the rows than this share no longer finds them cold.
 _COLD_SHARE = 0.1
@@ -99,14 +99,17 @@ class Stopwatch:
 
     def _rows_in_time(self, read: Read) -> int:
         """The batch size, or less if that would take too long."""
-        rows = 1
+        rows, before = 1, 0.0
         while rows < self._batch_size:
             start = time.perf_counter()
             read(self._draw(rows))
             more = min(self._batch_size, _GROWTH * rows)
-            if (time.perf_counter() - start) * more / rows > _LONGEST_BATCH_SECONDS:
+            seconds = time.perf_counter() - start
+            # Rows that share their chunks cost less together, which scaling up would hide.
+            growth = min(more / rows, max(2, seconds / before)) if before else more / rows
+            if seconds * growth > _LONGEST_BATCH_SECONDS:
                 break
-            rows = more
+            rows, before = more, seconds
         return rows
 
     def _draw(self, rows: int) -> Indices:

@@ -20,7 +20,7 @@ _CACHE_HEADROOM = 1.1
 
 @dataclass(frozen=True)
 class Verdict:
-    bottleneck: str  # "storage", "decoding", "h5py" or "copying"
+    bottleneck: str  # "storage", "decoding", "h5py", "opening files" or "copying"
     explanation: str
     advice: list[Advice]
 
@@ -41,6 +41,8 @@ def judge(found: Survey) -> Verdict:
         return Verdict("h5py", f"{lead}. h5py reads it, because {found.fallback_reason}.", advice)
     if found.decoded_bytes or found.subject.size:
         return Verdict("decoding", f"{lead}, where only decoding is left to do.", advice)
+    if found.subject.kind == "images":
+        return Verdict("opening files", f"{lead}, where each row still needs its file.", advice)
     return Verdict("copying", f"{lead}, where only finding and copying rows is left to do.", advice)
 
 
@@ -75,8 +77,9 @@ def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
         size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
         reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
         yield Advice("repack", reason, repack_command(subject, "--size", *map(str, subject.size)))
-    elif waits and found.storage.remote:
-        reason = "Each image costs round trips to open its file. Pack them into a few files:"
+    elif not waits or _CLEAR_GAIN * found.storage.open_seconds >= found.storage.latency_seconds:
+        opening = duration(found.storage.open_seconds)
+        reason = f"Opening each image's file takes {opening}. Pack them into a few files:"
         size_option = ["--size", *map(str, subject.size)] if subject.size else []
         yield Advice("repack", reason, repack_command(subject, *size_option))
 

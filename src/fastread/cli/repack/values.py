@@ -5,6 +5,7 @@ references, which are addresses in their file. Only those need handling.
 """
 
 import ctypes
+import mmap
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from fastread.cli.repack.library import DEFAULT, call, make
 _POINTER = struct.Struct("P")
 _SEQUENCE = struct.Struct("NP")  # hvl_t: a count and a pointer
 _NO_SELECTION = -1
+_HEAP_BYTES = 1 << 17  # at most; malloc's own first threshold
 
 
 class _Slot(NamedTuple):
@@ -80,7 +82,10 @@ class Values:
 
     def __init__(self, structure: Structure, count: int) -> None:
         self.structure = structure
-        self.buffer: NDArray[np.uint8] = np.zeros(count * structure.size, np.uint8)
+        size = count * structure.size
+        # From the heap, blocks would leave holes that HDF5's small allocations then split.
+        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size > _HEAP_BYTES else bytearray(size)
+        self.buffer: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
 
     def update(self, digest: Any, references: References) -> None:
         """Feeds `digest` with what the values mean, which is the same in any file."""
