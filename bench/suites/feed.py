@@ -2,7 +2,7 @@
 
 loader   short epochs, timed whole so that no batch is read ahead for free; workers are started
          beforehand, and read whole batches in h5py's best way
-waiting  the consumer sleeps twice as long as a batch takes to read
+waiting  the consumer sleeps twice as long as a batch takes to read; all time in the loader counts
 chunks   gzauto with a cache an eighth of its size
 mount    a FUSE mount that delays each read by 10 ms
 """
@@ -166,7 +166,7 @@ def against_dataloader(state: str, name: str, batches: int, floor: float, bench:
 
 def waiting(state: str, name: str, level: Level, bench: Bench) -> Result:
     workload = WORKLOADS[name].sized(bench)
-    path, batches = workload.hdf5(bench), bench.size(200, quick=4)
+    path, batches = workload.hdf5(bench), bench.size(250, quick=4)
     (page_cache.evict if state == "cold" else page_cache.load)([path])
     with fastread.open(path, DATASET, engine=fastread.Engine(cache_bytes=0)) as source:
         if state == "warm":
@@ -239,9 +239,9 @@ CASES: dict[str, Callable[[Bench], Result]] = {
     "loader/cold/image": partial(against_dataloader, "cold", "image", 16, 3),
     "loader/warm/image": partial(against_dataloader, "warm", "image", 96, 8),
     "loader/warm/gzrow": partial(against_dataloader, "warm", "gzrow", 32, 1.5),
-    "waiting/cold/image": partial(waiting, "cold", "image", "floor"),
+    "waiting/warm/lzf": partial(waiting, "warm", "lzf", "floor"),
     "waiting/warm/gzrow": partial(waiting, "warm", "gzrow", "floor"),
-    "waiting/warm/wide": partial(waiting, "warm", "wide", "floor"),
+    "waiting/cold/image": partial(waiting, "cold", "image", "floor"),
     # A goal only: 2% of so short a pause is a few microseconds, less than one call costs.
     "waiting/warm/image": partial(waiting, "warm", "image", "goal"),
     "chunks/gzauto": chunk_shuffle,

@@ -9,6 +9,7 @@ import numpy as np
 
 try:
     import ray.data
+    from ray import cloudpickle
     from ray.data.block import Block, BlockAccessor, BlockMetadata
 except ImportError as error:
     raise ModuleNotFoundError(
@@ -17,6 +18,7 @@ except ImportError as error:
 
 from fastread.feed.own_source import check_source, take_rows
 from fastread.readers.ragged import Ragged
+from fastread.sources.source import Source
 
 __all__ = ["read"]
 
@@ -46,7 +48,8 @@ def read(source: Any, **options: Any) -> ray.data.Dataset:
 class _Datasource(ray.data.Datasource):
     def __init__(self, source: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._source = source
+        self._pickled: bytes = cloudpickle.dumps(source)  # type: ignore[no-untyped-call]
+        self._length = len(source)
         count = min(len(source), _SAMPLE_ROWS)
         sample = BlockAccessor.for_block(_block(source, 0, count))
         self._row_bytes = max(sample.size_bytes() // max(count, 1), 1)
@@ -55,15 +58,15 @@ class _Datasource(ray.data.Datasource):
         return "Fastread"
 
     def estimate_inmemory_data_size(self) -> int:
-        return len(self._source) * self._row_bytes
+        return self._length * self._row_bytes
 
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
-        length = len(self._source)
+        length = self._length
         count = max(min(parallelism, length), 1)
         block_rows = max(_BLOCK_BYTES // self._row_bytes, 1)
         return [
             ray.data.ReadTask(
-                partial(_blocks, self._source, start, stop, block_rows),
+                partial(_blocks, self._pickled, start, stop, block_rows),
                 BlockMetadata(
                     num_rows=stop - start,
                     size_bytes=(stop - start) * self._row_bytes,
@@ -75,9 +78,14 @@ class _Datasource(ray.data.Datasource):
         ]
 
 
-def _blocks(source: Any, start: int, stop: int, block_rows: int) -> Iterator[Block]:
-    for first in range(start, stop, block_rows):
-        yield _block(source, first, min(first + block_rows, stop))
+def _blocks(pickled: bytes, start: int, stop: int, block_rows: int) -> Iterator[Block]:
+    source = cloudpickle.loads(pickled)
+    try:
+        for first in range(start, stop, block_rows):
+            yield _block(source, first, min(first + block_rows, stop))
+    finally:
+        if isinstance(source, Source):
+            source.close()  # or each of Ray's workers would fill a cache that nobody reads again
 
 
 def _block(source: Any, start: int, stop: int) -> Block:

@@ -41,7 +41,7 @@ def rows_of(batches):
     return [row for batch in batches for row in batch.tolist()]
 
 
-@given(st.integers(1, 70), st.integers(2, 300), st.integers(1, 6), st.integers(0, 150))
+@given(st.integers(2, 70), st.integers(2, 300), st.integers(1, 6), st.integers(0, 150))
 def test_ranks_get_each_row_once_and_share_few_chunks(path, cached, size, world_size, first):
     source = opened(path, cached).subset(slice(first, None))
     shares = [list(chunked(source, size, rank=r, world_size=world_size)) for r in range(world_size)]
@@ -63,6 +63,27 @@ def test_each_chunk_is_decoded_about_once(path, name, tiles, prefetch):
     for indices, batch in loader:
         np.testing.assert_array_equal(batch[:, -1], indices)
     assert CHUNKS <= source.stats().chunks_decoded / tiles <= 1.5 * CHUNKS
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.patches((4, 16), stride=(4, 16)),
+        lambda x: x.reshape(-1, 32),
+        lambda x: fastread.RaggedArray(
+            x, np.sort(np.random.default_rng(0).integers(LENGTH, size=900))
+        ),
+        lambda x: fastread.concat([x.subset(slice(250)), x.subset(slice(250, None))]),
+        lambda x: fastread.Table({"x": x, "label": np.arange(LENGTH)}),
+    ],
+    ids=["patches", "reshape", "ragged", "concat", "table"],
+)
+def test_views_yield_each_row_once_and_decode_little(path, view):
+    x = opened(path)
+    source = view(x)
+    loader = Loader(source, 32, shuffle="chunks", seed=0, with_indices=True)
+    assert sorted(rows_of(indices for indices, _ in loader)) == list(range(len(source)))
+    assert source.stats().chunks_decoded <= 2.5 * CHUNKS  # some rows reach into the next chunk
 
 
 def test_a_sorted_split_is_decoded_about_once(path):

@@ -379,3 +379,17 @@ class TestStats:
         loader = Loader(source, 200)
         list(loader)
         assert loader.stats().limit == "decoding"
+
+
+def test_an_image_folders_augmentation_follows_the_loaders_seed(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    for name in "abcd":
+        image.new("L", (2, 2)).save(tmp_path / f"{name}.png")
+
+    def noise(picture, rng):
+        return image.fromarray(rng.integers(256, size=(2, 2), dtype=np.uint8))
+
+    images = fastread.open_images(tmp_path, size=(2, 2), mode="L", transform=noise)["image"]
+    first, again, other = (lists(Loader(images, 2, shuffle=False, seed=s)) for s in (1, 1, 2))
+    assert first == again != other
+    assert first[0] != first[1]

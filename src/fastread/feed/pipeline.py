@@ -34,17 +34,17 @@ class Pipeline:
         self, indices: Indices, key: Callable[[], Key], threads: Threads
     ) -> Job | Pending[Any]:
         """Starts a batch. `key` gives the seed, epoch and position that its generators follow."""
-        transform, pending = self._transform, None
+        transform = self._transform
         if transform is not None and self._takes_rng:
             transform = partial(transform, rng=_generator(key, _TRANSFORM_STREAM))
-        if isinstance(self._source, Source):
+        if isinstance(self._source, OwnSource):
+            job = Job(self._source.start(indices), transform)
+        else:
             rng = partial(_generator, key, _SOURCE_STREAM)
             pending = self._source._submit(indices, self._allocator, rng)
             if transform is None:
                 return pending
             job = Job(lambda _: pending.result(), transform, pending)
-        else:
-            job = Job(self._source.start(indices), transform)
         threads.run(job)
         return job
 

@@ -90,30 +90,27 @@ class Prefetcher(Iterator[Any]):
             self._fill(max(feed.prefetch, 1))
             if not self._jobs:
                 self._end()
-        self._wait(began)
+        if isinstance(job := self._jobs[0], Job) or not job.wait(0):
+            self._wait(job, began)
         indices = self._drawn.popleft()
         self._step += 1
-        batch = self._result()
+        try:
+            batch = self._jobs.popleft().result()
+        except StopIteration as error:  # it would pass for the end of the epoch
+            raise RuntimeError("the source or the transform raised StopIteration") from error
         self._fill(feed.prefetch)
         self._pass.delivered = self._step
         feed.tally.batches += 1
         feed.tally.rows += len(indices)
         return (indices, batch) if feed.with_indices else batch
 
-    def _wait(self, began: float) -> None:
-        job = self._jobs[0]
+    def _wait(self, job: Job | Pending[Any], began: float) -> None:
         try:
             self._feed.patience.wait(job, self._step)
         finally:
             if isinstance(job, Job) and job.transform_began is not None:
                 waited = time.perf_counter() - max(began, job.transform_began)
                 self._feed.tally.add_transform(job.transform_seconds, waited)
-
-    def _result(self) -> Any:
-        try:
-            return self._jobs.popleft().result()
-        except StopIteration as error:  # it would pass for the end of the epoch
-            raise RuntimeError("the source or the transform raised StopIteration") from error
 
     def _end(self) -> NoReturn:
         self._closed = True

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sized
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastread.feed.schedule import Batching, Schedule
 
 _STATE_VERSION = 1
 _BLOCK_ROWS = 16_384  # computed at a time: enough to hide NumPy's cost per call, and fits in L2
+_BLOCK_BATCHES = 512  # at most, or tiny batches would make the first one slow
 _SEED_BITS = 53  # what every JSON parser holds exactly
 _MIXING_BATCHES = 32  # looked at for chunks_per_batch
 
@@ -205,15 +207,12 @@ class Sampler:
         """The batches of a pass. The caller counts those that it delivers."""
         schedule, order = self._schedule(current.start), self._order_of(current.epoch)
         key, count = (self.seed, current.epoch), schedule.batches(self.rank)
-        block = max(_BLOCK_ROWS // self._batching.batch_size, 1)
+        block = min(max(_BLOCK_ROWS // self._batching.batch_size, 1), _BLOCK_BATCHES)
         for first in range(0, count, block):
             steps = range(first, min(first + block, count))
             rows = order.rows(schedule.positions(self.rank, steps), key)
-            start, before = 0, schedule.dealt(first)
-            for step in steps:
-                stop = schedule.dealt(step + 1) - before
-                yield rows[start:stop]
-                start = stop
+            cuts = [schedule.dealt(step) - schedule.dealt(first) for step in steps]
+            yield from [rows[start:stop] for start, stop in pairwise([*cuts, len(rows)])]
 
     def _batch_key(self, current: Pass, step: int) -> Key:
         """The seed, the epoch and the batch's first position, which no other rank's shares."""
