@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <random>
+#include <stdexcept>
 
 #include "plan/coalesce.h"
 #include "plan/planner.h"
