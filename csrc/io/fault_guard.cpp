@@ -17,7 +17,11 @@ constinit std::atomic<bool> passed_on = false;
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   const bool fault = info->si_code > 0;  // not sent by kill or raise
-  if (recovery && fault) siglongjmp(*recovery, 1);
+  if (recovery && fault) {
+    // Restored here and not by the jump, which would cost a system call for every copy.
+    pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+    siglongjmp(*recovery, 1);
+  }
   if (displaced.sa_handler == SIG_IGN && !fault) return;
 
   // The displaced handler gets one turn. It may hand the signal back to ours, which it displaced
@@ -49,7 +53,7 @@ void install_fault_guard() {
 
   struct sigaction ours{};
   ours.sa_sigaction = on_bus_error;
-  // With SA_NODEFER the jump need not restore the signal mask, which saves a system call a copy.
+  // With SA_NODEFER, a signal that is handed back arrives while `passed_on` is still set.
   ours.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
   std::lock_guard lock(process_mutex());
   sigaction(SIGBUS, &ours, &current);

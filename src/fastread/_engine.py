@@ -10,7 +10,7 @@ from fastread._resources import allowed_cpus, allowed_memory, sharing_processes
 
 IO_PATHS = ("auto", "uring", "pread", "mmap")
 
-# The default cache takes an eighth of the memory, which leaves most to the page cache and the model.
+# The default cache takes an eighth of the memory, leaving most to the page cache and the model.
 _MEMORY_PER_CACHE_BYTE = 8
 
 _core.limit_memory(allowed_memory())

@@ -17,7 +17,7 @@ _numbers = itertools.count()
 def random_array(shape, dtype, seed=0):
     dtype = np.dtype(dtype)
     values = np.random.default_rng(seed).integers(0, 100, shape)
-    return values % 2 == 1 if dtype == bool else values.astype(dtype)
+    return values % 2 == 1 if dtype.kind == "b" else values.astype(dtype)
 
 
 def store(folder, values, engine=None, **options):

@@ -1,5 +1,6 @@
 """Whatever the storage, the I/O path and the views, reading gives NumPy's answer."""
 
+import itertools
 import math
 import pickle
 
@@ -116,7 +117,7 @@ def test_ragged_rows_over_any_view(folder, values, data):
     source, values = data.draw(st.sampled_from(VIEWS))(data, source, values)
     offsets = sorted(data.draw(st.lists(st.integers(0, len(values)), min_size=1, max_size=6)))
     ragged = fastread.RaggedArray(source, store(folder, np.array(offsets, "u2")))
-    expected = [values[a:b] for a, b in zip(offsets, offsets[1:], strict=False)]
+    expected = [values[a:b] for a, b in itertools.pairwise(offsets)]
     if data.draw(st.booleans()):
         ragged, expected = fastread.concat([ragged, ragged]), expected * 2
     if data.draw(st.booleans()):

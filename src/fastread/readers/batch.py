@@ -96,7 +96,7 @@ def empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
     _refuse_past_memory(shape, dtype)
     if dtype.hasobject:
         return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, _core.Buffer(size))
+    return np.ndarray(shape, dtype, cast(Any, _core.Buffer(size)))
 
 
 def check_output(array: object, shape: Shape, dtype: np.dtype[Any], what: str) -> None:

@@ -33,7 +33,7 @@ class Selection:
         count = len(self.points)
         result = read.reshape(self.points + self.kept)
         if self.backwards:
-            result = np.flip(result, [count + axis for axis in self.backwards])
+            result = np.flip(result, tuple(count + axis for axis in self.backwards))
         return np.moveaxis(result, range(count), range(self.points_at, self.points_at + count))
 
 

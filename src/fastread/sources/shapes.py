@@ -38,7 +38,8 @@ def converted(old: np.dtype[Any], new: DTypeLike) -> np.dtype[Any]:
     unsized = asked.itemsize == 0 or (asked.kind in "mM" and "[" not in asked.str)
     if asked.subdtype or (unsized and old.kind in ("O" if asked.kind in "SUV" else "OSU")):
         raise TypeError(f"can't convert {old} to {asked} lazily: give a plain dtype with a size")
-    return np.empty(0, old).astype(asked).dtype
+    resolved: np.dtype[Any] = np.empty(0, old).astype(asked).dtype
+    return resolved
 
 
 def patch_and_stride(
