@@ -280,3 +280,12 @@ def test_records_are_an_ordinary_source(tmp_path, monkeypatch):
         source.take([0])
     monkeypatch.chdir("/")
     assert everything(pickle.loads(pickled)) == [RECORDS[7], RECORDS[2], *RECORDS]
+
+
+def test_a_pipe_and_a_wrong_engine_are_refused_at_open(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="is a pipe"):
+        fastread.open_tfrecord(tmp_path / "pipe")
+    (tmp_path / "shard").write_bytes(framed(RECORDS))
+    with pytest.raises(TypeError, match="Engine"):
+        fastread.open_tfrecord(tmp_path / "shard", engine="pread")

@@ -208,3 +208,15 @@ def test_a_filter_that_nobody_has(tmp_path):
         file["x"].id.write_direct_chunk((0,), b"filtered stream")
     with pytest.raises(OSError, match=r"data\.h5:x needs HDF5 filter 499, which neither"):
         fastread.open(path)
+
+
+def test_the_interpreter_exits_with_batches_in_flight(tmp_path):
+    path = write_slow(tmp_path / "long.h5", values((4000, 6, 4)))
+    script = f"""
+import fastread
+source = fastread.open({str(path)!r})
+pending = [source.submit(range(0, 4000, 2)) for _ in range(4)]
+pending[0].result()
+print("done")
+"""
+    assert run_python(script).strip() == "done"

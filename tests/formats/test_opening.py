@@ -46,6 +46,21 @@ class TestPaths:
         with pytest.raises(FileNotFoundError, match="gone"):
             fastread.open(tmp_path / name)
 
+    def test_a_glob_in_a_folder_whose_name_looks_like_one(self, tmp_path):
+        for folder, data in ("run [2]", DATA), ("run 2", DATA + 1):
+            (tmp_path / folder).mkdir()
+            np.save(tmp_path / folder / "x.npy", data)
+        assert_reads_as(fastread.open(tmp_path / "run [2]" / "*.npy"), DATA)
+        assert_reads_as(fastread.open(tmp_path / "run [12]" / "*.npy"), DATA + 1)
+
+    def test_a_name_for_a_file_that_is_one_array(self, tmp_path):
+        np.save(tmp_path / "x.npy", DATA)
+        with pytest.raises(KeyError, match="one array, so give no name"):
+            fastread.open(tmp_path / "x.npy", "x")
+
+    def test_names_from_numpy_become_plain_strings(self, path):
+        assert list(map(type, fastread.open(path, np.array(["short"])).columns)) == [str]
+
     def test_bad_arguments(self, path):
         for arguments in (3,), (None,), (path, 3), (path, [b"x"]):
             with pytest.raises(TypeError):

@@ -195,3 +195,20 @@ def test_every_io_path_reads_the_same_bytes_and_writes_nothing(folder, io):
     folder.add(*names)
     assert folder.names_in(open_images(folder, engine=fastread.Engine(io=io))) == names
     assert sorted(os.listdir(folder)) == names
+
+
+def test_a_folder_under_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.add("1.png").path.parent))
+    assert folder.names_in(open_images("~/pictures")) == ["1.png"]
+
+
+def test_a_wrong_engine_is_refused_at_open(folder):
+    with pytest.raises(TypeError, match="Engine"):
+        open_images(folder.add("1.png"), engine="pread")
+
+
+def test_a_warning_points_at_the_users_line(folder):
+    folder.add("1.png").write("metadata.csv", "file_name,text\n1.png,café".encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252") as caught:
+        open_images(folder)
+    assert caught[0].filename == __file__

@@ -177,3 +177,15 @@ def test_only_decoding_needs_pillow(folder, monkeypatch):
     assert folder.names_in(open_images(folder)) == ["a.png"]
     with pytest.raises(ImportError, match="pip install pillow"):
         open_images(folder, size=(2, 2))
+
+
+def test_the_allocator_supplies_pixels_but_no_encoded_bytes(folder):
+    asked = []
+
+    def allocator(shape, dtype):
+        asked.append(shape)
+        return np.empty(shape, dtype)
+
+    images = open_images(folder.add("1.png", "2.png"), size=(4, 4))
+    list(fastread.Loader(images, 2, allocator=allocator))
+    assert asked == [(2, 4, 4, 3)]

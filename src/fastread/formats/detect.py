@@ -1,9 +1,7 @@
 """Tells a file's format from its content, and opens it as a container."""
 
 import os
-import zlib
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 
 from fastread._engine import Engine
 from fastread._errors import CorruptDataError
@@ -15,7 +13,6 @@ from fastread.formats.unpack import unpack_stream
 _HEAD_BYTES = 512
 # Enough of a gzip or zlib stream to get past its header and its first code tables.
 _PACKED_HEAD_BYTES = 8192
-_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
 
 
 def open_container(
@@ -40,7 +37,7 @@ def open_container(
     if opener := _opener(start[:_HEAD_BYTES]):
         return opener(path, engine)
 
-    inner = _unpacked_head(start)
+    inner = signatures.inflated(start, _HEAD_BYTES) or b""
     if _opener(inner) or (start.startswith(signatures.GZIP) and not inner):
         return _open_packed(path, engine)
     raise ValueError(f"{path} is {_describe(start, inner)}")
@@ -54,12 +51,6 @@ def _opener(head: bytes) -> Callable[[str, Engine | None], Container] | None:
     if safetensors.is_safetensors(head):
         return safetensors.open_safetensors
     return idx.open_idx if idx.is_idx(head) else None
-
-
-def _unpacked_head(start: bytes) -> bytes:
-    with suppress(zlib.error):
-        return zlib.decompressobj(_GZIP_OR_ZLIB_HEADER).decompress(start, _HEAD_BYTES)
-    return b""
 
 
 def _open_packed(path: str, engine: Engine | None) -> Container:

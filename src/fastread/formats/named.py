@@ -75,6 +75,8 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
     if container.is_group(name):
         return _group(container, name, decode)
     if name not in container:
+        if container.is_array(""):
+            raise KeyError(f"no {name!r} in {container.path}; it is one array, so give no name")
         raise KeyError(f"no {name!r} in {container.path}; it holds {_listing(container)}")
     return with_packing(container.array(name), decode)
 

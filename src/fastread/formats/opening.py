@@ -4,7 +4,6 @@ import operator
 import os
 import posixpath
 import sys
-import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -15,11 +14,13 @@ from numpy.typing import DTypeLike
 from fastread._engine import Engine
 from fastread._errors import FallbackWarning
 from fastread._progress import track
+from fastread._warn import warn
 from fastread.formats import raw
+from fastread.formats.checks import check_engine
 from fastread.formats.detect import open_container
 from fastread.formats.named import Name, source_in
 from fastread.formats.packing import with_packing
-from fastread.formats.paths import Paths, expand
+from fastread.formats.paths import Paths, expand, label_of
 from fastread.readers.stored import Stored
 from fastread.sources.array import Array, as_array
 from fastread.sources.concat import concat
@@ -75,7 +76,7 @@ def open(
     >>> table = fastread.open("shards/*.h5", ["x", "label"])
     >>> batch = table.take([5, 0, 121, 5])
     """
-    _check_engine(engine)
+    check_engine(engine)
     source: Source[Any]
     # `numpy.asarray` makes a plain array of a memmap; an array of strings is a list of paths.
     is_view = isinstance(path, np.ndarray) and path.dtype.kind not in "OSTU"
@@ -121,7 +122,7 @@ def open_raw(
     ValueError
         If a file does not hold a whole number of rows, or the files are all empty.
     """
-    _check_engine(engine)
+    check_engine(engine)
     dtype, offset = np.dtype(dtype), operator.index(offset)
     sizes = row_shape if isinstance(row_shape, Iterable) else (row_shape,)
     row_shape = tuple(map(operator.index, sizes))
@@ -137,7 +138,7 @@ def open_raw(
         for each in paths:
             layouts.append(raw.raw_layout(each, dtype, row_shape, offset))
             advance()
-    label = paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+    label = label_of(paths)
     if not any(layout.file.size for layout in layouts):
         raise ValueError(f"{label} {'is' if len(paths) == 1 else 'are'} empty")
     recipe = partial(open_raw, paths, dtype, row_shape, offset=offset, engine=engine)
@@ -248,22 +249,13 @@ def _checked_name(name: Any) -> Name:
         raise TypeError(f"name must be a string or a list of strings, not {name!r}")
     if not names or len(set(names)) < len(names):
         raise ValueError(f"a list of names must hold at least one, and none twice: {names}")
-    return names
-
-
-def _check_engine(engine: object) -> None:
-    if not isinstance(engine, Engine | None):
-        raise TypeError(f"engine must be a fastread.Engine, not {engine!r}")
+    return list(map(str, names))  # not NumPy's strings
 
 
 def _warn_of_fallback(source: Source[Any]) -> None:
     slow: list[Any] = [storage for storage in source._storages() if storage.fallback_reason]
     if not slow:
         return
-    # The warning points at the first line outside this package.
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastread."):
-        level, frame = level + 1, frame.f_back
     others = f" The same goes for {len(slow) - 1} more of its datasets." if len(slow) > 1 else ""
     message = f"{slow[0].label} is read through h5py, which is slower: {slow[0].fallback_reason}."
-    warnings.warn(message + others, FallbackWarning, stacklevel=level)
+    warn(message + others, FallbackWarning)

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ Paths: TypeAlias = Path | Iterable[Path]
 def expand(path: Paths) -> list[str]:
     """The absolute paths: a glob's in natural order, a list's as given.
 
-    A list may hold globs. A name that exists is taken as it is, whatever characters it holds.
+    A list may hold globs. A file or folder that exists is taken as it is, whatever its name holds.
     """
     if isinstance(path, str | bytes | os.PathLike):
         return _expand_one(path)
@@ -26,6 +26,17 @@ def expand(path: Paths) -> list[str]:
     if not paths:
         raise ValueError("the list of paths is empty")
     return paths
+
+
+def with_home(path: Path) -> str:
+    """The path with ``~`` expanded, unless it exists as it is."""
+    name = os.fsdecode(path)
+    return name if os.path.lexists(name) else os.path.expanduser(name)
+
+
+def label_of(paths: Sequence[str]) -> str:
+    """What messages call these files together."""
+    return paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
 
 
 def absolute(path: str) -> str:
@@ -42,7 +53,7 @@ def opened(path: str) -> Iterator[int]:
         mode = os.fstat(descriptor).st_mode
         if stat.S_ISDIR(mode):
             raise IsADirectoryError(
-                f"{path} is a folder. Give a glob such as {os.path.join(path, '*.h5')!r} to read "
+                f"{path} is a folder. Give a glob such as {os.path.join(path, '*')!r} to read "
                 "its files as one, or use fastread.open_images for a folder of images"
             )
         if not stat.S_ISREG(mode):
@@ -59,13 +70,19 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def _expand_one(path: Path) -> list[str]:
-    name = os.fsdecode(path)
-    if not os.path.lexists(name):
-        name = os.path.expanduser(name)
+    name = with_home(path)
     if os.path.lexists(name) or glob.escape(name) == name:
         os.stat(name)  # raises the system's own error, for a dangling link too
         return [absolute(name)]
-    matches = sorted(glob.glob(name, recursive=True), key=natural_key)
+    matches = sorted(glob.glob(_escape_folders(name), recursive=True), key=natural_key)
     if not matches:
         raise FileNotFoundError(errno.ENOENT, "No file matches", name)
     return [absolute(match) for match in matches]
+
+
+def _escape_folders(pattern: str) -> str:
+    """In ``run [2]/*.h5``, the brackets are no pattern if there is a folder of that name."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return glob.escape(folder) + pattern[len(folder) :]

@@ -1,12 +1,14 @@
 """The bytes by which formats are known, and advice for those that `open` does not read."""
 
 import os
+import zlib
 
 from fastread import _records
 
 NPY = b"\x93NUMPY"
 ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
 GZIP = b"\x1f\x8b\x08"
+GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS  # zlib's `wbits` that accepts either
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK_BYTES = 512
@@ -35,6 +37,16 @@ def find_superblock(descriptor: int) -> int | None:
             return offset
         offset = max(_SMALLEST_USER_BLOCK_BYTES, 2 * offset)
     return None
+
+
+def inflated(head: bytes, size: int) -> bytes | None:
+    """At most `size` bytes that `head` inflates to; None if it begins no gzip or zlib stream."""
+    stream = zlib.decompressobj(GZIP_OR_ZLIB_HEADER)
+    try:
+        start = stream.decompress(head, size)
+    except zlib.error:
+        return None
+    return start if start or stream.eof else None
 
 
 def is_tfrecord(head: bytes) -> bool:

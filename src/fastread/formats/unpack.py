@@ -12,11 +12,11 @@ from typing import BinaryIO
 from fastread import _cache_folder
 from fastread._errors import CorruptDataError
 from fastread._progress import Advance, notice, track
+from fastread.formats.signatures import GZIP_OR_ZLIB_HEADER
 
 _INPUT_BLOCK_BYTES = 1 << 18
 # Deflate expands up to 1,000 times, so the output of one step needs its own bound.
 _OUTPUT_BLOCK_BYTES = 1 << 22
-_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
 
 
 def unpack_stream(path: str, *, salvage: bool = False) -> Path:
@@ -64,7 +64,7 @@ def _inflate(packed: BinaryIO, path: str, advance: Advance) -> Iterator[bytes]:
 
     data = read()
     while True:
-        stream = zlib.decompressobj(_GZIP_OR_ZLIB_HEADER)
+        stream = zlib.decompressobj(GZIP_OR_ZLIB_HEADER)
         while not stream.eof:
             data = data or read()
             before = stream.copy()

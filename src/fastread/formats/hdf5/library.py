@@ -1,5 +1,6 @@
 """What h5py does not offer of the HDF5 library that it is built on."""
 
+import atexit
 import ctypes
 import functools
 import os
@@ -19,6 +20,8 @@ __all__ = ["NotNative", "lock"]
 
 # Before 3.14, h5py leaves its lock held in a child that was forked while another thread had it.
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+# The interpreter would stop a background read with the lock held, and then wait for it for ever.
+atexit.register(lock.acquire)
 
 _EXTENSIBLE_ARRAY_INDEX = 4  # H5D_CHUNK_IDX_EARRAY
 _UNFILTERED_EDGES = 2  # H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS

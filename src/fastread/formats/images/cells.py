@@ -1,9 +1,10 @@
 """The values that a CSV column's cells stand for."""
 
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
+
+from fastread._warn import warn
 
 # What spreadsheets, R and pandas write for a missing number. In text they are just text.
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
@@ -51,10 +52,9 @@ def typed(cells: list[str], separator: str, place: Callable[[int], str]) -> list
     if not fitting:
         if stray := _stray_among_numbers(present, notations):
             index = words.index(stray)
-            warnings.warn(
+            warn(
                 f"{place(index)}: {cells[index]!r} is not plainly a number, so the column is text; "
-                "if it should be numbers, write them as in -1234.5",
-                stacklevel=1,
+                "if it should be numbers, write them as in -1234.5"
             )
         return [cell or None for cell in cells]
 

@@ -1,6 +1,5 @@
 """Images decoded into rows of one shape."""
 
-import inspect
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +11,9 @@ from PIL import Image, UnidentifiedImageError
 
 from fastread._engine import default_engine
 from fastread._errors import CorruptDataError
+from fastread._transforms import takes_rng
 from fastread.formats.images import pixels, workers
-from fastread.readers.batch import Batch, Indices
+from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import rows_in
 from fastread.readers.reader import WholeRowReader
 from fastread.readers.whole_files import WholeFiles
@@ -33,7 +33,7 @@ class Decoded(WholeRowReader):
         self.bases = (files,)
         self._files, self._size, self._mode, self._place = files, size, mode, place
         self._transform = transform
-        self._wants_rng = transform is not None and _has_rng_parameter(transform)
+        self._wants_rng = transform is not None and takes_rng(transform)
         if transform is None and size:
             example = np.empty((*size, Image.getmodebands(mode)), np.uint8)
         else:
@@ -45,7 +45,7 @@ class Decoded(WholeRowReader):
     ) -> None:
         rows = rows_in(starts, lengths)
         out = out.reshape(len(rows), *self.shape[1:])
-        encoded = self._files.request(batch, rows)
+        encoded = self._files.read(batch, rows, empty)
         seeds = self._seeds(batch, len(rows))
         numbers = rows.tolist()
 
@@ -114,11 +114,3 @@ class Decoded(WholeRowReader):
                 f"{result.dtype}, but {self.shape[1:]} and {self.dtype} for "
                 f"{self._files.paths[0]}; it must give the same for every image"
             )
-
-
-def _has_rng_parameter(transform: Callable[..., Any]) -> bool:
-    try:
-        # A torch module hands whatever it is called with to `forward`.
-        return "rng" in inspect.signature(getattr(transform, "forward", transform)).parameters
-    except (TypeError, ValueError):  # some built-in functions have no signature
-        return False

@@ -1,10 +1,10 @@
 """Labels from the names of class folders."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from fastread._warn import warn
 from fastread.formats.images.listing import Listing, files_under, is_metadata
 from fastread.readers.batch import Indices
 
@@ -20,10 +20,9 @@ def labels_of(listing: Listing) -> Labels | None:
     own = {folder: _within_split(folder, bool(listing.chosen)) for folder in set(folders)}
     if loose := [folder for folder, parts in own.items() if not parts]:
         if len(loose) < len(own):
-            warnings.warn(
+            warn(
                 f"{listing.root} has no labels: {listing.images[folders.index(min(loose))]} "
-                "lies beside the class folders, not in one",
-                stacklevel=3,
+                "lies beside the class folders, not in one"
             )
         return None
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastread._engine import Engine
+from fastread.formats.checks import check_engine
 from fastread.formats.images.columns import columns_of
 from fastread.formats.images.labels import labels_of
 from fastread.formats.images.listing import list_folder
 from fastread.formats.images.metadata import Metadata
+from fastread.formats.paths import with_home
 from fastread.readers.memory import InMemory
 from fastread.readers.whole_files import WholeFiles
 from fastread.sources.array import Array
@@ -68,7 +70,8 @@ def open_images(
     ValueError
         If `split` is needed or not found, or the metadata is broken.
     """
-    root = os.path.abspath(os.fsdecode(folder))
+    check_engine(engine)
+    root = os.path.abspath(with_home(folder))
     size = None if size is None else _height_and_width(size)
     decodes = size is not None or transform is not None
     _check_options(mode, transform, decodes)

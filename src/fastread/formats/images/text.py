@@ -3,9 +3,10 @@
 import codecs
 import io
 import json
-import warnings
 from pathlib import Path
 from typing import Any
+
+from fastread._warn import warn
 
 FILE_NAME = "file_name"
 
@@ -66,10 +67,9 @@ def _decode(data: bytes, path: str) -> str:
     western = data.decode("cp1252", "replace")
     if declared or "\ufffd" in western or not data.decode("utf-8", "ignore").isascii():
         raise ValueError(f"{problem}; save the file as UTF-8")
-    warnings.warn(
+    warn(
         f"{problem}, so it is read as Windows-1252; if it is not in a Western European language, "
-        "save it as UTF-8",
-        stacklevel=1,
+        "save it as UTF-8"
     )
     return western
 

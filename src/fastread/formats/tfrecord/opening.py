@@ -1,7 +1,6 @@
 """`open_tfrecord`."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, overload
@@ -9,7 +8,9 @@ from typing import Any, overload
 import numpy as np
 
 from fastread._engine import Engine
-from fastread.formats.paths import Paths, expand
+from fastread._warn import warn
+from fastread.formats.checks import check_engine
+from fastread.formats.paths import Paths, expand, label_of
 from fastread.formats.tfrecord.columns import Column, Features, inferred_columns, stated_columns
 from fastread.formats.tfrecord.readers import BYTE, FixedColumn, RaggedColumn, Records
 from fastread.formats.tfrecord.shard import Shard, open_shards
@@ -65,6 +66,7 @@ def open_tfrecord(
     KeyError
         If no record has a feature that the list names.
     """
+    check_engine(engine)
     paths = expand(path)
     features = _checked(features)
     stated = stated_columns(features) if isinstance(features, dict) else None
@@ -72,7 +74,7 @@ def open_tfrecord(
     _warn_of_damage(shards)
 
     records = Records(shards, engine)
-    label = paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+    label = label_of(paths)
     recipe = partial(open_tfrecord, paths, features, skip_corrupt=skip_corrupt, engine=engine)
     if features is None:
         return RaggedArray._over(records, label, BYTE)._remember(recipe)
@@ -114,10 +116,9 @@ def _warn_of_damage(shards: Sequence[Shard]) -> None:
     count = sum(shard.index.damaged_records for shard in damaged)
     broken = sum(shard.index.stream_damage is not None for shard in damaged)
     rest = f" and the rest of {_counted(broken, 'broken compressed stream')}" if broken else ""
-    warnings.warn(
+    warn(
         f"left out {_counted(count, 'damaged record')}{rest}, in {_counted(len(damaged), 'file')}; "
-        f"the first damage is in {damaged[0].first_damage()}",
-        stacklevel=3,
+        f"the first damage is in {damaged[0].first_damage()}"
     )
 
 

@@ -1,7 +1,6 @@
 """Opens shards: recognises compression, unpacks, and finds or makes the index."""
 
 import os
-import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,14 +12,14 @@ from fastread._cache_folder import cached
 from fastread._errors import CorruptDataError
 from fastread._progress import track
 from fastread._resources import allowed_cpus
+from fastread.formats.paths import opened
+from fastread.formats.signatures import GZIP, inflated
 from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
 from fastread.readers.layout import FileVersion
 
 # Enough for a gzip header with a long file name, and for deflate's first code tables.
 _HEAD_BYTES = 4096
-_GZIP_MAGIC = b"\x1f\x8b\x08"
-_GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS
 # Scans also wait for the storage, so a small machine gets more threads than it has CPUs.
 _FEWEST_SCAN_THREADS = 4
 
@@ -65,7 +64,8 @@ class Shard:
 
 def is_tfrecord(head: bytes) -> bool:
     """Whether these first bytes of a file begin a record, plainly or in a gzip or zlib stream."""
-    return _records.starts_with_header(head) or _records.starts_with_header(_inflated(head) or b"")
+    inner = inflated(head, _records.FRAMING_BYTES) or b""
+    return _records.starts_with_header(head) or _records.starts_with_header(inner)
 
 
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
@@ -98,9 +98,9 @@ def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
 
 
 def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
-    with open(path, "rb", buffering=0) as file:
-        version = FileVersion.of(path, file.fileno())
-        origin = Origin(path, _is_packed(file.read(_HEAD_BYTES)))
+    with opened(path) as descriptor:
+        version = FileVersion.of(path, descriptor)
+        origin = Origin(path, _is_packed(os.read(descriptor, _HEAD_BYTES)))
 
     def build(out: BinaryIO) -> None:
         plain, stream_damage = _unpack(path, skip_corrupt) if origin.packed else (path, None)
@@ -113,8 +113,8 @@ def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None])
     index = Index.load(cached("tfrecord-index", path, f"version {FORMAT_VERSION}", build))
     if origin.packed:
         plain = str(unpack_stream(path, salvage=index.stream_damage is not None))
-        with open(plain, "rb", buffering=0) as file:
-            version = FileVersion.of(plain, file.fileno())
+        with opened(plain) as descriptor:
+            version = FileVersion.of(plain, descriptor)
     shard = Shard(origin, version, index)
     if not skip_corrupt and (damage := shard.first_damage()):
         raise damage
@@ -135,14 +135,4 @@ def _is_packed(head: bytes) -> bool:
     # A record's length can look like either magic number, so its checksum is asked first.
     if _records.starts_with_header(head):
         return False
-    return head.startswith(_GZIP_MAGIC) or _inflated(head) is not None
-
-
-def _inflated(head: bytes) -> bytes | None:
-    """The first bytes that `head` inflates to; None if it begins no gzip or zlib stream."""
-    stream = zlib.decompressobj(_GZIP_OR_ZLIB_HEADER)
-    try:
-        inflated = stream.decompress(head, _records.FRAMING_BYTES)
-    except zlib.error:
-        return None
-    return inflated if inflated or stream.eof else None
+    return head.startswith(GZIP) or inflated(head, _records.FRAMING_BYTES) is not None
