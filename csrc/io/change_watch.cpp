@@ -39,7 +39,8 @@ bool ChangeWatch::full() const { return attempts_ >= kMaxFiles; }
 bool ChangeWatch::add(const Descriptor& file) {
   ++attempts_;
   const std::string same_file = "/proc/self/fd/" + std::to_string(file.number());
-  return inotify_add_watch(instance_.number(), same_file.c_str(), IN_MODIFY) >= 0;
+  // A write through a mapping shows only once the writer lets go of the file.
+  return inotify_add_watch(instance_.number(), same_file.c_str(), IN_MODIFY | IN_CLOSE_WRITE) >= 0;
 }
 
 bool ChangeWatch::has_seen_nothing() const {

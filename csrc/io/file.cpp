@@ -155,10 +155,13 @@ void File::verify(uint64_t end, ChangeWatch* watch) const {
   }
 
   const uint64_t size_now = status.st_size;
-  std::string header(version_.header.size(), '\0');
-  header.resize(read_fully(*descriptor(), path(), version_.header_offset,
-                           std::as_writable_bytes(std::span(header))));
-  if (size_now >= size() || !version_.header.starts_with(header)) {
+  const auto survives = [&](const auto& landmark) {
+    std::string now(landmark.second.size(), '\0');
+    now.resize(
+        read_fully(*descriptor(), path(), landmark.first, std::as_writable_bytes(std::span(now))));
+    return landmark.second.starts_with(now);
+  };
+  if (size_now >= size() || !std::ranges::all_of(version_.landmarks, survives)) {
     throw ReadError("the file has changed since it was opened; open it again", path());
   }
   if (end > size_now) {

@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "io/change_watch.h"
 #include "io/descriptors.h"
@@ -18,15 +20,14 @@
 
 namespace fastread {
 
-// As FileVersion in layout.py, which explains the header.
+// As FileVersion in layout.py.
 struct FileVersion {
   std::string path;
   uint64_t device;
   uint64_t inode;
   uint64_t size;
   int64_t mtime_ns;
-  uint64_t header_offset;
-  std::string header;
+  std::vector<std::pair<uint64_t, std::string>> landmarks;  // its header and samples, by offset
 };
 
 // Some filesystems, such as Docker's overlay, can't say.

@@ -167,9 +167,9 @@ UringPath::UringPath() : inbox_(std::make_shared<Inbox>()) {
   const auto ready = std::make_shared<std::promise<void>>();
   auto outcome = ready->get_future();
   start_thread("fastread-uring", [inbox = inbox_, ready] {
-    std::optional<Loop> loop;
+    std::unique_ptr<Loop> loop;
     try {
-      loop.emplace(*inbox);
+      loop = std::make_unique<Loop>(*inbox);
     } catch (...) {
       return ready->set_exception(std::current_exception());
     }
@@ -177,7 +177,7 @@ UringPath::UringPath() : inbox_(std::make_shared<Inbox>()) {
     try {
       loop->run();
     } catch (...) {
-      loop->give_up(std::current_exception());
+      loop.release()->give_up(std::current_exception());  // leaked, with its buffers
     }
   });
   outcome.get();

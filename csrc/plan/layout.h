@@ -57,6 +57,8 @@ class Stack {
 
   const Member& operator[](size_t member) const { return members_[member]; }
   size_t size() const { return members_.size(); }
+  // Whether some member has unfiltered chunks that cut its rows, so that a row is many runs.
+  bool scatters_rows() const { return scatters_rows_; }
   int64_t rows() const { return first_rows_.back(); }
   int64_t first_row(size_t member) const { return first_rows_[member]; }
 
@@ -72,6 +74,7 @@ class Stack {
  private:
   std::vector<Member> members_;
   std::vector<int64_t> first_rows_{0};
+  bool scatters_rows_ = false;
 };
 
 }  // namespace fastread

@@ -7,8 +7,12 @@
 namespace fastread {
 namespace {
 
-int64_t band_height(const Selection& selection) {
-  if (selection.whole_rows()) return std::numeric_limits<int64_t>::max();
+int64_t band_height(const Stack& stack, const Selection& selection) {
+  if (selection.whole_rows()) {
+    if (!stack.scatters_rows()) return std::numeric_limits<int64_t>::max();
+    const double row_items = 1.0 * selection.row_bytes() / stack[0].layout->grid().item_size();
+    return std::max(1.0, Planner::kWaveRuns / std::max(1.0, row_items));
+  }
   const auto axes = selection.axes();
   double runs_per_row = selection.count();
   for (size_t axis = 1; axis < axes.size(); ++axis) {
@@ -20,7 +24,9 @@ int64_t band_height(const Selection& selection) {
 }  // namespace
 
 Planner::Planner(const Stack& stack, Selection selection)
-    : stack_(stack), selection_(std::move(selection)), band_height_(band_height(selection_)) {
+    : stack_(stack),
+      selection_(std::move(selection)),
+      band_height_(band_height(stack, selection_)) {
   std::ranges::copy(selection_.axes(), axes_.begin());
   if (selection_.count() >= kNone) throw std::bad_alloc();
   if (selection_.bytes() == 0) next_box_ = selection_.count();
@@ -34,7 +40,7 @@ std::vector<Run> Planner::next_wave(size_t run_limit) {
     runs_.reserve(std::min(selection_.count(), run_limit));
   }
   while (!done() && runs_.size() < run_limit) {
-    if (selection_.whole_rows()) plan_plain_rows(run_limit);
+    if (selection_.whole_rows() && band_top_ == 0) plan_plain_rows(run_limit);
     if (!done()) plan_next_box();
   }
   return std::exchange(runs_, {});
@@ -69,8 +75,13 @@ void Planner::plan_next_box() {
   const int64_t height = selection_.height(next_box_);
   const int64_t rows = std::min(height - band_top_, band_height_);
   plan_rows(next_box_, band_top_, rows, next_target_ + band_top_ * row_bytes);
+  const bool box_done = band_top_ + rows == height;
+  if (selection_.whole_rows()) {  // ranges differ in height, so each is finished before the next
+    band_top_ = box_done ? 0 : band_top_ + rows;
+    if (!box_done) return;
+  }
   next_target_ += height * row_bytes;
-  if (++next_box_ == selection_.count() && band_top_ + rows < height) {
+  if (++next_box_ == selection_.count() && !box_done) {
     band_top_ += rows;
     next_box_ = next_target_ = 0;
   }

@@ -99,6 +99,22 @@ TEST_CASE("consecutive rows are one run, and a filtered chunk is wanted once") {
   CHECK(chunk_planner.chunks().size() == 4);
 }
 
+TEST_CASE("a tall range of scattered rows is planned a bounded wave at a time") {
+  const Example array({3000, 1000}, {3000, 2}, false);
+  Planner planner(array.stack, Selection::rows(array.stack, Sizes{1, 0}, Sizes{2999, 1}));
+  std::vector<std::byte> out(planner.selection().bytes());
+  int waves = 0;
+  for (; !planner.done(); ++waves) {
+    for (const Run& run : planner.next_wave(1)) copy_run(run, &array.file[run.offset], &out[0]);
+  }
+  CHECK(waves == 7);  // six bands of 524 rows, and the second range
+  int wrong = 0;
+  for (size_t i = 0; i < out.size(); ++i) {
+    wrong += out[i] != Example::value((i / 1000 + 1) % 3000, i % 1000);
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("what does not fit is refused") {
   const Example array({10, 8}, {10, 8}, false);
   const Stack& stack = array.stack;

@@ -19,8 +19,8 @@ struct TemporaryFile {
     struct stat status;
     REQUIRE(fstat(descriptor.number(), &status) == 0);
     const int64_t mtime_ns = status.st_mtim.tv_sec * 1'000'000'000LL + status.st_mtim.tv_nsec;
-    file = std::make_shared<File>(
-        FileVersion{path, status.st_dev, status.st_ino, size, mtime_ns, 0, ""});
+    file =
+        std::make_shared<File>(FileVersion{path, status.st_dev, status.st_ino, size, mtime_ns, {}});
   }
   ~TemporaryFile() { unlink(path.c_str()); }
 

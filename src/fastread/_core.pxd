@@ -5,6 +5,7 @@ from libcpp cimport bool
 from libcpp.atomic cimport atomic
 from libcpp.memory cimport shared_ptr
 from libcpp.optional cimport optional
+from libcpp.pair cimport pair
 from libcpp.span cimport span
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -66,9 +67,10 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
         atomic[uint64_t] uring_reads, pread_reads, mmap_reads, fallback_reads, read_ns, decode_ns
 
     cdef cppclass FileVersion:
-        string path, header
-        uint64_t device, inode, size, header_offset
+        string path
+        uint64_t device, inode, size
         int64_t mtime_ns
+        vector[pair[uint64_t, string]] landmarks
 
     cdef cppclass CFile "fastread::File":
         CFile(FileVersion) except +raise_current

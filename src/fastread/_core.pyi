@@ -37,8 +37,7 @@ class File:
         inode: int,
         size: int,
         mtime_ns: int,
-        header_offset: int,
-        header: bytes,
+        landmarks: Sequence[tuple[int, bytes]],
     ) -> None: ...
     @property
     def remote(self) -> bool: ...

@@ -160,12 +160,12 @@ cdef class File:
     cdef shared_ptr[CFile] file
     cdef object __weakref__
 
-    def __cinit__(self, path, device, inode, size, mtime_ns, header_offset, bytes header):
+    def __cinit__(self, path, device, inode, size, mtime_ns, landmarks):
         cdef FileVersion version
         version.path = os.fsencode(path)
         version.device, version.inode = device, inode
         version.size, version.mtime_ns = size, mtime_ns
-        version.header_offset, version.header = header_offset, header
+        version.landmarks = landmarks
         with nogil:
             self.file.reset(new CFile(version))
 

@@ -38,6 +38,7 @@ def assert_same(got, expected):
     if isinstance(got, np.ndarray):
         assert got.flags.c_contiguous
         assert got.flags.writeable
+        assert min(got.strides, default=0) >= 0, "torch refuses negative strides"
 
 
 def arrays(dtypes=DTYPES):

@@ -144,6 +144,16 @@ def test_rows_larger_than_any_one_read(tmp_path, io, options):
         assert_same(source[key], np.ascontiguousarray(values[key]))
 
 
+def test_long_lines_through_views_take_few_reads(tmp_path):
+    values = random_array((30, 7, 101), "u1")
+    source = store(tmp_path, values, fastread.Engine(io="mmap"))
+    flat, blocks = source.reshape(-1), sliding_window_view(values.ravel(), 1000)
+    assert_same(flat[1:], values.ravel()[1:])
+    assert_same(flat.patches(1000).take([5, 700, -1]), blocks[[5, 700, -1]])
+    assert_same(fastread.concat([flat, flat])[3:], np.tile(values.ravel(), 2)[3:])
+    assert source.stats().reads < 30
+
+
 def test_selections_that_are_planned_in_several_waves(tmp_path, io):
     values = random_array((600, 5000), "u1")
     source = store(tmp_path, values, fastread.Engine(io=io))

@@ -1,6 +1,7 @@
 """The public interface of arrays, tables and engines, and its errors."""
 
 import dataclasses
+import os
 import pickle
 import subprocess
 import sys
@@ -99,6 +100,24 @@ def test_numpy_take_reads_only_the_rows(source):
     assert_same(np.take(source, [25, -3], 0, mode="wrap"), VALUES[[5, 17]])
     assert_same(np.take(source, [7]), VALUES.take([7]))
     assert_same(np.concatenate([source, source]), np.concatenate([VALUES, VALUES]))
+
+
+def test_numpy_functions_cannot_seem_to_write(source):
+    with pytest.raises(ValueError, match="read-only"):
+        np.copyto(source, 0)
+
+
+@pytest.mark.parametrize("name", ["rows.bin", "rows.npy"])
+def test_a_smaller_file_with_the_same_header_does_not_pass_for_a_cut_one(tmp_path, name):
+    path, old = tmp_path / name, random_array((100, 784), "u1")
+    old[:, :300] = 0
+    is_raw = path.suffix == ".bin"
+    old.tofile(path) if is_raw else np.save(path, old)
+    source = fastread.open_raw(path, "u1", 784) if is_raw else fastread.open(path)
+    (old * 2).tofile(path) if is_raw else np.save(path, old * 2)
+    os.truncate(path, 40_000)
+    with pytest.raises(fastread.CorruptDataError, match="changed"):
+        source.take([3])
 
 
 def test_a_batch_is_never_overwritten_while_any_view_of_it_lives(tmp_path):

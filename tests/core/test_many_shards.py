@@ -35,11 +35,15 @@ def overwrite(path):
         file.write(b"new")
 
 
+def assign(path):
+    np.load(path, mmap_mode="r+")[:] = 5
+
+
 def cut(path):
     os.truncate(path, os.path.getsize(path) - 450)
 
 
-@pytest.mark.parametrize("change", [rewrite, overwrite, cut])
+@pytest.mark.parametrize("change", [rewrite, overwrite, assign, cut])
 def test_a_changed_shard_fails_every_time_and_the_others_read(shards, change):
     source, paths = shards
     change(paths[7])

@@ -13,13 +13,17 @@ from fastread.readers.batch import Shape
 #: says that filter i was not applied to it. `size` matters only where there are filters.
 CHUNK = np.dtype([("number", "u8"), ("offset", "u8"), ("size", "u4"), ("skipped", "u4")])
 
+# Near enough to the header to cost no further read, and at odd places, to miss borders of zeros.
+_SAMPLE_PLACES = 0, 151, 409, 1103, 2999, 8111, 22051
+_SAMPLE_BYTES = 48
+
 
 @dataclass(frozen=True)
 class FileVersion:
     """A file as it was when its layout was read. The core refuses to read any other version.
 
     The one exception is a file that has only been cut short, whose remaining rows stay readable.
-    It is told from a smaller rewritten file by its `header`, which must be unchanged.
+    It is told from a smaller rewritten file by its `header` and `samples`, which must be unchanged.
     """
 
     path: str
@@ -29,6 +33,8 @@ class FileVersion:
     mtime_ns: int
     header_offset: int
     header: bytes
+    #: Offsets and bytes from after the header, for formats whose header says too little.
+    samples: tuple[tuple[int, bytes], ...]
 
     @classmethod
     def of(cls, path: str, descriptor: int, header_offset: int = 0, header_size: int = 256) -> Self:
@@ -38,7 +44,16 @@ class FileVersion:
         """
         status = os.fstat(descriptor)
         identity = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-        return cls(path, *identity, header_offset, os.pread(descriptor, header_size, header_offset))
+        start = os.pread(
+            descriptor, header_size + _SAMPLE_PLACES[-1] + _SAMPLE_BYTES, header_offset
+        )
+        header, rest = start[:header_size], start[header_size:]
+        samples = tuple(
+            (header_offset + header_size + place, rest[place : place + _SAMPLE_BYTES])
+            for place in _SAMPLE_PLACES
+            if place < len(rest)
+        )
+        return cls(path, *identity, header_offset, header, samples)
 
 
 class Filter(NamedTuple):

@@ -15,6 +15,9 @@ from fastread.readers.boxes import Boxes
 from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View
 
+# Past this, a few requests for each line cost less than one request for all the pieces.
+_MOST_BOXES_A_LINE = 64
+
 
 class Reshaped(View):
     def __init__(self, base: ArrayReader, shape: Shape) -> None:
@@ -30,7 +33,18 @@ class Reshaped(View):
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         starts, count, step = _lines(boxes, self.shape)
-        self.base.fill_boxes(batch, _boxes_along(starts, count, step, self.base.shape), out)
+        if step > 1 and not _within_last_axis(starts, count, step, self.base.shape):
+            starts, count, step = _each_followed_by(starts, count, step), 1, 1
+        if alike := _alike_boxes(starts, count, step, self.base.shape):
+            self.base.fill_boxes(batch, alike, out)
+            return
+        for start, line in zip(starts.tolist(), out.reshape(-1, count), strict=True):
+            done = 0
+            while done < count:
+                box = _largest_box(start + done, count - done, self.base.shape)
+                size = math.prod(box.extent)
+                self.base.fill_boxes(batch, box, line[done : done + size])
+                done += size
 
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(rows) if self.length == self.base.length else super().corners(rows)
@@ -64,14 +78,16 @@ def _lines(boxes: Boxes, shape: Shape) -> tuple[Indices, int, int]:
     return starts, count, step
 
 
-def _boxes_along(starts: Indices, count: int, step: int, shape: Shape) -> Boxes:
-    """Boxes of an array of this shape that hold the lines' elements, in order."""
+def _within_last_axis(starts: Indices, count: int, step: int, shape: Shape) -> bool:
+    return bool((starts % shape[-1] + (count - 1) * step < shape[-1]).all())
+
+
+def _alike_boxes(starts: Indices, count: int, step: int, shape: Shape) -> Boxes | None:
+    """Boxes of one shape that hold the lines' elements in order, unless they would be too many."""
     ndim = len(shape)
     if step > 1:
-        if (starts % shape[-1] + (count - 1) * step < shape[-1]).all():
-            ones = (1,) * (ndim - 1)
-            return Boxes(_unravel(starts, shape), (*ones, count), (*ones, step))
-        starts, count = _each_followed_by(starts, count, step), 1
+        ones = (1,) * (ndim - 1)
+        return Boxes(_unravel(starts, shape), (*ones, count), (*ones, step))
 
     # The outermost axis on which each line is a whole number of sub-arrays.
     axis, stride = next(
@@ -82,8 +98,22 @@ def _boxes_along(starts: Indices, count: int, step: int, shape: Shape) -> Boxes:
     width, places = count // stride, starts // stride % shape[axis]
     if (places + width > shape[axis]).any():  # some line wraps round the end of that axis
         piece = math.gcd(width, shape[axis], int(np.gcd.reduce(places)))
+        if width // piece > _MOST_BOXES_A_LINE:
+            return None
         starts, width = _each_followed_by(starts, width // piece, piece * stride), piece
     return Boxes(_unravel(starts, shape), (*(1,) * axis, width, *shape[axis + 1 :]), (1,) * ndim)
+
+
+def _largest_box(start: int, count: int, shape: Shape) -> Boxes:
+    """The box that holds the most of the `count` flat positions from `start`, and no others."""
+    axis, stride = next(
+        (axis, stride)
+        for axis, stride in enumerate(_strides(shape))
+        if stride <= count and start % stride == 0
+    )
+    width = min(count // stride, shape[axis] - start // stride % shape[axis])
+    extent = *(1,) * axis, width, *shape[axis + 1 :]
+    return Boxes(_unravel(np.array([start]), shape), extent, (1,) * len(shape))
 
 
 def _each_followed_by(starts: Indices, count: int, step: int) -> Indices:

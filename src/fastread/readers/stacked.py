@@ -111,24 +111,24 @@ class _StackedArrays(ArrayReader):
             batch.then(partial(out.__setitem__, positions, piece))
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
-        tops = boxes.corners[:, 0]
-        bottoms = tops + (boxes.extent[0] - 1) * boxes.step[0]
-        crossing = self._borders.reader_of(tops) != self._borders.reader_of(bottoms)
-        out = out.reshape(boxes.shape)
-        if crossing.any():
-            # A box that crosses a border is read row by row.
-            rows = boxes._replace(corners=boxes.corners[crossing]).one_row_each()
-            piece = empty((int(crossing.sum()), *boxes.extent), self.dtype)
-            self.fill_boxes(batch, rows, piece)
-            batch.then(partial(out.__setitem__, crossing, piece))
-
-        inside = np.flatnonzero(~crossing)
-        for number, positions in self._borders.split(tops[inside]):
-            corners = boxes.corners[inside[positions]]
-            corners[:, 0] -= self._borders.starts[number]
-            piece = empty((len(corners), *boxes.extent), self.dtype)
-            self._arrays[number].fill_boxes(batch, boxes._replace(corners=corners), piece)
-            batch.then(partial(out.__setitem__, inside[positions], piece))
+        tops, height, step = boxes.corners[:, 0], boxes.extent[0], boxes.step[0]
+        borders, out = self._borders, out.reshape(boxes.shape)
+        # Each box is cut at the borders that it crosses, and alike cuts are read together.
+        firsts = borders.reader_of(tops)
+        counts = borders.reader_of(tops + (height - 1) * step) - firsts + 1
+        box, reader = np.repeat(np.arange(len(tops)), counts), rows_in(firsts, counts)
+        rows = (-((tops[box] - borders.starts[reader + end]) // step) for end in (0, 1))
+        cuts = np.stack([reader, *(np.clip(row, 0, height) for row in rows)], axis=1)
+        kinds, kind_of = np.unique(cuts, axis=0, return_inverse=True)
+        for kind, (number, first, stop) in enumerate(kinds.tolist()):
+            if first < stop:
+                chosen = box[kind_of.ravel() == kind]
+                corners = boxes.corners[chosen]
+                corners[:, 0] += first * step - borders.starts[number]
+                cut = Boxes(corners, (stop - first, *boxes.extent[1:]), boxes.step)
+                piece = empty(cut.shape, self.dtype)
+                self._arrays[number].fill_boxes(batch, cut, piece)
+                batch.then(partial(out.__setitem__, (chosen, slice(first, stop)), piece))
 
     def corners(self, rows: Indices) -> Indices:
         corners = np.empty((len(rows), self._arrays[0].corners(rows[:0]).shape[1]), np.int64)

@@ -96,7 +96,9 @@ def _part(layout: Layout) -> _core.Part:
     version = layout.file
     file = _open_files.get(version)
     if file is None:
-        file = _open_files[version] = _core.File(**vars(version))
+        identity = version.device, version.inode, version.size, version.mtime_ns
+        landmarks = (version.header_offset, version.header), *version.samples
+        file = _open_files[version] = _core.File(version.path, *identity, landmarks)
     chunks = layout.chunks or tuple(max(1, size) for size in layout.shape)
     table = np.ascontiguousarray(layout.table)
     item_size = layout.dtype.itemsize

@@ -188,7 +188,7 @@ class Array(Source[NDArray[Any]]):
             batch.run()
         result = selection.arrange(read)
         if out is None:
-            return result if result.flags.c_contiguous else result.copy()
+            return result if result.size and result.flags.c_contiguous else result.copy()
         out[...] = result
         return out
 

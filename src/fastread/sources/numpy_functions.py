@@ -19,7 +19,10 @@ def call(
     def loaded(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(loaded, value))
-        return np.asarray(value) if isinstance(value, array_type) else value
+        if isinstance(value, array_type):
+            value = np.asarray(value)
+            value.flags.writeable = False  # a write to this copy would seem to succeed
+        return value
 
     return function(*map(loaded, args), **{name: loaded(value) for name, value in kwargs.items()})
 

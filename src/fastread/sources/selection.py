@@ -50,7 +50,7 @@ def select(key: Any, shape: Shape) -> Selection:
             kept.append(1)
         elif isinstance(item, slice):
             picked = range(shape[len(corner)])[item]
-            if picked.step < 0:
+            if picked.step < 0 and len(picked) > 1:
                 backwards.append(len(kept))
                 picked = picked[::-1]
             corner.append(picked[0] if picked else 0)
