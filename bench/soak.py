@@ -34,6 +34,9 @@ _FIFTHS = 5
 _MOST_GROWTH_MB = 10  # a tenth of one batch
 _STAMP_STEP = 1024  # every so many values, a row holds its own number: one in each page
 
+# Acted on between batches: an exception from a handler is lost if it lands in h5py's callbacks.
+_signals: list[int] = []
+
 
 @dataclass
 class _Fifth:
@@ -61,8 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     wide = WORKLOADS["wide"]
     workload = replace(wide, shape=(math.ceil(size / wide.row_bytes), *wide.shape[1:]))
 
-    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the file is deleted
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: _signals.append(number))
     console = Console(highlight=False, soft_wrap=True)
     if size <= allowed_memory():
         console.print("[yellow]The file fits in memory, so this is only a trial.")
@@ -83,12 +86,18 @@ def _positive(text: str) -> float:
     return float(text)
 
 
+def _unwind_if_signalled() -> None:
+    if _signals:
+        sys.exit(128 + _signals[0])
+
+
 def _write(path: Path, workload: Workload, console: Console) -> None:
     """Leaves the page cache as full as it will stay, so the first fifth has no handicap."""
     values = np.random.default_rng(0).random(workload.shape[1], np.float32)
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset(DATASET, workload.shape, workload.dtype)
         for row in track(range(workload.rows), "Writing", console=console, transient=True):
+            _unwind_if_signalled()
             values[::_STAMP_STEP] = row
             dataset[row] = values
     os.sync()
@@ -106,6 +115,7 @@ def _soak(path: Path, workload: Workload, seconds: float, console: Console) -> l
         start = time.monotonic()
         for number, fifth in enumerate(fifths, 1):
             while not fifth.seconds or time.monotonic() - start < seconds * number / _FIFTHS:
+                _unwind_if_signalled()
                 for name, read in (("fastread", ours), ("h5py", theirs)):
                     fifth.seconds.setdefault(name, []).append(_time_batch(name, read, draw()))
                 fifth.memory_bytes = max(fifth.memory_bytes, anonymous_bytes())
