@@ -15,7 +15,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "fastread.torch needs PyTorch: pip install torch", name="torch"
     ) from error
-from torch.utils.data._utils.collate import default_collate_fn_map
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from fastread.feed.own_source import check_source, take_rows
 from fastread.readers.ragged import Ragged
@@ -27,7 +27,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     """A source as a map-style dataset, which a `DataLoader` reads with one `take` a batch.
 
     A batch is a tensor, or for a `Table` a dict. Ragged rows come as a list of tensors, sparse rows
-    as a dense tensor, records as a dict of their fields, and strings as a list.
+    as a dense tensor, records as a dict of their fields, and strings and objects as a list.
 
     Parameters
     ----------
@@ -53,7 +53,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __getitems__(self, indices: Any) -> list[Any]:
         """The rows of one batch, as views that the default `collate_fn` need not stack again."""
-        return _rows(self._batch(indices), _unbind_marked)
+        batch = self._batch(indices)
+        rows = _rows(batch, _unbind_marked)
+        if rows and isinstance(batch, dict):
+            rows[0] = _FirstRecord(rows[0])
+            rows[0].batch = batch
+        return rows
 
     def _batch(self, indices: Any) -> Any:
         batch = _as_tensors(take_rows(self.source, np.asarray(indices)))
@@ -94,10 +99,14 @@ def _as_tensors(batch: Any) -> Any:
 def _from_numpy(array: NDArray[Any]) -> Any:
     if array.dtype.names:
         return {name: _from_numpy(array[name]) for name in array.dtype.names}
-    if array.dtype.kind in "OSUT":
+    if array.dtype.hasobject and array.ndim == 1 and isinstance(next(iter(array), 0), np.ndarray):
+        return list(map(_as_tensors, array))  # h5py's form of ragged rows
+    if array.dtype.kind in "OSUT" or array.dtype.type is np.void:
         return array.tolist()
     # torch takes only the machine's byte order, and strides of whole elements going forward.
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W", "E"])
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        array = array.copy()  # NumPy calls an axis of one element contiguous, whatever its stride
     if array.dtype.kind in "mM":
         return torch.from_numpy(array.view(np.int64))
     if array.dtype.name == "bfloat16":
@@ -137,6 +146,8 @@ def _unbind_marked(column: Any) -> list[Any]:
     if rows and isinstance(rows[0], torch.Tensor) and rows[0].layout == torch.strided:
         first = rows[0] = rows[0].as_subclass(_FirstRow)
         first.column, first.others, first.geometry = column, rows[1:], _geometry(first)
+    elif rows and (mark := _FIRST_OBJECTS.get(type(rows[0]))):
+        rows[0] = mark(rows[0])
     return rows
 
 
@@ -163,15 +174,61 @@ def _geometry(row: torch.Tensor) -> tuple[Any, ...]:
     return row.shape, row.stride(), row.data_ptr()
 
 
-def _collate(rows: Any, *, collate_fn_map: Any = None) -> Any:
+class _FirstList(list[Any]):
+    """Keeps a column of lists a list of rows. The default `collate_fn` would transpose it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.copy(),)
+
+
+class _FirstDict(dict[Any, Any]):
+    """Likewise for a column of dicts, whose keys may differ."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+
+class _FirstRecord(_FirstDict):
+    """Leads to a table's batch, since a column's first row may be one that takes no mark: None."""
+
+    batch: dict[Any, Any]
+
+
+_FIRST_OBJECTS: dict[type, type] = {list: _FirstList, dict: _FirstDict}
+
+
+def _identical(rows: Any, others: list[Any]) -> bool:
+    return len(rows) == len(others) and all(map(operator.is_, rows, others))
+
+
+def _collate_tensors(rows: Any, *, collate_fn_map: Any = None) -> Any:
     first = rows[0]
-    same_rows = len(rows) == len(first.others) + 1 and all(
-        map(operator.is_, rows[1:], first.others)
-    )
-    if same_rows and _geometry(first) == first.geometry:
+    if _identical(rows[1:], first.others) and _geometry(first) == first.geometry:
         return first.column
     # A user's collate_fn has dropped, moved, replaced or reshaped rows.
     return default_collate_fn_map[torch.Tensor](rows, collate_fn_map=collate_fn_map)
 
 
-default_collate_fn_map[_FirstRow] = _collate
+def _collate_objects(rows: Any, *, collate_fn_map: Any = None) -> list[Any]:
+    return [rows[0].copy(), *rows[1:]]
+
+
+def _collate_records(rows: Any, *, collate_fn_map: Any = None) -> Any:
+    return _join(rows, rows[0].batch, collate_fn_map)
+
+
+def _join(rows: list[Any], column: Any, functions: Any) -> Any:
+    """Collates the rows that were cut from `column`. A list that is untouched stays a list."""
+    if isinstance(column, dict) and isinstance(rows[0], dict):
+        return {
+            name: _join([row[name] for row in rows], column.get(name), functions)
+            for name in rows[0]
+        }
+    if isinstance(column, list) and _identical(rows, column):
+        return column
+    return collate(rows, collate_fn_map=functions)
+
+
+default_collate_fn_map[_FirstRow] = _collate_tensors
+default_collate_fn_map[_FirstList] = default_collate_fn_map[_FirstDict] = _collate_objects
+default_collate_fn_map[_FirstRecord] = _collate_records

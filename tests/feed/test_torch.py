@@ -180,6 +180,50 @@ def test_ragged_sparse_record_and_time_columns():
     assert first_batch(sparse).tolist() == np.eye(10)[:4].tolist()
 
 
+def objects(*rows):
+    return np.fromiter(rows, object)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_objects_stay_a_list_of_rows_whichever_comes_first(workers):
+    rows = [None, "a", 1, ["b", "c"], ["d", "e"], [], {"f": 1}, {"g": 2}]
+    inner = fastread.Table({"any": objects(*rows)})
+    dataset = Dataset(fastread.Table({"any": inner["any"], "inner": inner}))
+    pairs = [[first, (first + 1) % len(rows)] for first in range(len(rows))]
+    batches = DataLoader(dataset, batch_sampler=pairs, num_workers=workers)
+    for pair, batch in zip(pairs, batches, strict=True):
+        expected = [rows[row] for row in pair]
+        assert batch == {"any": expected, "inner": {"any": expected}}
+        assert list(map(type, batch["any"])) == list(map(type, expected))
+
+
+@pytest.mark.parametrize("rows", [[["a", "b"], ["c", "d"]], [[], ["a"]], [{"a": 1}, {"b": 2}]])
+def test_lists_and_dicts_are_not_transposed(rows):
+    source = Own(lambda _: objects(*rows), length=2)
+    assert first_batch(source) == rows
+    assert first_batch(source, transform=lambda batch: (batch, batch)) == [rows, rows]
+    copies = pickle.loads(pickle.dumps(first_batch(source, collate_fn=list)))
+    assert [(type(row), row) for row in copies] == [(type(row), row) for row in rows]
+
+
+def test_nested_ragged_variable_length_and_opaque_rows():
+    strings = fastread.Ragged(np.arange(4, dtype="u1"), np.array([0, 1, 2, 4]))
+    columns = {
+        "tags": fastread.Ragged(strings, np.array([0, 1, 3])),
+        "vlen": objects(np.arange(2), np.arange(1)),
+        "opaque": np.array([b"ab", b"cd"], "V2"),
+    }
+    batch = first_batch(Own(lambda _: columns, length=2))
+    assert [[tag.tolist() for tag in row] for row in batch["tags"]] == [[[0]], [[1], [2, 3]]]
+    torch.testing.assert_close(batch["vlen"], [torch.arange(2), torch.arange(1)])
+    assert batch["opaque"] == [b"ab", b"cd"]
+
+
+def test_a_lone_row_of_packed_records():
+    records = np.array([(1, 2), (3, 4)], [("a", "i2"), ("b", "u1")])
+    assert Dataset(records)[1] == {"a": 3, "b": 4}
+
+
 def test_a_workers_error_keeps_its_type(table):
     with pytest.raises(IndexError, match="100"):
         list(DataLoader(Dataset(table), batch_sampler=[[100]], num_workers=1))
