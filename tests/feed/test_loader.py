@@ -15,6 +15,7 @@ import pytest
 
 import fastread
 from fastread import Loader, Sampler
+from fastread.feed.background import Job, Threads
 
 PATIENCE = 20  # seconds that a test waits for another thread before it fails
 
@@ -140,6 +141,30 @@ class TestPrefetch:
         first = next(batches)
         eventually(lambda: len(source.taken) == 5)
         assert lists([first, *batches]) == source.taken
+
+    @pytest.mark.parametrize("fails_first", [True, False])
+    def test_an_error_that_is_never_delivered_keeps_no_batch(self, fails_first):
+        batches, cancelled = [], threading.Event()
+
+        def fail(batch):
+            batches.append(weakref.ref(batch))
+            if not fails_first:
+                cancelled.wait(PATIENCE)
+            raise ValueError
+
+        threads, job = Threads(1), Job(lambda _: np.zeros(1), fail)
+        gc.disable()
+        try:
+            threads.run(job)
+            eventually(lambda: batches)
+            assert job.wait(PATIENCE if fails_first else 0) == fails_first
+            job.cancel()
+            cancelled.set()
+            del job
+            eventually(lambda: batches[0]() is None)
+        finally:
+            gc.enable()
+            threads.stop()
 
     @pytest.mark.parametrize("transform", [None, np.asarray])
     def test_leaving_early_leaks_no_thread_and_no_buffer(self, numbers, transform):

@@ -37,6 +37,7 @@ class Job:
         self._cancelled = False
         self._done = threading.Event()
         self._batch: Any = None
+        # An error's traceback holds this job and its batch in a cycle, so none is left here.
         self._errors: list[BaseException] = []
 
     @classmethod
@@ -57,6 +58,8 @@ class Job:
             self._batch = batch
         except BaseException as error:
             self._errors.append(error)
+            if self._cancelled:
+                self._errors.clear()
         finally:
             _unfinished.discard(self)
             self._done.set()
@@ -66,11 +69,12 @@ class Job:
 
     def result(self) -> Any:
         if self._errors:
-            raise self._errors.pop()  # kept, its traceback would hold this job in a cycle
+            raise self._errors.pop()
         return self._batch
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._errors.clear()
         if self.pending:
             self.pending.cancel()
 
