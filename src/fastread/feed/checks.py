@@ -1,8 +1,6 @@
 """Checks of arguments and state dicts, with complaints that show the offending value."""
 
 import operator
-import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,11 +31,3 @@ def state_matches(state: Mapping[str, Any], key: str, ours: object) -> None:
         raise ValueError(
             f"the state was saved with {key} {state.get(key)!r}, but here it is {ours!r}"
         )
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warns at the user's own line, however deep in this package the call is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)

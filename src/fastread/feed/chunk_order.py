@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastread.feed import checks
+from fastread._warn import warn
 from fastread.feed.orders import Shuffled, runs
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
@@ -90,7 +90,7 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
         return None
     longest = int(np.diff(starts, append=len(source)).max())
     if 2 * len(starts) > len(source) and _has_tall_chunks(source):
-        checks.warn(
+        warn(
             f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '
             "chunk. If this is a subset, sort its indices."
         )
@@ -98,7 +98,7 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
         return None
     budget, chunk_bytes = source._engine.cache_bytes, max(longest * source._row_bytes, 1)
     if chunk_bytes > budget and longest > batching.batch_size:
-        checks.warn(
+        warn(
             f"{source._label}: the cache of {budget:,} bytes can't hold the {chunk_bytes:,.0f} of "
             "one chunk of rows, so every batch will decode it again. Raise cache_bytes."
         )

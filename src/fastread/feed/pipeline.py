@@ -1,12 +1,12 @@
 """What happens to each batch: it is read, then perhaps transformed."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastread._transforms import takes_rng
 from fastread.feed.background import Job, Threads
 from fastread.feed.own_source import OwnSource
 from fastread.feed.permutation import Indices, Key
@@ -28,7 +28,7 @@ class Pipeline:
         self._source = source if isinstance(source, Source) else OwnSource(source, allocator)
         self._allocator = allocator
         self._transform = transform
-        self._takes_rng = transform is not None and _has_rng_parameter(transform)
+        self._takes_rng = transform is not None and takes_rng(transform)
 
     def start(
         self, indices: Indices, key: Callable[[], Key], threads: Threads
@@ -52,11 +52,3 @@ class Pipeline:
 def _generator(key: Callable[[], Key], stream: int) -> np.random.Generator:
     seed, *place = key()
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*place, stream)))
-
-
-def _has_rng_parameter(function: Callable[..., Any]) -> bool:
-    # A torch module is called through *args and **kwargs; `forward` has its parameters.
-    try:
-        return "rng" in inspect.signature(getattr(function, "forward", function)).parameters
-    except (TypeError, ValueError):  # some built-in functions have no signature
-        return False

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastread._warn import warn
 from fastread.feed import checks
 from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
 from fastread.feed.epochs import Epochs, Pass
@@ -79,7 +80,7 @@ class Sampler:
     ) -> None:
         self.rank, self.world_size = find_rank(distributed, rank, world_size)
         if distributed is None and rank is None and launched_world_size() > 1:
-            checks.warn(
+            warn(
                 f"WORLD_SIZE is {launched_world_size()}, but every process will get every row. "
                 "Pass distributed=True to share the rows out, or distributed=False if you mean it."
             )
@@ -196,7 +197,7 @@ class Sampler:
                 checks.state_integer(state, "world_size", at_least=1),
             )
         if skipped := self._schedule(position).skipped:
-            checks.warn(
+            warn(
                 f"Skipping the last {skipped} rows of epoch {epoch}: they are too few to give each "
                 f"of {self.world_size} ranks a batch."
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastread._errors import ReadTimeout, StallWarning
-from fastread.feed import checks
+from fastread._warn import warn
 from fastread.feed.background import Job
 from fastread.sources.pending import Pending
 
@@ -32,7 +32,7 @@ class Patience:
             waited = time.perf_counter() - began
             if waited >= warn_at and warn_at < self.timeout:
                 complaint = f"Still waiting for batch {batch_number} after {warn_at:g} s"
-                checks.warn(f"{complaint}: {_hold_up(job)}", StallWarning)
+                warn(f"{complaint}: {_hold_up(job)}", StallWarning)
                 warn_at = 2 * max(warn_at, waited // warn_at * warn_at)
             if waited >= self.timeout:
                 raise ReadTimeout(

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from fastread.cli.bench.timing import Opener, Read
-from fastread.formats.hdf5.filters import _import_plugins
+from fastread.formats.hdf5.filters import import_plugins
 from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.layout import Layout
@@ -41,7 +41,7 @@ def peers_for(reader: Reader[Any], is_hdf5: bool) -> tuple[str, list[Opener]]:
         return "memmap", [partial(_opened, arrays, _mapped, _by_take)]
     if not all(_is_a_dataset(layout) for column in arrays for layout in column.layouts):
         return "", []
-    _import_plugins()
+    import_plugins()
     return "h5py", [partial(_opened, arrays, _dataset, way) for way in (_by_loop, _by_list)]
 
 

@@ -3,7 +3,7 @@
 from h5py import h5p, h5z
 
 from fastread import _core
-from fastread.formats.hdf5.filters import _import_plugins
+from fastread.formats.hdf5.filters import import_plugins
 from fastread.readers.layout import Filter
 
 _SHUFFLE, _CHECKSUM = Filter(h5z.FILTER_SHUFFLE), Filter(h5z.FILTER_FLETCHER32)
@@ -26,7 +26,7 @@ def filters_for(compression: str, item_bytes: int, old: tuple[Filter, ...]) -> t
             return old
         compression = "gzip"
     codec = _CODECS[compression]
-    if not (h5z.filter_avail(codec.id) or _import_plugins()):
+    if not (h5z.filter_avail(codec.id) or import_plugins()):
         raise ImportError(f"writing {compression} needs hdf5plugin: pip install hdf5plugin")
     had_checksum = any(filter.id == _CHECKSUM.id for filter in old)
     return (_SHUFFLE,) * (item_bytes > 1) + (codec,) + (_CHECKSUM,) * had_checksum

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -15,6 +14,7 @@ from h5py import h5f, h5p
 from numpy.typing import NDArray
 
 from fastread._engine import Engine
+from fastread._warn import warn
 from fastread.cli.repack.blocks import BLOCK_BYTES
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.compression import filters_for, set_filters
@@ -200,7 +200,7 @@ def _open_records(subject: Subject, as_records: bool) -> Source[Any]:
         return open_tfrecord(subject.paths, "infer", engine=_engine())
     except ValueError as error:
         cause = explain(error).split("; without")[0]
-        warnings.warn(f"packing the records as bytes, not as features: {cause}", stacklevel=1)
+        warn(f"packing the records as bytes, not as features: {cause}")
         return records
 
 

@@ -1,13 +1,13 @@
 """Decides which datasets of an HDF5 file get another layout, and refuses what can't be kept."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from h5py import h5d, h5i, h5l
 
+from fastread._warn import warn
 from fastread.cli.repack import datasets
 from fastread.cli.repack.compression import filters_for
 from fastread.cli.repack.tree import ROOT, Tree
@@ -94,9 +94,7 @@ def _can_decode(dataset: h5d.DatasetID) -> bool:
     try:
         prepare_h5py(dataset, "it")
     except (ImportError, OSError) as error:
-        warnings.warn(
-            f"{decode_name(h5i.get_name(dataset))} is left as it is: {error}", stacklevel=1
-        )
+        warn(f"{decode_name(h5i.get_name(dataset))} is left as it is: {error}")
         return False
     return True
 

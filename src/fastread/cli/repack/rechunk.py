@@ -21,7 +21,7 @@ from fastread.cli.repack.tree import ROOT, Link, Tree, attributes_of
 from fastread.cli.repack.values import Structure
 from fastread.cli.tiling import Tiling
 from fastread.formats.hdf5 import files
-from fastread.formats.hdf5.filters import _import_plugins, filters_of, prepare_h5py
+from fastread.formats.hdf5.filters import filters_of, import_plugins, prepare_h5py
 from fastread.readers.layout import FileVersion
 
 _SUPERBLOCK_VERSION_BYTE = 8
@@ -38,7 +38,7 @@ def rewrite(
     source: str, staged: Path, final: Path, name: str | None, compression: str, progress: Progress
 ) -> list[Change]:
     """Writes and checks `staged`, which is to be renamed to `final`."""
-    _import_plugins()  # now: HDF5 garbles a dataset whose filter appears after it was made
+    import_plugins()  # now: HDF5 garbles a dataset whose filter appears after it was made
     file = files.open_file(source)
     version = files.version_of(file, source)
     if files.has_swmr_writer(version):

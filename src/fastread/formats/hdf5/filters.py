@@ -31,7 +31,7 @@ def prepare_h5py(dataset: h5d.DatasetID, label: str) -> None:
     # A virtual dataset does not list the filters of its sources.
     if h5py_decodes(filters) and creation.get_layout() != h5d.VIRTUAL:
         return
-    has_plugins = _import_plugins()
+    has_plugins = import_plugins()
     for place, filter in enumerate(filters):
         if h5z.filter_avail(filter.id) or not _is_applied(dataset, place):
             continue
@@ -41,7 +41,7 @@ def prepare_h5py(dataset: h5d.DatasetID, label: str) -> None:
         raise ImportError(f"{needs}, which h5py lacks: pip install hdf5plugin", name="hdf5plugin")
 
 
-def _import_plugins() -> bool:
+def import_plugins() -> bool:
     try:
         import_module("hdf5plugin")
     except ImportError:
