@@ -17,7 +17,14 @@ LAYOUTS = {
 }
 
 # A child gets the defaults, whatever the person who runs the tests has set.
-_SETTINGS = "FASTREAD_THREADS", "FASTREAD_CACHE_BYTES", "FASTREAD_IO", "LOCAL_WORLD_SIZE"
+# Importing netCDF4 sets the last of these, which points every HDF5 at its plugins.
+_SETTINGS = (
+    "FASTREAD_THREADS",
+    "FASTREAD_CACHE_BYTES",
+    "FASTREAD_IO",
+    "LOCAL_WORLD_SIZE",
+    "HDF5_PLUGIN_PATH",
+)
 _PREAMBLE = "import os, signal, sys\nimport numpy as np\nimport fastread\n"
 
 
