@@ -1,7 +1,7 @@
 """Engines: the threads and the chunk cache that sources read with."""
 
 import functools
-import operator
+import numbers
 import os
 from typing import Any
 
@@ -93,13 +93,15 @@ def quiet_engine() -> Engine:
 os.register_at_fork(after_in_child=default_engine.cache_clear)
 
 
-def _setting(name: str, given: int | None, *, default: int, least: int) -> int:
+def _setting(name: str, given: Any, *, default: int, least: int) -> int:
     if given is None:
         name = f"FASTREAD_{name.upper()}"
         text = os.environ.get(name, "").strip()
         if text and not text.isdecimal():
             raise ValueError(f"{name} must be a whole number, not {text!r}")
         given = int(text) if text else default
-    if operator.index(given) < least:
+    if not isinstance(given, numbers.Real) or given % 1:  # 1e9 will do
+        raise TypeError(f"{name} must be a whole number, not {given!r}")
+    if given < least:
         raise ValueError(f"{name} must be at least {least}, not {given}")
     return int(given)

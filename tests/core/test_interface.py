@@ -158,6 +158,7 @@ def test_a_table_reads_its_columns_together(table):
     assert batch["label"].tolist() == [3, 19]
     assert batch["tokens"][0].tolist() == [3, 4, 5]
     assert table.stats().rows == table["x"].stats().rows == 2
+    assert table[...]["label"].tolist() == list(range(20))
     assert table[2]["tokens"].tolist() == [1, 2]
     assert table[["label"]][5:7]["label"].tolist() == [5, 6]
     with pytest.raises(KeyError, match="label"):
@@ -194,8 +195,8 @@ def test_engine_settings(monkeypatch):
     assert fastread.Engine().cache_bytes == alone.cache_bytes // 2
     assert fastread.Engine().threads == max(1, alone.threads // 2)
     monkeypatch.setenv("FASTREAD_THREADS", "5")
-    engine = pickle.loads(pickle.dumps(fastread.Engine(cache_bytes=0, io="pread")))
-    assert repr(engine) == "Engine(threads=5, cache_bytes=0, io='pread')"
+    engine = pickle.loads(pickle.dumps(fastread.Engine(cache_bytes=1e3, io="pread")))
+    assert repr(engine) == "Engine(threads=5, cache_bytes=1000, io='pread')"
     monkeypatch.setenv("FASTREAD_THREADS", "many")
     for options, message in [
         ({}, "FASTREAD_THREADS"),

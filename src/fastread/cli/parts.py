@@ -10,7 +10,7 @@ from fastread.formats.hdf5.filters import filters_of
 from fastread.readers.fallback import Fallback
 from fastread.readers.layout import Layout
 from fastread.readers.reader import Reader
-from fastread.readers.stacked import Stacked, _StackedArrays
+from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
 from fastread.sources.source import Source
@@ -77,7 +77,7 @@ def _parts(reader: Reader[Any], rows: int) -> Iterator[Part]:
     elif isinstance(reader, Transposed):
         columns = max(1, reader.length), *(1,) * (len(reader.shape) - 1)
         yield Part(Tiling(reader.shape, reader.dtype.itemsize, columns), by_column=True)
-    elif isinstance(reader, Stacked | _StackedArrays):
+    elif isinstance(reader, Stacked | StackedArrays):
         for base in reader.bases:
             for part in _parts(base, base.length):
                 yield replace(part, tiling=replace(part.tiling, span=part.tiling.span * span))

@@ -30,7 +30,7 @@ from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader
 from fastread.readers.views import Converted
 from fastread.sources.array import Array
-from fastread.sources.ragged import RaggedArray, _checked_offsets
+from fastread.sources.ragged import RaggedArray, checked_offsets
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 
@@ -106,7 +106,7 @@ def _source(container: Container, node: Node) -> Source[Any]:
         case "ragged":
             values, offsets = _source(container, node["values"]), container.array(f"{path}/offsets")
             if isinstance(values, RaggedArray):
-                lists = _Lists(values._reader, _checked_offsets(offsets, len(values)))
+                lists = _Lists(values._reader, checked_offsets(offsets, len(values)))
                 source = RaggedArray._over(lists, label, values.dtype)
                 source._value_shape = (-1,)
             else:

@@ -23,7 +23,7 @@ def stack_arrays(readers: Sequence[ArrayReader]) -> ArrayReader:
         stored = cast(Sequence[Stored], readers)
         if all(reader.engine is stored[0].engine for reader in stored):
             return Stored.join(stored)
-    return _StackedArrays(readers)
+    return StackedArrays(readers)
 
 
 class Borders:
@@ -92,7 +92,7 @@ class Stacked(Reader[T]):
         return self._borders.row_bytes
 
 
-class _StackedArrays(ArrayReader):
+class StackedArrays(ArrayReader):
     def __init__(self, bases: Sequence[ArrayReader]) -> None:
         self.bases = self._arrays = bases
         self._borders = Borders(bases)

@@ -197,7 +197,9 @@ def as_array(values: Any, what: str) -> Array:
     """`values` itself if it is an `Array`, else an `Array` over it in memory."""
     if isinstance(values, Array):
         return values
-    if not isinstance(values, np.ndarray | list | tuple) or np.ndim(values) == 0:
+    if not (hasattr(values, "__array__") or isinstance(values, list | tuple)) or not np.ndim(
+        values
+    ):
         raise TypeError(f"{what} must be a source or a NumPy array, not {type(values).__name__}")
     array = Array(InMemory(np.asarray(values)), "an array in memory")
     return array._remember(partial(as_array, values, what))

@@ -28,7 +28,7 @@ class RaggedArray(Source[Ragged]):
 
     def __init__(self, values: Array | Any, offsets: Array | Any) -> None:
         values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
-        bounds = _checked_offsets(offsets, len(values))
+        bounds = checked_offsets(offsets, len(values))
         super().__init__(
             Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values.attrs
         )
@@ -64,7 +64,7 @@ class RaggedArray(Source[Ragged]):
         return self._view(stack_ragged([source._reader for source in sources]))
 
 
-def _checked_offsets(offsets: Array, value_count: int) -> Indices:
+def checked_offsets(offsets: Array, value_count: int) -> Indices:
     if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or not len(offsets):
         raise ValueError(
             f"{offsets._label}: offsets must be one or more integers in one dimension, "

@@ -87,6 +87,8 @@ class Source(ABC, Generic[T]):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):
             raise IndexError(f"a {type(self).__name__} is indexed by rows only, not by {key!r}")
+        if key is Ellipsis:
+            key = slice(None)
         if not isinstance(key, slice | range) and np.ndim(key) == 0:
             return self._only_row(self.take([key]))
         rows = selected_rows(key, len(self))

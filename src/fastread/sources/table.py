@@ -14,7 +14,7 @@ from fastread.sources.source import Source
 Columns = Mapping[str, Source[Any]]
 
 
-class _Together(Reader[dict[str, Any]]):
+class Together(Reader[dict[str, Any]]):
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self.bases = [column._reader for column in columns.values()]
@@ -43,7 +43,7 @@ class Table(Source[dict[str, Any]]):
         Each value is a source, or a NumPy array that is already in memory.
     """
 
-    _reader: _Together
+    _reader: Together
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
         if not columns:
@@ -59,7 +59,7 @@ class Table(Source[dict[str, Any]]):
                     f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
                     f"rows, and {name!r} ({column._label}) has {len(column)}"
                 )
-        super().__init__(_Together(self._columns), first._label)
+        super().__init__(Together(self._columns), first._label)
         self._recipe = partial(Table, self._columns)
 
     @property
@@ -137,7 +137,7 @@ class Table(Source[dict[str, Any]]):
         return super()._remember(recipe)
 
     def _with(self, columns: Columns) -> Self:
-        table = self._view(_Together(columns))
+        table = self._view(Together(columns))
         table._columns = columns
         return table
 

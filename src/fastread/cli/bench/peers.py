@@ -19,7 +19,7 @@ from fastread.readers.reader import Reader
 from fastread.readers.sparse import SparseRows
 from fastread.readers.stored import Stored
 from fastread.readers.whole_files import WholeFiles
-from fastread.sources.table import _Together
+from fastread.sources.table import Together
 
 _Way = Callable[[Any, Indices], Any]
 
@@ -58,7 +58,7 @@ def _columns(reader: Reader[Any]) -> Iterator[_Column | None]:
         for base in reader.bases:
             bounds = reader.starts, reader.stops
             yield _Column(base.layouts, bounds) if isinstance(base, Stored) else None
-    elif isinstance(reader, _Together):
+    elif isinstance(reader, Together):
         for base in reader.bases:
             yield from _columns(base)
     elif any(reader.storages()):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastread.formats.hdf5.library import _library
+from fastread.formats.hdf5.library import loaded_library
 
 DEFAULT = 0  # H5P_DEFAULT, H5E_DEFAULT
 _INNERMOST_FIRST = 0  # H5E_WALK_UPWARD
@@ -35,7 +35,7 @@ def make(function: str, *arguments: Any) -> int:
 
 
 def _invoke(name: str, result_type: type[Any], arguments: tuple[Any, ...]) -> int:
-    function = getattr(_library(), name)
+    function = getattr(loaded_library(), name)
     function.restype = result_type
     result: int = function(*map(_for_c, arguments))
     if result < 0:
@@ -58,5 +58,5 @@ def _last_error() -> str:
         descriptions.append((error.contents.description or b"").decode(errors="replace"))
         return 0
 
-    _library().H5Ewalk2(ctypes.c_int64(DEFAULT), _INNERMOST_FIRST, _Visitor(note), None)
+    loaded_library().H5Ewalk2(ctypes.c_int64(DEFAULT), _INNERMOST_FIRST, _Visitor(note), None)
     return descriptions[0] if descriptions else ""

@@ -12,6 +12,7 @@ from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p
 from numpy.typing import NDArray
 
 from fastread._engine import Engine
+from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, as_one_row
 from fastread.formats.hdf5 import files, self_check, virtual
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
@@ -74,6 +75,8 @@ class Hdf5File(Container):
                 is_array = self.is_array(name)
             except KeyError:  # a link that leads nowhere
                 continue
+            except CorruptDataError:  # damaged, or of a later HDF5; opening it will say so
+                is_array = True
             if is_array:
                 yield name
 

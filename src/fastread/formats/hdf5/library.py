@@ -77,15 +77,15 @@ def chunk_offsets_omit_user_block() -> bool:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def loaded_library() -> ctypes.CDLL:
     # Symbols are looked up in a library's dependencies too, and so in h5py's own libhdf5.
     return ctypes.CDLL(h5p.__file__)
 
 
 def _function(name: str) -> Any:
-    if not hasattr(_library(), name):
+    if not hasattr(loaded_library(), name):
         raise NotNative(f"this build of h5py does not show HDF5's {name}")
-    return getattr(_library(), name)
+    return getattr(loaded_library(), name)
 
 
 def _call(name: str, handles: list[Any], result: Any) -> None:
