@@ -1,9 +1,10 @@
 """Engines: the threads and the chunk cache that sources read with."""
 
 import functools
-import numbers
 import os
 from typing import Any
+
+import numpy as np
 
 from fastread import _core
 from fastread._resources import allowed_cpus, allowed_memory, sharing_processes
@@ -100,7 +101,7 @@ def _setting(name: str, given: Any, *, default: int, least: int) -> int:
         if text and not text.isdecimal():
             raise ValueError(f"{name} must be a whole number, not {text!r}")
         given = int(text) if text else default
-    if not isinstance(given, numbers.Real) or given % 1:  # 1e9 will do
+    if not isinstance(given, int | float | np.integer) or given % 1:  # 1e9 will do
         raise TypeError(f"{name} must be a whole number, not {given!r}")
     if given < least:
         raise ValueError(f"{name} must be at least {least}, not {given}")

@@ -162,7 +162,7 @@ def test_edge_chunks_that_are_stored_unfiltered(path):
 
 
 def test_falls_back_where_the_library_cannot_be_asked(path, monkeypatch):
-    monkeypatch.setattr(library, "_library", object)
+    monkeypatch.setattr(library, "loaded_library", object)
     assert_falls_back(write_unfiltered_edges(path), "H5Pget_chunk_opts")
 
 
