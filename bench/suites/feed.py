@@ -239,6 +239,8 @@ CASES: dict[str, Callable[[Bench], Result]] = {
     "loader/cold/image": partial(against_dataloader, "cold", "image", 16, 3),
     "loader/warm/image": partial(against_dataloader, "warm", "image", 96, 8),
     "loader/warm/gzrow": partial(against_dataloader, "warm", "gzrow", 32, 1.5),
+    "waiting/warm/wide": partial(waiting, "warm", "wide", "floor"),
+    "waiting/warm/zstd": partial(waiting, "warm", "zstd", "floor"),
     "waiting/warm/lzf": partial(waiting, "warm", "lzf", "floor"),
     "waiting/warm/gzrow": partial(waiting, "warm", "gzrow", "floor"),
     "waiting/cold/image": partial(waiting, "cold", "image", "floor"),

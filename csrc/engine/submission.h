@@ -19,6 +19,7 @@ class Submission {
   // With `caller_helps`, small work on resident data is done before this returns.
   void start(bool caller_helps);
 
+  bool inherited() const { return generation_ != fork_generation(); }
   // Whether nothing, in this process, can write to the outputs.
   bool finished() const { return !outcome_ || outcome_->finished() || inherited(); }
   bool wait(double seconds);
@@ -31,8 +32,6 @@ class Submission {
   Outstanding outstanding() const;
 
  private:
-  bool inherited() const { return generation_ != fork_generation(); }
-
   std::vector<std::shared_ptr<Request>> unstarted_;
   std::vector<std::weak_ptr<Request>> started_;
   std::shared_ptr<Outcome> outcome_;

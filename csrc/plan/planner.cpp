@@ -7,6 +7,10 @@
 namespace fastread {
 namespace {
 
+// From here the tables of chunks outgrow the processor's cache, and sorting the rows costs less
+// than a miss for each.
+constexpr size_t kSortFromRows = 1 << 16;
+
 int64_t band_height(const Stack& stack, const Selection& selection) {
   if (selection.whole_rows()) {
     if (!stack.scatters_rows()) return std::numeric_limits<int64_t>::max();
@@ -36,6 +40,9 @@ std::vector<Run> Planner::next_wave(size_t run_limit) {
   if (stack_[0].layout->filtered()) {
     uses_.reserve(selection_.count());
     chunks_.reserve(selection_.count());
+    if (next_box_ == 0 && selection_.single_rows() && selection_.count() >= kSortFromRows) {
+      plan_rows_in_order();
+    }
   } else {
     runs_.reserve(std::min(selection_.count(), run_limit));
   }
@@ -70,6 +77,17 @@ void Planner::plan_plain_rows(size_t run_limit) {
   next_target_ = target;
 }
 
+void Planner::plan_rows_in_order() {
+  std::vector<std::pair<int64_t, size_t>> rows(selection_.count());
+  for (size_t box = 0; box < rows.size(); ++box) rows[box] = {selection_.top(box), box};
+  std::ranges::sort(rows, {}, &std::pair<int64_t, size_t>::first);
+  for (const auto& [top, box] : rows) {
+    const uint32_t member = stack_.member_of(top);
+    plan_slab(member, {box, top - stack_.first_row(member), 1, box * selection_.row_bytes()});
+  }
+  next_box_ = rows.size();
+}
+
 void Planner::plan_next_box() {
   const uint64_t row_bytes = selection_.row_bytes();
   const int64_t height = selection_.height(next_box_);
@@ -102,7 +120,7 @@ inline void Planner::plan_rows(size_t box, int64_t first, int64_t count, uint64_
   }
 }
 
-inline void Planner::plan_slab(uint32_t member, const Slab& slab) {
+void Planner::plan_slab(uint32_t member, const Slab& slab) {
   const Stack::Member& in = stack_[member];
   const Grid& grid = in.layout->grid();
   const Box box = box_of(slab, axes_);

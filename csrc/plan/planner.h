@@ -94,6 +94,7 @@ class Planner {
   }
 
   void plan_plain_rows(size_t run_limit);
+  void plan_rows_in_order();
   void plan_next_box();
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
   void plan_slab(uint32_t member, const Slab& slab);

@@ -120,6 +120,7 @@ cdef extern from "engine/submission.h" namespace "fastread" nogil:
         void add(shared_ptr[Request]) except +raise_current
         void start(bool) except +raise_current
         bool finished()
+        bool inherited()
         bool wait(double)
         void check() except +raise_current
         void abandon()

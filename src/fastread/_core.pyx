@@ -314,6 +314,9 @@ cdef class Submission:
                 submission.wait(seconds)
         return True
 
+    def inherited(self):
+        return self.submission.get().inherited()
+
     def raise_failure(self):
         self.submission.get().check()
 

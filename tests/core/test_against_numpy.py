@@ -144,6 +144,14 @@ def test_rows_larger_than_any_one_read(tmp_path, io, options):
         assert_same(source[key], np.ascontiguousarray(values[key]))
 
 
+def test_very_many_rows_of_filtered_and_plain_shards(tmp_path):
+    values = random_array((2000, 3), "<i2")
+    packed = store(tmp_path, values[:1500], chunks=(7, 2), compression="gzip")
+    source = fastread.concat([packed, store(tmp_path, values[1500:])])
+    rows = np.random.default_rng(0).integers(0, 2000, 70_000)
+    assert_same(source.take(rows), values[rows])
+
+
 def test_long_lines_through_views_take_few_reads(tmp_path):
     values = random_array((30, 7, 101), "u1")
     source = store(tmp_path, values, fastread.Engine(io="mmap"))

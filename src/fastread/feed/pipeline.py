@@ -11,6 +11,7 @@ from fastread.feed.background import Job, Threads
 from fastread.feed.own_source import OwnSource
 from fastread.feed.permutation import Indices, Key
 from fastread.readers.batch import Allocator
+from fastread.sources.indices import as_rows
 from fastread.sources.pending import Pending
 from fastread.sources.source import Source
 
@@ -19,14 +20,22 @@ _SOURCE_STREAM, _TRANSFORM_STREAM = 0, 1
 
 
 class Pipeline:
+    """`checked` says that the indices are a `Sampler`'s for this source, and so need no check."""
+
     def __init__(
-        self, source: Any, allocator: Allocator | None, transform: Callable[..., Any] | None
+        self,
+        source: Any,
+        allocator: Allocator | None,
+        transform: Callable[..., Any] | None,
+        *,
+        checked: bool,
     ) -> None:
         for name, function in {"allocator": allocator, "transform": transform}.items():
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be callable, not {function!r}")
         self._source = source if isinstance(source, Source) else OwnSource(source, allocator)
         self._allocator = allocator
+        self._checked = checked
         self._transform = transform
         self._takes_rng = transform is not None and takes_rng(transform)
 
@@ -41,7 +50,8 @@ class Pipeline:
             job = Job(self._source.start(indices), transform)
         else:
             rng = partial(_generator, key, _SOURCE_STREAM)
-            pending = self._source._submit(indices, self._allocator, rng)
+            rows = indices if self._checked else as_rows(indices, len(self._source))
+            pending = self._source._submit(rows, self._allocator, rng)
             if transform is None:
                 return pending
             job = Job(lambda _: pending.result(), transform, pending)

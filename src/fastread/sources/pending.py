@@ -1,6 +1,5 @@
 """The handle on a batch that is being read."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -19,7 +18,6 @@ class Pending(Generic[T]):
         self._submission = batch.submission
         self._result = result
         self._label = label
-        self._process = os.getpid()
         self._finished: futures.Future[None] | None = None
         self._submission.start()
         if batch.steps:
@@ -47,7 +45,7 @@ class Pending(Generic[T]):
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most `timeout` seconds, and says whether `result` would now return at once."""
-        if os.getpid() != self._process:
+        if self._submission.inherited():
             raise RuntimeError(f"{self._label}: a batch submitted before a fork is the parent's")
         if self._finished:
             return bool(futures.wait([self._finished], timeout).done)

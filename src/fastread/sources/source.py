@@ -82,7 +82,7 @@ class Source(ABC, Generic[T]):
 
     def submit(self, indices: Any) -> Pending[T]:
         """Starts to read the rows at `indices`; the handle's ``result(timeout=None)`` has them."""
-        return self._submit(indices)
+        return self._submit(as_rows(indices, self._reader.length))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):
@@ -191,13 +191,13 @@ class Source(ABC, Generic[T]):
 
     def _submit(
         self,
-        indices: Any,
+        rows: Indices,
         allocator: Allocator | None = None,
         rng: Callable[[], np.random.Generator] | None = None,
     ) -> Pending[T]:
-        """`submit` for the loader. `rng` makes the batch's generator, if the source wants one."""
+        """`submit` for checked rows. `rng` makes the batch's generator, if the source wants one."""
         batch = Batch(allocator, rng)
-        result = self._request(batch, as_rows(indices, self._reader.length))
+        result = self._request(batch, rows)
         return Pending(batch, result, self._label)
 
     def _count(self, rows: int) -> None:
