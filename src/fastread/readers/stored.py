@@ -92,13 +92,17 @@ class Stored(ArrayReader, Storage):
         return dataset
 
 
-def _part(layout: Layout) -> _core.Part:
-    version = layout.file
+def core_file(version: FileVersion) -> _core.File:
     file = _open_files.get(version)
     if file is None:
         identity = version.device, version.inode, version.size, version.mtime_ns
         landmarks = (version.header_offset, version.header), *version.samples
         file = _open_files[version] = _core.File(version.path, *identity, landmarks)
+    return file
+
+
+def _part(layout: Layout) -> _core.Part:
+    file = core_file(layout.file)
     chunks = layout.chunks or tuple(max(1, size) for size in layout.shape)
     table = np.ascontiguousarray(layout.table)
     item_size = layout.dtype.itemsize

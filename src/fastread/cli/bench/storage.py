@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastread import _core
 from fastread.formats.paths import opened
 from fastread.readers.layout import FileVersion
+from fastread.readers.stored import core_file
 
 _PAGE_BYTES = 4096
 _PROBE_SECONDS = 0.5
@@ -51,7 +51,7 @@ def probe(paths: Sequence[str]) -> Storage:
 def is_remote(path: str) -> bool:
     """Whether the engine takes its file system for a network's."""
     with opened(path) as descriptor:
-        return _core.File(**vars(FileVersion.of(path, descriptor))).remote
+        return core_file(FileVersion.of(path, descriptor)).remote
 
 
 def evict(paths: Sequence[str], *, sync: bool = False) -> None:
