@@ -36,7 +36,8 @@ int64_t plan(const Layout& layout, std::span<const int64_t> rows) {
     std::vector<Run> runs = planner.next_wave();
     reads += coalesce(std::span(runs), {kLocalGapBytes, kMaxBufferedBytes}).size();
   }
-  std::vector<MissingChunk> stored;  // the engine sorts and merges the chunks that it has to read, too
+  // The engine sorts and merges the chunks that it has to read, too.
+  std::vector<MissingChunk> stored;
   stored.reserve(planner.chunks().size());
   for (const WantedChunk& wanted : planner.chunks()) {
     const StoredChunk& chunk = *layout.find(wanted.number);
