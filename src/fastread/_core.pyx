@@ -314,6 +314,9 @@ cdef class Submission:
                 submission.wait(seconds)
         return True
 
+    def done(self):
+        return self.submission.get().finished() and not self.submission.get().inherited()
+
     def inherited(self):
         return self.submission.get().inherited()
 

@@ -1,9 +1,10 @@
-"""Python threads, for the batches that need some: those with a transform or an own source."""
+"""Python threads, for the work that needs some: transforms, own sources and starting batches."""
 
 import atexit
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, Self
@@ -18,7 +19,7 @@ Read = Callable[[Callable[[], bool]], Any]
 _EXIT_GRACE_SECONDS = 1.0
 
 _unfinished: set["Job"] = set()
-os.register_at_fork(after_in_child=_unfinished.clear)
+_all_threads: weakref.WeakSet["Threads"] = weakref.WeakSet()
 
 
 class Job:
@@ -35,7 +36,9 @@ class Job:
         self.transform_seconds = 0.0
         self._read, self._transform = read, transform
         self._cancelled = False
-        self._done = threading.Event()
+        self._done = False
+        self._running = threading.Lock()  # an Event takes ten times as long to make
+        self._running.acquire()
         self._batch: Any = None
         # An error's traceback holds this job and its batch in a cycle, so none is left here.
         self._errors: list[BaseException] = []
@@ -44,8 +47,7 @@ class Job:
     def failed(cls, error: Exception) -> Self:
         """A batch that could not be started, and raises `error` when it is due."""
         job = cls(lambda _: None)
-        job._errors.append(error)
-        job._done.set()
+        job.end(error)
         return job
 
     def run(self) -> None:
@@ -57,15 +59,27 @@ class Job:
                 self.transform_seconds = time.perf_counter() - self.transform_began
             self._batch = batch
         except BaseException as error:
+            self.end(error)
+        else:
+            self.end()
+
+    def end(self, error: BaseException | None = None) -> None:
+        if error is not None:
             self._errors.append(error)
             if self._cancelled:
                 self._errors.clear()
-        finally:
-            _unfinished.discard(self)
-            self._done.set()
+        _unfinished.discard(self)
+        if not self._done:  # in a child that the transform forked, it ends twice
+            self._done = True
+            self._running.release()
 
-    def wait(self, timeout: float | None) -> bool:
-        return self._done.wait(timeout)
+    def done(self) -> bool:
+        return self._done
+
+    def wait(self, timeout: float) -> bool:
+        if not self._done and self._running.acquire(timeout=max(timeout, 0)):
+            self._running.release()
+        return self._done
 
     def result(self) -> Any:
         if self._errors:
@@ -86,6 +100,7 @@ class Threads:
         self._count = count
         self._started = 0
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        _all_threads.add(self)
 
     def run(self, job: Job) -> None:
         _unfinished.add(job)
@@ -114,4 +129,14 @@ def _leave_users_code() -> None:
         job.cancel()
     for job in jobs:
         if job.pending is None or job.transform_began is not None:
-            job.wait(max(deadline - time.monotonic(), 0))
+            job.wait(deadline - time.monotonic())
+
+
+def _leave_parents_threads() -> None:
+    for job in _unfinished.copy():
+        job.end(RuntimeError("a batch that was started before a fork is the parent's"))
+    for threads in _all_threads:
+        threads.stop()
+
+
+os.register_at_fork(after_in_child=_leave_parents_threads)

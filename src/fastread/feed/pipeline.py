@@ -34,6 +34,8 @@ class Pipeline:
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be callable, not {function!r}")
         self._source = source if isinstance(source, Source) else OwnSource(source, allocator)
+        #: A user's own source may be tied to the consumer's thread.
+        self.starts_on_any_thread = isinstance(source, Source)
         self._allocator = allocator
         self._checked = checked
         self._transform = transform

@@ -1,8 +1,12 @@
-"""One pass of a loader: keeps batches in flight, and delivers them in order."""
+"""One pass of a loader: delivers its batches in order, and has each replaced by another.
+
+Starting a batch takes some 150 µs of Python once the consumer's step has cooled the processor's
+caches. So a consumer that the loader keeps up with leaves that to a helper thread. One that is kept
+waiting starts the next batch itself: it has the time, and the helper would need the GIL.
+"""
 
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NoReturn
@@ -10,12 +14,15 @@ from typing import Any, NoReturn
 from fastread.feed.background import Job, Threads
 from fastread.feed.epochs import Pass
 from fastread.feed.given_batches import GivenBatches
-from fastread.feed.permutation import Indices
+from fastread.feed.in_flight import InFlight
 from fastread.feed.pipeline import Pipeline
 from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Patience
 from fastread.feed.stats import Tally
 from fastread.sources.pending import Pending
+
+_SHORTEST_HELPED_STEP_SECONDS = 1e-4  # the helper needs as long to wake and start a batch
+_MOST_UNHELPED_BATCHES = 63  # between two tries, where the helper keeps coming late
 
 
 @dataclass(frozen=True)
@@ -39,22 +46,21 @@ class Prefetcher(Iterator[Any]):
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._step = 0  # the number, in this pass, of the first batch in `_drawn`
-        self._drawn: deque[Indices] = deque()  # from the sampler, and not yet delivered
-        self._jobs: deque[Job | Pending[Any]] = deque()  # for the first of those
-        self._threads = Threads(max(feed.prefetch, 1))
-        self._sampler_errors: list[Exception] = []
+        self._helper = Threads(1)
+        self._refill: Job | None = None  # until it is done, `_in_flight` is the helper's
+        self._unhelped = 0  # batches to go before the helper gets another try
+        self._pause = 0  # what `_unhelped` will be after the next wait
         self._returned_at: float | None = None
         self._closed = False
 
     def __next__(self) -> Any:
         if self._closed:
             raise StopIteration
-        began = time.perf_counter()
-        if self._returned_at is not None:
-            self._feed.tally.consumer_seconds += began - self._returned_at
+        began, tally = time.perf_counter(), self._feed.tally
+        away = 0.0 if self._returned_at is None else began - self._returned_at
+        tally.consumer_seconds += away
         try:
-            return self._next(began)
+            return self._next(began, away)
         except Exception:
             self._abandon()
             raise
@@ -64,7 +70,7 @@ class Prefetcher(Iterator[Any]):
         finally:
             self._returned_at = time.perf_counter()
             if not self._closed:
-                self._feed.tally.add_wait(self._returned_at - began)
+                tally.add_wait(self._returned_at - began)
 
     def close(self) -> None:
         """Ends the pass early, as leaving a ``for`` loop does."""
@@ -81,63 +87,88 @@ class Prefetcher(Iterator[Any]):
         return self._feed.sampler._epochs.begin()
 
     @cached_property
-    def _batches(self) -> Iterator[Indices]:
-        return self._feed.sampler._batches(self._pass)
-
-    def _next(self, began: float) -> Any:
+    def _in_flight(self) -> InFlight:
         feed = self._feed
-        if not self._jobs:
-            self._fill(max(feed.prefetch, 1))
-            if not self._jobs:
-                self._end()
-        if isinstance(job := self._jobs[0], Job) or not job.wait(0):
-            self._wait(job, began)
-        indices = self._drawn.popleft()
-        self._step += 1
+        return InFlight(feed.sampler, self._pass, feed.pipeline, max(feed.prefetch, 1))
+
+    def _next(self, began: float, away: float) -> Any:
+        feed, in_flight = self._feed, self._in_flight
+        ready = self._await_batch(began)
+        indices, job = in_flight.pop()
         try:
-            batch = self._jobs.popleft().result()
+            batch = job.result()
         except StopIteration as error:  # it would pass for the end of the epoch
             raise RuntimeError("the source or the transform raised StopIteration") from error
-        self._fill(feed.prefetch)
-        self._pass.delivered = self._step
+        if isinstance(job, Job):
+            feed.tally.transform_seconds += job.transform_seconds
+        if self._may_help(ready) and away > _SHORTEST_HELPED_STEP_SECONDS:
+            self._hand_over(job)
+        else:
+            in_flight.fill(feed.prefetch)
+        self._pass.delivered = in_flight.step
         feed.tally.batches += 1
         feed.tally.rows += len(indices)
         return (indices, batch) if feed.with_indices else batch
 
-    def _wait(self, job: Job | Pending[Any], began: float) -> None:
+    def _await_batch(self, began: float) -> bool:
+        """Returns once the next batch is done, and says whether it was so from the start."""
+        in_flight, ready = self._in_flight, True
+        if refill := self._refill:
+            if not (ready := refill.done()):
+                self._feed.patience.wait(refill, in_flight.step, began)
+            self._refill = None
+            refill.result()
+        if not in_flight.jobs:
+            in_flight.fill(max(self._feed.prefetch, 1))
+            if not in_flight.jobs:
+                self._end()
+        if (job := in_flight.jobs[0]).done():
+            return ready
         try:
-            self._feed.patience.wait(job, self._step)
+            self._feed.patience.wait(job, in_flight.step, began)
         finally:
             if isinstance(job, Job) and job.transform_began is not None:
                 waited = time.perf_counter() - max(began, job.transform_began)
-                self._feed.tally.add_transform(job.transform_seconds, waited)
+                self._feed.tally.transform_wait_seconds += waited
+        return False
+
+    def _may_help(self, ready: bool) -> bool:
+        """A wait may be the helper's fault, so each one that follows help doubles a pause."""
+        if not ready:
+            if not self._unhelped:
+                self._unhelped = self._pause
+                self._pause = min(2 * self._pause + 1, _MOST_UNHELPED_BATCHES)
+            return False
+        if self._unhelped:
+            self._unhelped -= 1
+            return False
+        self._pause = max(self._pause - 1, 0)
+        return self._feed.prefetch > 0 and self._feed.pipeline.starts_on_any_thread
+
+    def _hand_over(self, delivered: Job | Pending[Any]) -> None:
+        in_flight, count = self._in_flight, self._feed.prefetch
+        if isinstance(self._feed.sampler, GivenBatches):
+            in_flight.draw(count)  # it may share a random generator with the consumer
+        self._refill = Job(partial(_refill, in_flight, count, [delivered]))
+        self._helper.run(self._refill)
 
     def _end(self) -> NoReturn:
         self._closed = True
-        if self._sampler_errors:
-            raise self._sampler_errors.pop()
+        if self._in_flight.sampler_errors:
+            raise self._in_flight.sampler_errors.pop()
         self._feed.sampler._epochs.finish(self._pass)
         raise StopIteration
 
-    def _fill(self, count: int) -> None:
-        while (place := len(self._jobs)) < count and (place < len(self._drawn) or self._draw()):
-            key = partial(self._feed.sampler._batch_key, self._pass, self._step + place)
-            try:
-                self._jobs.append(self._feed.pipeline.start(self._drawn[place], key, self._threads))
-            except Exception as error:
-                self._jobs.append(Job.failed(error))
-
-    def _draw(self) -> bool:
-        try:
-            self._drawn.append(next(self._batches))
-        except StopIteration:
-            return False
-        except Exception as error:  # raised once the batches before it have been delivered
-            self._sampler_errors.append(error)
-            return False
-        return True
-
     def _abandon(self) -> None:
-        while self._jobs:
-            self._jobs.pop().cancel()
-        self._threads.stop()
+        if self._refill:
+            self._refill.cancel()
+        self._helper.stop()
+        if "_in_flight" in vars(self):
+            self._in_flight.abandon()
+
+
+def _refill(
+    in_flight: InFlight, count: int, spent: list[object], cancelled: Callable[[], bool]
+) -> None:
+    spent.clear()  # freeing a job is work too
+    in_flight.fill_for_another(count, cancelled)

@@ -25,9 +25,9 @@ class Patience:
     timeout: float
     warn_after: float
 
-    def wait(self, job: Job | Pending[Any], batch_number: int) -> None:
+    def wait(self, job: Job | Pending[Any], batch_number: int, began: float) -> None:
         """Returns once `job` is done. Warns after `warn_after`, and whenever the wait doubles."""
-        began, waited, warn_at = time.perf_counter(), 0.0, self.warn_after
+        waited, warn_at = time.perf_counter() - began, self.warn_after
         while not job.wait(min(min(warn_at, self.timeout) - waited, _LONGEST_WAIT_SECONDS)):
             waited = time.perf_counter() - began
             if waited >= warn_at and warn_at < self.timeout:

@@ -72,7 +72,7 @@ class Tally:
     def __init__(self, source: Any) -> None:
         self.batches = self.rows = 0
         self.consumer_seconds = self._wait_seconds = 0.0
-        self._transform_seconds = self._transform_wait_seconds = 0.0
+        self.transform_seconds = self.transform_wait_seconds = 0.0
         self._waits: deque[float] = deque(maxlen=_WAITS_KEPT)
         self._source = source
         self._baseline: tuple[float, float] | None = None
@@ -84,10 +84,6 @@ class Tally:
         self._wait_seconds += seconds
         self._waits.append(seconds)
 
-    def add_transform(self, seconds: float, waited_for: float) -> None:
-        self._transform_seconds += seconds
-        self._transform_wait_seconds += waited_for
-
     def summary(self) -> LoaderStats:
         now = self._source_seconds()
         read, decode = np.subtract(now, self._baseline or now).tolist()
@@ -96,7 +92,7 @@ class Tally:
         limit: Limit = "decoding" if decode > read else "storage"
         if fraction < _NEGLIGIBLE_WAIT:
             limit = "consumer"
-        elif self._transform_wait_seconds > self._wait_seconds / 2:
+        elif self.transform_wait_seconds > self._wait_seconds / 2:
             limit = "transform"
         return LoaderStats(
             batches=self.batches,
@@ -108,7 +104,7 @@ class Tally:
             wait_p99=p99,
             read_seconds=read,
             decode_seconds=decode,
-            transform_seconds=self._transform_seconds,
+            transform_seconds=self.transform_seconds,
             limit=limit,
         )
 

@@ -33,7 +33,7 @@ class Pending(Generic[T]):
         ReadTimeout
             After `timeout` seconds. The read goes on, and `result` may be called again.
         """
-        if not self.wait(timeout):
+        if not (self.done() or self.wait(timeout)):
             self._submission.replace_stuck_threads()
             reads, path = self.outstanding()
             raise ReadTimeout(f"{path}: no batch after {timeout:g} s; {reads} reads outstanding")
@@ -42,6 +42,10 @@ class Pending(Generic[T]):
         else:
             self._submission.raise_failure()
         return self._result()
+
+    def done(self) -> bool:
+        """Whether `result` would return at once."""
+        return self._finished.done() if self._finished else self._submission.done()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most `timeout` seconds, and says whether `result` would now return at once."""
