@@ -2,11 +2,14 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -52,7 +55,7 @@ def test_force_replaces_a_folder_only_of_its_own_shards(cli, photos):
 
 @pytest.mark.parametrize("room", [500, 20_000, 200_000])
 @pytest.mark.parametrize("source", ["tall.h5", "rows.npy"])
-def test_a_full_disk_leaves_nothing(cli, tall, rows, source, room):
+def test_a_limit_on_file_size_leaves_nothing(cli, tall, rows, source, room):
     np.save("rows.npy", rows)
     Path("new.h5").write_text("precious")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -64,6 +67,46 @@ def test_a_full_disk_leaves_nothing(cli, tall, rows, source, room):
     assert message.endswith("new.h5: File too large; nothing was written")
     assert sorted(os.listdir()) == ["new.h5", "rows.npy", "tall.h5"]
     assert Path("new.h5").read_text() == "precious"
+
+
+@contextmanager
+def small_disk(options):
+    """Mounts a tmpfs as the folder "disk"."""
+    os.makedirs("disk", exist_ok=True)
+    command = ["mount", "-t", "tmpfs", "-o", options, "tmpfs", "disk"]
+    if not shutil.which("mount") or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "disk"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("option", "rooms"), [("nr_blocks", range(1, 99)), ("nr_inodes", range(3, 12))]
+)
+@pytest.mark.parametrize("source", ["rows.h5", "rows.npy"])
+def test_a_disk_that_fills_at_any_point_leaves_nothing(cli, rows, source, option, rooms):
+    rows = rows[:64]
+    np.save("rows.npy", rows)
+    with h5py.File("rows.h5", "w", userblock_size=8192) as file:
+        file.create_dataset("x", data=rows, chunks=(64, 16), compression=1)
+    target, *options = ["disk/new.h5"] if source == "rows.h5" else ["disk/new", "--shard-size=30kB"]
+    old = Path(target, "part-00000.h5") if options else Path(target)
+    complaint = f"fastread: error: {target}: No space left on device; nothing was written\n"
+    for room in rooms:
+        with small_disk(f"{option}={room}"):
+            old.parent.mkdir(exist_ok=True)
+            old.write_text("precious")
+            status, _, message = cli.run("repack", source, target, "--force", *options)
+            assert os.listdir("disk") == [Path(target).name]
+            if not status:
+                with fastread.open(f"{target}/*.h5" if options else target) as copy:
+                    np.testing.assert_array_equal(copy[:], rows)
+                break
+            assert message.endswith(complaint)
+            assert old.read_text() == "precious"
+    assert rooms[0] < room < rooms[-1]
 
 
 def test_a_crash_leaves_nothing(cli, tall, monkeypatch):

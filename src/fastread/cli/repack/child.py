@@ -37,7 +37,7 @@ class Progress:
 
 
 def run(description: str, job: Callable[[Progress], T]) -> T:
-    """The job's result. Its errors are raised here, as an OSError with their message."""
+    """The job's result. Its errors are raised here, as an OSError with their message and errno."""
     ours, theirs = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings(action="ignore"):  # of threads; the core's survive a fork
         pid = os.fork()
@@ -80,7 +80,8 @@ def _serve(job: Callable[[Progress], object], pipe: Connection) -> NoReturn:
         try:
             if sys.flags.dev_mode:
                 traceback.print_exception(error)
-            pipe.send(("failed", _arguments_for(error)))
+            number, message = _errno_behind(error), explain(error)
+            pipe.send(("failed", (number, message) if number else (message,)))
         finally:
             os._exit(1)
 
@@ -95,11 +96,12 @@ def _serve(job: Callable[[Progress], object], pipe: Connection) -> NoReturn:
     os._exit(0)
 
 
-def _arguments_for(error: BaseException) -> tuple[Any, ...]:
-    """Of the OSError to raise. HDF5 puts a failed write's errno in its message only."""
-    link: BaseException | None = error
-    while link:
-        if found := re.search(r"(?:write|extend|truncate).*errno = (\d+)", str(link), re.DOTALL):
-            return int(found[1]), os.strerror(int(found[1]))
-        link = link.__context__
-    return (explain(error),)
+def _errno_behind(error: BaseException | None) -> int | None:
+    """Of the system call that failed, if one did. HDF5 puts it in its message only."""
+    while error:
+        if isinstance(error, OSError) and error.errno:
+            return error.errno
+        if found := re.search(r"errno = (\d+)", str(error)):
+            return int(found[1])
+        error = error.__context__
+    return None

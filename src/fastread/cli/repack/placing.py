@@ -13,6 +13,7 @@ from fastread.formats.paths import absolute
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_STAGING_PREFIX = ".fastread-partial-"
 
 
 class Target:
@@ -40,7 +41,7 @@ class Target:
     def staged(self) -> Iterator[Path]:
         """Where to write. It becomes the target if the block ends without an error."""
         with _stops_raising(), self._errors_named():
-            folder = Path(tempfile.mkdtemp(prefix=".fastread-partial-", dir=self.path.parent))
+            folder = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=self.path.parent))
             try:
                 staged = folder / "new"
                 if self.is_folder:
@@ -95,8 +96,8 @@ class Target:
         try:
             yield
         except OSError as error:
-            if error.errno in _NO_ROOM or ".fastread-partial-" in str(error.filename):
-                cause = f"{os.strerror(error.errno or errno.EIO)}; nothing was written"
+            if error.errno and (error.errno in _NO_ROOM or _STAGING_PREFIX in str(error)):
+                cause = f"{os.strerror(error.errno)}; nothing was written"
                 raise OSError(error.errno, cause, self._given) from None
             raise
 
