@@ -96,12 +96,29 @@ def test_a_terminal_gets_styles_but_none_from_the_file(hostile):
     assert b"\x1b[2J" not in shown
 
 
-def test_a_closed_pipe_is_no_error_message():
+@pytest.fixture(params=[[], ["--json"]], ids=["text", "json"])
+def report_to(request, monkeypatch):
+    """Prints a report to a file, and returns the exit status and what stderr got."""
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+    def run(file):
+        command = [*COMMAND, "cache", *request.param]
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+        return done.returncode, done.stderr
+
+    return run
+
+
+def test_a_closed_pipe_is_no_error_message(report_to):
     reading, writing = os.pipe()
     os.close(reading)
-    done = subprocess.run([*COMMAND, "cache", "--json"], stdout=writing, stderr=subprocess.PIPE)
-    os.close(writing)
-    assert (done.returncode, done.stderr) == (141, b"")
+    with open(writing, "wb") as pipe:
+        assert report_to(pipe) == (141, "")
+
+
+def test_a_report_to_a_full_disk_gets_one_message(report_to):
+    with open("/dev/full", "wb") as full:
+        assert report_to(full) == (1, "fastread: error: No space left on device\n")
 
 
 def test_cache_lists_and_clears_only_its_own_files(cli, cache_folder):

@@ -26,16 +26,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         notice("interrupted")
         return _KILLED_BY + signal.SIGINT
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would try again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return _KILLED_BY + signal.SIGPIPE
     except Exception as error:
         if sys.flags.dev_mode:
             raise
         notice(f"error: {printable(explain(error))}")
         return _FAILED
+    finally:
+        _flush_or_discard_stdout()
     return 0
+
+
+def _flush_or_discard_stdout() -> None:
+    """Python would try a failed write again as it exits, complain, and change the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -24,11 +24,16 @@ def print_json(report: Mapping[str, Any]) -> None:
     print(json.dumps({"format_version": JSON_VERSION, **report}, indent=2, allow_nan=False))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # for `main`; rich would exit with the status of an error
+
+
 class Page:
     def __init__(self) -> None:
         self._on_terminal = sys.stdout.isatty()
         width = None if self._on_terminal else _PIPED_COLUMNS
-        self._console = Console(force_terminal=self._on_terminal, width=width, highlight=False)
+        self._console = _Console(force_terminal=self._on_terminal, width=width, highlight=False)
 
     def line(self, text: str = "", style: str = "") -> None:
         """Left to the terminal to wrap, so that a command in it can be copied."""
