@@ -24,6 +24,9 @@ def path(tmp_path_factory):
         file.create_dataset("x", data=values, chunks=(CHUNK_ROWS, 64), compression="gzip")
         file.create_dataset("tiled", data=values, chunks=(CHUNK_ROWS, 16), compression="gzip")
         file.create_dataset("by_row", data=values[:50], chunks=(1, 64), compression="gzip")
+        frames = values[:CHUNKS].repeat(CHUNK_ROWS, axis=1)
+        file.create_dataset("frames", data=frames, chunks=(1, frames.shape[1]), compression="gzip")
+        file.create_dataset("empty", (0, 64), "i4", maxshape=(None, 64), chunks=(CHUNK_ROWS, 64))
         file["plain"] = values[:50]
     return path
 
@@ -84,6 +87,59 @@ def test_views_yield_each_row_once_and_decode_little(path, view):
     loader = Loader(source, 32, shuffle="chunks", seed=0, with_indices=True)
     assert sorted(rows_of(indices for indices, _ in loader)) == list(range(len(source)))
     assert source.stats().chunks_decoded <= 2.5 * CHUNKS  # some rows reach into the next chunk
+
+
+@pytest.mark.parametrize(
+    ("name", "view", "tiles"),
+    [
+        ("x", lambda x: x.patches(16), 1),
+        ("x", lambda x: x.patches((250, 8), stride=(5, 56)), 1),
+        ("x", lambda x: x.patches(30, stride=30), 1),
+        ("tiled", lambda x: x.patches((32, 32), stride=8), 4),
+        ("frames", lambda x: x.patches(4), 1),
+        ("x", lambda x: x.patches(16).astype("f4").subset(np.arange(0, LENGTH - 16, 3)), 1),
+        ("x", lambda x: fastread.Table({"x": x.patches(16), "label": np.arange(LENGTH - 15)}), 1),
+    ],
+    ids=["overlapping", "tall", "unaligned", "tiled", "frames", "subset", "table"],
+)
+@pytest.mark.parametrize("cached", [16, 32])
+def test_patches_that_reach_into_later_chunks_decode_each_about_once(
+    path, name, view, tiles, cached
+):
+    source = view(opened(path, cached, name))
+    batches = list(chunked(source))
+    assert sorted(rows_of(batches)) == list(range(len(source)))
+    for indices in batches:
+        source.take(indices)
+    assert source.stats().chunks_decoded / tiles <= 1.35 * CHUNKS
+
+
+@given(st.integers(1, 350), st.integers(1, 250), st.integers(8, 70), st.integers(1, 4))
+def test_ranks_that_resume_with_another_cache_get_each_patch_once(
+    path, height, stride, cached, world_size
+):
+    rows = []
+    for rank in range(world_size):
+        options = {"rank": rank, "world_size": world_size, "even": False}
+        with warnings.catch_warnings(action="ignore"):  # that long strides leave nothing to gain
+            sampler, resumed = (
+                chunked(opened(path, size).patches(height, stride), **options)
+                for size in (cached, 20)
+            )
+        rows += rows_of(islice(sampler, LENGTH // stride // world_size // 64))
+        resumed.load_state_dict(sampler.state_dict())
+        rows += rows_of(resumed)
+    assert sorted(rows) == list(range((LENGTH - height) // stride + 1))
+
+
+def test_patches_are_mixed_freely_where_the_cache_holds_all_chunks(path):
+    source = opened(path, 2 * CHUNKS).patches(16)
+    assert len(set(next(iter(chunked(source, 2000))) // CHUNK_ROWS)) == CHUNKS
+
+
+def test_unsorted_patches_of_frames_are_shuffled_fully(path):
+    source = opened(path, name="frames").patches(4).subset(np.random.default_rng(0).permutation(61))
+    assert rows_of(chunked(source)) == rows_of(Sampler(61, 32, seed=0))
 
 
 def test_a_sorted_split_is_decoded_about_once(path):
@@ -161,8 +217,18 @@ def test_rows_that_share_no_chunk_are_shuffled_fully(path, name):
     assert rows_of(sampler) == rows_of(Sampler(50, 32, seed=0)) == rows_of(chunked([0] * 50))
 
 
+def test_ragged_rows_without_any_values_are_yielded_too(path):
+    empty = fastread.RaggedArray(opened(path, name="empty"), [0] * 6)
+    filled = fastread.RaggedArray(opened(path), np.arange(0, LENGTH + 1, 10))
+    joined = fastread.concat([empty.subset(slice(4)), filled])
+    for source in empty, joined:
+        assert sorted(rows_of(chunked(source))) == list(range(len(source)))
+
+
 def test_it_warns_where_it_cannot_help(path):
     with pytest.warns(UserWarning, match="can't hold the 25,600"):
         assert len(rows_of(chunked(opened(path, 0.5)))) == LENGTH
+    with pytest.warns(UserWarning, match="can't hold the 51,3"):
+        chunked(opened(path, 1.5).patches(16))
     with pytest.warns(UserWarning, match="sort its indices"):
         chunked(opened(path).subset(np.random.default_rng(0).permutation(LENGTH)))

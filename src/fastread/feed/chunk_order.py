@@ -3,6 +3,10 @@
 The chunks are shuffled and laid end to end; a *slot* is a row's place in that line. Each rank owns
 one stretch of the line, so only a chunk that straddles two stretches is decoded twice. A stretch
 is cut between chunks into windows that fit the cache, and the slots of a window are shuffled.
+
+Patches reach into the chunks that follow their own. Shuffled singly, a chunk would be decoded for
+itself and again for each chunk that reaches it. So neighbours are shuffled as a *group*, which
+stands in for a chunk above, and only what lies past a group's end is decoded again.
 """
 
 from dataclasses import dataclass
@@ -17,6 +21,9 @@ from fastread.feed.schedule import Batching
 from fastread.sources.source import Source
 
 _CACHE_SHARE = 15 / 16  # the rest is for the cache's bookkeeping and for narrower columns' chunks
+# Where the cache allows, a group is at least this many times as long as the reach past its end, so
+# that at most a quarter more is decoded. Longer groups would mix fewer places in the source.
+_GROUP_PER_REACH = 4
 
 
 @dataclass(frozen=True)
@@ -25,19 +32,26 @@ class _Stretch:
 
     key: Key
     rank: int
-    chunk_slots: Indices  # where each chunk begins in the line, then the line's length
-    chunk_rows: Indices  # where it begins in the source
+    group_slots: Indices  # where each group begins in the line, then the line's length
+    group_rows: Indices  # where it begins in the source
     window_slots: Indices  # where each of the rank's windows begins, then where the last ends
 
 
 class ChunkShuffled(Shuffled):
-    """`starts` are the chunks' first rows, ascending from 0. `window` counts chunks."""
+    """`starts` are the chunks' first rows, ascending from 0. `window` and `reach` count chunks."""
 
     name = "chunks"
 
-    def __init__(self, length: int, starts: Indices, window: int, world_size: int) -> None:
+    def __init__(
+        self, length: int, starts: Indices, reach: int, window: int, world_size: int
+    ) -> None:
         super().__init__(length)
-        self.starts, self.window, self.world_size = starts, window, world_size
+        self.starts, self.reach, self.window, self.world_size = starts, reach, window, world_size
+        # From the window alone, which a state keeps, so that resuming finds the same groups.
+        groups = max(window // (_GROUP_PER_REACH * reach + reach), 1) if reach else window
+        chunks_per_group = max(window // groups - reach, 1)
+        self._group_starts = starts[::chunks_per_group]
+        self._groups_per_window = groups if window < len(starts) else len(self._group_starts)
         self._latest: _Stretch | None = None
 
     def resumed(self, window: int, world_size: int) -> "ChunkShuffled":
@@ -47,7 +61,7 @@ class ChunkShuffled(Shuffled):
                 f'an epoch of shuffle="chunks" that was begun on {world_size} ranks can\'t go on '
                 f"with {self.world_size}: resume on {world_size}, or from the end of an epoch"
             )
-        return ChunkShuffled(self.length, self.starts, window, world_size)
+        return ChunkShuffled(self.length, self.starts, self.reach, window, world_size)
 
     def chunks_of(self, rows: Indices) -> Indices:
         return _interval_of(rows, self.starts)
@@ -61,25 +75,25 @@ class ChunkShuffled(Shuffled):
         for window, run in runs(_interval_of(slots, stretch.window_slots)):
             first, stop = stretch.window_slots[window : window + 2].tolist()
             slots[run] = first + permute(slots[run] - first, stop - first, (*key, first))
-        chunks = _interval_of(slots, stretch.chunk_slots)
-        slots += stretch.chunk_rows[chunks] - stretch.chunk_slots[chunks]
+        groups = _interval_of(slots, stretch.group_slots)
+        slots += stretch.group_rows[groups] - stretch.group_slots[groups]
         return slots
 
     def _stretch(self, key: Key, rank: int) -> _Stretch:
-        count = len(self.starts)
-        shuffled = permute(np.arange(count), count, key)
-        sizes = np.diff(self.starts, append=self.length)[shuffled]
-        chunk_slots = np.concatenate([[0], np.cumsum(sizes)])
+        starts = self._group_starts
+        shuffled = permute(np.arange(len(starts)), len(starts), key)
+        sizes = np.diff(starts, append=self.length)[shuffled]
+        group_slots = np.concatenate([[0], np.cumsum(sizes)])
 
         share, extra = divmod(self.length, self.world_size)
         first, stop = (owner * share + min(owner, extra) for owner in (rank, rank + 1))
-        first_chunk, last_chunk = _interval_of(np.array([first, stop - 1]), chunk_slots).tolist()
-        owned = last_chunk + 1 - first_chunk
+        first_group, last_group = _interval_of(np.array([first, stop - 1]), group_slots).tolist()
+        owned = last_group + 1 - first_group
         # Windows of equal width, as a narrow last one would mix badly.
-        windows = -(-owned // self.window)
-        cuts = first_chunk + np.arange(windows + 1) * owned // windows
-        window_slots = np.clip(chunk_slots[cuts], first, stop)
-        return _Stretch(key, rank, chunk_slots, self.starts[shuffled], window_slots)
+        windows = -(-owned // self._groups_per_window)
+        cuts = first_group + np.arange(windows + 1) * owned // windows
+        window_slots = np.clip(group_slots[cuts], first, stop)
+        return _Stretch(key, rank, group_slots, starts[shuffled], window_slots)
 
 
 def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
@@ -94,17 +108,18 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
             f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '
             "chunk. If this is a subset, sort its indices."
         )
-    if longest == 1:
+    reach = source._reader.chunk_reach
+    if longest == 1 and not reach:
         return None
     budget, chunk_bytes = source._engine.cache_bytes, max(longest * source._row_bytes, 1)
-    if chunk_bytes > budget and longest > batching.batch_size:
+    if (needed := (1 + reach) * chunk_bytes) > budget and longest > batching.batch_size:
         warn(
-            f"{source._label}: the cache of {budget:,} bytes can't hold the {chunk_bytes:,.0f} of "
-            "one chunk of rows, so every batch will decode it again. Raise cache_bytes."
+            f"{source._label}: the cache of {budget:,} bytes can't hold the {needed:,.0f} that "
+            "the rows of one chunk need, so every batch will decode them again. Raise cache_bytes."
         )
     # Without any cache, a batch still decodes each of its chunks once.
     window = max(int(budget * _CACHE_SHARE / chunk_bytes), batching.batch_size // longest, 1)
-    return ChunkShuffled(len(source), starts, min(window, len(starts)), batching.world_size)
+    return ChunkShuffled(len(source), starts, reach, min(window, len(starts)), batching.world_size)
 
 
 def _has_tall_chunks(source: Source[Any]) -> bool:

@@ -149,7 +149,3 @@ class _Lists(Reader[Ragged]):
         lengths = self._offsets[rows + 1] - starts
         items = self.bases[0].request(batch, rows_in(starts, lengths))
         return lambda: Ragged(items(), offsets_of(lengths))
-
-    @property
-    def row_bytes(self) -> float:
-        return self.bases[0].row_bytes * self.bases[0].length / max(1, self.length)

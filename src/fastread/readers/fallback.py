@@ -58,18 +58,14 @@ class Fallback(ArrayReader, Storage):
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
-        rows = rows_in(starts, lengths).copy()  # the caller may reuse its indices after `submit`
+        rows = rows_in(starts, lengths)
         self._defer(batch, lambda dataset: self._read_rows(dataset, rows), out)
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
 
     def preload(self) -> None:
-        height = max(1, _PRELOAD_BYTES // max(1, int(self.row_bytes)))
-        for start in range(0, self.length, height):
-            batch = Batch()
-            self.request(batch, np.arange(start, min(start + height, self.length)))
-            batch.run()
+        self.read_through(max(1, _PRELOAD_BYTES // max(1, int(self.row_bytes))))
 
     def close(self) -> None:
         self._closed = True

@@ -114,14 +114,10 @@ class Ranges(Reader[Ragged]):
 
     def chunk_starts(self) -> Indices | None:
         starts = self.values.chunk_starts()
-        if starts is None:
+        if starts is None or not self.values.length:
             return None
         firsts = np.unique(np.searchsorted(self.starts, starts))
         return firsts[firsts < self.length]
-
-    @property
-    def row_bytes(self) -> float:
-        return self.values.row_bytes * self.values.length / max(1, self.length)
 
 
 def stack_ragged(readers: Sequence[Reader[Ragged]]) -> Reader[Ragged]:

@@ -50,6 +50,13 @@ class Reader(ABC, Generic[T_co]):
         belongs in `batch.then`, which `submit` runs in the background.
         """
 
+    def read_through(self, block_rows: int) -> None:
+        """Reads every row in order and keeps none, for the page cache to hold them."""
+        for first in range(0, self.length, block_rows):
+            batch = Batch()
+            self.request(batch, np.arange(first, min(first + block_rows, self.length)))
+            batch.run()
+
     def storages(self) -> Iterator[Storage]:
         if isinstance(self, Storage):
             yield self
@@ -61,9 +68,14 @@ class Reader(ABC, Generic[T_co]):
         return None
 
     @property
+    def chunk_reach(self) -> int:
+        """How many later runs of `chunk_starts` a run overlaps with, at most, as patches do."""
+        return max((base.chunk_reach for base in self.bases), default=0)
+
+    @property
     def row_bytes(self) -> float:
         """The decoded size of an average row as it is stored."""
-        return sum(base.row_bytes for base in self.bases)
+        return sum(base.row_bytes * base.length for base in self.bases) / max(1, self.length)
 
 
 class ArrayReader(Reader[NDArray[Any]]):
@@ -103,6 +115,8 @@ class ArrayReader(Reader[NDArray[Any]]):
 
     @property
     def row_bytes(self) -> float:
+        if self.bases:
+            return super().row_bytes
         chunks = self.chunks or (1,) * len(self.shape)
         padded = (-(-size // chunk) * chunk for size, chunk in zip(self.shape, chunks, strict=True))
         return math.prod(list(padded)[1:]) * self.dtype.itemsize
@@ -129,3 +143,8 @@ class WholeRowReader(ArrayReader):
         self.fill_rows(batch, rows, None, whole)
         within = boxes._replace(corners=np.column_stack([positions, boxes.corners[:, 1:]]))
         batch.then(lambda: np.copyto(out.reshape(within.shape), whole[within.grid()]))
+
+    @property
+    def row_bytes(self) -> float:
+        """Its own, since what it is made from may have no known size."""
+        return math.prod(self.shape[1:]) * self.dtype.itemsize

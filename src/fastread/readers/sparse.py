@@ -77,12 +77,6 @@ class SparseRows(Reader[Csr]):
     def chunk_starts(self) -> Indices | None:
         return Ranges(self.data, self.starts, self.stops).chunk_starts()
 
-    @property
-    def row_bytes(self) -> float:
-        return (
-            (self.data.row_bytes + self.indices.row_bytes) * self.data.length / (self.length or 1)
-        )
-
     def _damage(self, entry: int, column: int) -> CorruptDataError:
         origin = self.origins[bisect.bisect(self.origins, entry, key=lambda o: o.first) - 1]
         cause = f"entry {entry - origin.first} is {column}, outside the {self.width} columns"
@@ -142,10 +136,6 @@ class Dense(ArrayReader):
 
     def chunk_starts(self) -> Indices | None:
         return self._base.chunk_starts()
-
-    @property
-    def row_bytes(self) -> float:
-        return self._base.row_bytes
 
 
 def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:

@@ -39,6 +39,13 @@ class Subset(Reader[T]):
         return np.flatnonzero(np.diff(chunk_of_row, prepend=-1))
 
     @property
+    def chunk_reach(self) -> int:
+        """Unless the rows ascend, what a run overlaps with does not follow it."""
+        rows, reach = self._rows, self.base.chunk_reach
+        ascend = rows.step > 0 if isinstance(rows, range) else (rows[1:] >= rows[:-1]).all()
+        return reach if ascend else 0
+
+    @property
     def row_bytes(self) -> float:
         """A chunk is decoded whole, so the rows that are left out of it count too."""
         starts = self.base.chunk_starts()
@@ -77,6 +84,10 @@ class ArraySubset(ArrayReader):
 
     def chunk_starts(self) -> Indices | None:
         return self._subset.chunk_starts()
+
+    @property
+    def chunk_reach(self) -> int:
+        return self._subset.chunk_reach
 
     @property
     def row_bytes(self) -> float:

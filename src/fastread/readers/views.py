@@ -29,10 +29,6 @@ class View(ArrayReader):
     ) -> None:
         self.fill_boxes(batch, Boxes.whole_rows(rows_in(starts, lengths), self.shape), out)
 
-    @property
-    def row_bytes(self) -> float:
-        return self.base.row_bytes * self.base.length / max(1, self.length)
-
 
 class Converted(View):
     """Applies ``convert(stored, out)``, which treats each element by itself."""
@@ -112,5 +108,21 @@ class Patches(View):
         starts = self.base.chunk_starts()
         if starts is None:
             return None
-        first_corners = np.unique(-(-starts // self._stride[0]))
-        return first_corners[first_corners < self._grid[0]] * math.prod(self._grid[1:])
+        return self._first_corners(starts) * math.prod(self._grid[1:])
+
+    @property
+    def chunk_reach(self) -> int:
+        starts = self.base.chunk_starts()
+        if starts is None:
+            return 0
+        firsts, stride = self._first_corners(starts), self._stride[0]
+        lasts = np.append(firsts[1:], self._grid[0]) - 1
+        first_chunks = np.searchsorted(starts, firsts * stride, side="right")
+        last_chunks = np.searchsorted(starts, lasts * stride + self.shape[1] - 1, side="right")
+        last_runs = np.searchsorted(first_chunks, last_chunks, side="right") - 1
+        return int((last_runs - np.arange(len(firsts))).max()) + self.base.chunk_reach
+
+    def _first_corners(self, chunk_starts: Indices) -> Indices:
+        """On axis 0 of the grid, the first corner in each chunk that has any."""
+        firsts = np.unique(-(-chunk_starts // self._stride[0]))
+        return firsts[firsts < self._grid[0]]

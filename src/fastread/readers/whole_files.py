@@ -44,10 +44,7 @@ class WholeFiles(Reader[Ragged], Storage):
         return lambda: contents
 
     def preload(self) -> None:
-        for first in range(0, self.length, _PRELOAD_FILES):
-            batch = Batch()
-            self.request(batch, np.arange(first, min(first + _PRELOAD_FILES, self.length)))
-            batch.run()
+        self.read_through(_PRELOAD_FILES)
 
     def close(self) -> None:
         self._closed = True

@@ -11,7 +11,7 @@ from fastread import _records
 from fastread._engine import Engine
 from fastread.formats.tfrecord.columns import Column
 from fastread.formats.tfrecord.shard import Shard
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Allocator, Batch, Indices, Shape, empty
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.layout import Layout
 from fastread.readers.ragged import Ragged
@@ -19,8 +19,6 @@ from fastread.readers.reader import Reader, WholeRowReader
 from fastread.readers.stored import Stored
 
 BYTE = np.dtype(np.uint8)
-
-_Allocate = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
 
 
 class Records(Reader[Ragged]):
@@ -54,7 +52,7 @@ class Records(Reader[Ragged]):
         return lambda: Ragged(data[: bare[-1]], bare)
 
     def read_frames(
-        self, batch: Batch, rows: Indices, allocate: _Allocate
+        self, batch: Batch, rows: Indices, allocate: Allocator
     ) -> tuple[NDArray[np.uint8], Indices]:
         """Where the rows' frames will lie once the reads are done, and their offsets there."""
         starts, sizes = self._frames.take(rows, axis=0).T.copy()
@@ -74,10 +72,6 @@ class Records(Reader[Ragged]):
         if isinstance(error, _records.DamagedRecord):
             return origin.damage_at(offset, cause)
         return ValueError(f"{origin.place(row - self._first_rows[number], offset)}: {cause}")
-
-    @property
-    def row_bytes(self) -> float:
-        return self._bytes.length / max(1, self.length)
 
 
 class FixedColumn(WholeRowReader):
