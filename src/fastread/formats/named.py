@@ -11,7 +11,7 @@ import numpy as np
 from fastread._progress import track
 from fastread.formats import packed, sparse
 from fastread.formats.container import Container, as_one_row, check_rank, listing
-from fastread.formats.packing import with_packing
+from fastread.formats.netcdf import with_packing
 from fastread.formats.paths import natural_key
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader

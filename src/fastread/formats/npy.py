@@ -12,6 +12,7 @@ from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, check_rank
 from fastread.formats.npy_header import Header, read_header
+from fastread.formats.paths import current_version
 from fastread.formats.unpack import unpack_member, zip_errors
 from fastread.readers.layout import FileVersion, Layout
 from fastread.readers.reader import ArrayReader
@@ -79,9 +80,8 @@ class NpzFile(Container):
     def reader(self, name: str) -> ArrayReader:
         header, member = self._checked_header(name), self._members[name]
         if member.compress_type != zipfile.ZIP_STORED:
-            path = str(unpack_member(self.path, member.filename))
-            with open(path, "rb") as file:
-                return _reader(header, FileVersion.of(path, file.fileno()), 0, name, self.engine)
+            version = current_version(str(unpack_member(self.path, member.filename)))
+            return _reader(header, version, 0, name, self.engine)
         # The local header holds the member's checksum, and so changes with its values.
         version = FileVersion.of(self.path, self._file.fileno(), member.header_offset)
         _, name_size, extra_size = _LOCAL_HEADER.unpack_from(version.header)

@@ -12,6 +12,7 @@ from numpy.lib.format import descr_to_dtype
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
 from fastread.readers.batch import Shape
+from fastread.readers.layout import MAX_ARRAY_BYTES
 
 #: Room for tens of thousands of fields, yet parsed in a fraction of a second.
 MAX_HEADER_BYTES = 1 << 20
@@ -20,7 +21,6 @@ MAX_HEADER_BYTES = 1 << 20
 _VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
 # A string, or an integer with Python 2's suffix.
 _STRING_OR_LONG = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|\b(\d+)L""")
-_MOST_BYTES = 2**62  # the core counts bytes in 63 bits
 
 
 class Header(NamedTuple):
@@ -76,6 +76,6 @@ def _parse(text: str, size: int) -> Header:
         raise ValueError(f"its shape is {shape}")
     if dtype.shape:
         raise ValueError(f"its dtype, {dtype}, has axes of its own")
-    if math.prod(filter(None, shape)) * max(1, dtype.itemsize) > _MOST_BYTES:
+    if math.prod(filter(None, shape)) * max(1, dtype.itemsize) > MAX_ARRAY_BYTES:
         raise ValueError(f"its shape, {shape}, is too large for any file")
     return Header(shape, dtype, fortran_order, size)

@@ -19,7 +19,7 @@ from fastread.formats import raw
 from fastread.formats.checks import check_engine
 from fastread.formats.detect import open_container
 from fastread.formats.named import Name, source_in
-from fastread.formats.packing import with_packing
+from fastread.formats.netcdf import with_packing
 from fastread.formats.paths import Paths, expand, label_of
 from fastread.readers.stored import Stored
 from fastread.sources.array import Array, as_array

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from fastread.readers.layout import FileVersion
+
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = Path | Iterable[Path]
 
@@ -61,6 +63,11 @@ def opened(path: str) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def current_version(path: str) -> FileVersion:
+    with opened(path) as descriptor:
+        return FileVersion.of(path, descriptor)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

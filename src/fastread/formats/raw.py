@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import check_rank
-from fastread.formats.paths import absolute, opened
+from fastread.formats.paths import absolute, current_version
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import rows_in
-from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
@@ -34,7 +34,7 @@ class Window(NamedTuple):
 def raw_layout(path: str, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
     """All of the file after `offset`, as rows. An array dtype becomes further axes."""
     item = np.empty(0, dtype)
-    row_shape, version = row_shape + item.shape[1:], _version(path)
+    row_shape, version = row_shape + item.shape[1:], current_version(path)
     check_rank((1, *row_shape), path)
     if offset > version.size:
         raise ValueError(f"offset {offset:,} is past the end of {path}, at {version.size:,}")
@@ -71,7 +71,7 @@ def window_of(view: NDArray[Any]) -> Window:
 def window_reader(window: Window, engine: Engine | None) -> ArrayReader:
     path, offset, shape, strides, dtype = window
     check_rank(shape, path)
-    version, is_empty = _version(path), 0 in shape
+    version, is_empty = current_version(path), 0 in shape
     if not is_empty and offset + _reach(shape, strides)[1] + dtype.itemsize > version.size:
         raise CorruptDataError("the file is cut short", path, offset=version.size)
     if is_empty or _is_contiguous(window):
@@ -104,11 +104,6 @@ class _Strided(WholeRowReader):
         self._file.fill_rows(batch, firsts, np.full(len(rows), span, np.int64), spans)
         items = np.ndarray((len(rows), *shape[1:]), dtype, spans, -low, (span, *strides[1:]))
         batch.then(lambda: np.copyto(out.reshape(items.shape), items))
-
-
-def _version(path: str) -> FileVersion:
-    with opened(path) as descriptor:
-        return FileVersion.of(path, descriptor)
 
 
 def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:

@@ -13,6 +13,9 @@ from fastread.readers.batch import Shape
 #: says that filter i was not applied to it. `size` matters only where there are filters.
 CHUNK = np.dtype([("number", "u8"), ("offset", "u8"), ("size", "u4"), ("skipped", "u4")])
 
+#: The largest array: the core counts bytes in 63 bits.
+MAX_ARRAY_BYTES = 2**62
+
 # Near enough to the header to cost no further read, and at odd places, to miss borders of zeros.
 _SAMPLE_PLACES = 0, 151, 409, 1103, 2999, 8111, 22051
 _SAMPLE_BYTES = 48

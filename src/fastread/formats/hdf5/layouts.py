@@ -11,9 +11,8 @@ from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.chunks import chunk_table, is_complete
 from fastread.formats.hdf5.filters import check_core_decodes, filters_of
 from fastread.formats.hdf5.library import NotNative
-from fastread.readers.layout import CHUNK, FileVersion, Layout
+from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, FileVersion, Layout
 
-_MOST_BYTES = 2**62  # the core counts bytes in 63 bits
 _LARGEST_RECORDED_SIZE = np.iinfo(CHUNK["size"]).max
 
 
@@ -40,7 +39,7 @@ def layout_of(
     shape, item = dataset.shape or (1,), np.empty(0, dataset.dtype)
     inner = item.shape[1:]
     size = math.prod(shape + inner) * item.itemsize
-    if size > _MOST_BYTES:
+    if size > MAX_ARRAY_BYTES:
         raise NotNative(f"its shape, {shape}, is too large to address")
     if creation.get_external_count():
         raise NotNative("its data is in external raw files")

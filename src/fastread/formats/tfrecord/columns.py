@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastread.formats.container import listing
+from fastread.formats.paths import label_of
 from fastread.formats.tfrecord.index import Kind, SeenFeature
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Shape
@@ -19,7 +21,6 @@ _KINDS: dict[object, Kind] = {
     **dict.fromkeys(["float32", np.float32, np.dtype(np.float32), float], "float32"),
     **dict.fromkeys(["int64", np.int64, np.dtype(np.int64), int], "int64"),
 }
-_NAMES_LISTED = 50  # in a message
 
 
 @dataclass(frozen=True)
@@ -58,18 +59,14 @@ def inferred_columns(shards: Sequence[Shard], names: Sequence[str] | None) -> li
         for seen in shard.index.features:
             sightings[seen.name].append((shard, seen))
 
-    held = sorted(sightings)
-    where = shards[0].origin.path + (
-        f" or the {len(shards) - 1} after it" if len(shards) > 1 else ""
-    )
+    held, where = sorted(sightings), label_of([shard.origin.path for shard in shards])
     if not held:
         raise ValueError(
             f"no record of {where} has a tf.train.Example feature, so no columns can be inferred; "
             "without `features`, records are read as bytes"
         )
     if missing := [name for name in names or () if name not in sightings]:
-        more = f" and {len(held) - _NAMES_LISTED} more" if len(held) > _NAMES_LISTED else ""
-        raise KeyError(f"no feature {missing[0]!r} in {where}; found {held[:_NAMES_LISTED]}{more}")
+        raise KeyError(f"no feature {missing[0]!r} in {where}; found {listing(held)}")
     records = sum(len(shard.index.frames) for shard in shards)
     return [_inferred(name, sightings[name], records) for name in names or held]
 

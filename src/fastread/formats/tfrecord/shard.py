@@ -12,7 +12,7 @@ from fastread._cache_folder import cached
 from fastread._errors import CorruptDataError
 from fastread._progress import track
 from fastread._resources import allowed_cpus
-from fastread.formats.paths import opened
+from fastread.formats.paths import current_version, opened
 from fastread.formats.signatures import GZIP, inflated
 from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
@@ -112,9 +112,7 @@ def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None])
 
     index = Index.load(cached("tfrecord-index", path, f"version {FORMAT_VERSION}", build))
     if origin.packed:
-        plain = str(unpack_stream(path, salvage=index.stream_damage is not None))
-        with opened(plain) as descriptor:
-            version = FileVersion.of(plain, descriptor)
+        version = current_version(str(unpack_stream(path, salvage=index.stream_damage is not None)))
     shard = Shard(origin, version, index)
     if not skip_corrupt and (damage := shard.first_damage()):
         raise damage
