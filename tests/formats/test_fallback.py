@@ -69,6 +69,7 @@ def test_scattered_rows_and_runs_of_one_axis(tmp_path, rows):
     ],
 )
 def test_other_filters(tmp_path, options, reason):
+    hdf5plugin.register("blosc")  # in place of netCDF4's, if that came first: it lacks snappy
     assert_falls_back(write_hdf5(tmp_path / "data.h5", DATA, **options), reason)
 
 
