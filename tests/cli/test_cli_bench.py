@@ -1,6 +1,8 @@
 """`bench`. What it concludes is tested on given figures, never on measured ones."""
 
+import json
 import os
+import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import tfrecord_writer as tf
+from fault_tools import run_child
 
 import fastread
 from fastread.cli.bench import peers, storage, timing
@@ -108,6 +111,55 @@ def test_pages_that_stay_in_memory_are_not_called_cold(cli, rows, brief):
     report = cli.json("bench", "rows.npy")
     assert {each["state"] for each in report["timings"]} == {"warm"}
     assert "Nothing is cold" in report["notes"][-1]
+
+
+@pytest.fixture
+def bench_as_nobody(rows):
+    """Runs `bench` on root's "rows.npy", in a folder that everyone may read and only root write."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can run as a user who does not own the file")
+    program = """
+        from fastread.cli import main
+        from fastread.cli.bench import timing
+
+        timing._SECONDS, timing._MOST_BATCHES = 60, 20  # so that the count ends each trial
+        os.chdir(sys.argv[1])
+        # Root's run also finishes the imports, from folders that another user may not enter.
+        assert main(["bench", "rows.npy", "--json"]) == 0
+        os.setgroups([])
+        os.setgid(65534)
+        os.setuid(65534)
+        print("as nobody")
+        sys.exit(main(["bench", "rows.npy", *sys.argv[2:]]))
+    """
+
+    def run(*options, status=0):
+        """Root's report, and the other user's stdout and stderr."""
+        child = run_child(program, args=[folder, *options], returncode=status)
+        owners, out = child.stdout.split("as nobody\n")
+        return json.loads(owners), out, child.stderr
+
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/rows.npy", rows)
+        os.chmod(f"{folder}/rows.npy", 0o644)
+        os.chmod(folder, 0o755)
+        yield run
+
+
+def test_a_user_who_does_not_own_the_file_gets_cold_figures_too(bench_as_nobody):
+    owners, out, _ = bench_as_nobody("--json")
+    if not owners["storage"]["evictable"]:
+        pytest.skip("the temporary folder's pages can't be evicted")
+    ours = (each for each in json.loads(out)["timings"] if each["reader"] == "fastread")
+    paths = {each["state"]: each["io_path"] for each in ours}
+    assert paths["cold"] in ("uring", "pread")
+    assert paths["warm"] == "mmap"
+
+
+def test_a_plot_that_can_not_be_written_is_refused_before_the_run(bench_as_nobody):
+    _, out, err = bench_as_nobody("--plot", "times.png", status=1)
+    assert not out
+    assert "--plot times.png can't be written" in err
 
 
 def test_plot(cli, rows, brief):

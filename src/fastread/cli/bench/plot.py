@@ -22,6 +22,8 @@ def check(path: str, subject: Subject) -> None:
         raise FileNotFoundError(f"there is no folder {folder} to write {path} in")
     if any(Path(path).resolve().is_relative_to(os.path.realpath(each)) for each in subject.paths):
         raise ValueError(f"--plot {path} would be written into the data; put it elsewhere")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise PermissionError(f"--plot {path} can't be written; put it elsewhere")
     if not find_spec("matplotlib"):
         raise ImportError("--plot needs matplotlib: pip install matplotlib")
 
