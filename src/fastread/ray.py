@@ -89,8 +89,12 @@ def _blocks(pickled: bytes, start: int, stop: int, block_rows: int) -> Iterator[
 
 
 def _block(source: Any, start: int, stop: int) -> Block:
-    batch = take_rows(source, np.arange(start, stop))
-    return BlockAccessor.batch_to_block(dict(_columns(batch)))
+    columns = {}
+    for name, values in _columns(take_rows(source, np.arange(start, stop))):
+        if name in columns:
+            raise ValueError(f"the source has two columns that would be named {name!r}")
+        columns[name] = values
+    return BlockAccessor.batch_to_block(columns)
 
 
 def _columns(batch: Any, *names: str) -> Iterator[tuple[str, Any]]:

@@ -69,5 +69,11 @@ def test_ragged_record_and_string_columns(read):
     assert [row["text"] for row in rows] == ["a", None, "c", "d"]
 
 
+def test_a_nested_column_does_not_hide_another_of_its_name(read):
+    table = fastread.Table({"a.b": np.arange(3), "a": np.zeros(3, [("b", "u1")])})
+    with pytest.raises(ValueError, match=r"two columns that would be named 'a\.b'"):
+        read(table)
+
+
 def test_an_empty_source_is_an_empty_dataset(read, data_file):
     assert read(fastread.open(data_file, "x").subset(slice(0))).take_all() == []
