@@ -40,8 +40,18 @@ def layout_advice(subject: Subject, problems: dict[str, Part]) -> list[Advice]:
     return [Advice("repack", f"{reason} Repack it:", repack_command(subject))]
 
 
-def repack_command(subject: Subject, *options: str) -> str:
-    """The command that writes a new name beside the source."""
+def repack_command(subject: Subject) -> str:
+    paths = subject.given, _free_target(subject)
+    words = ["fastread", "repack", *(f"./{p}" if p.startswith("-") else p for p in paths)]
+    if subject.kind == "images" and subject.name:
+        words += "--split", subject.name
+    if subject.size:
+        words += "--size", *map(str, subject.size)
+    return shlex.join(words)
+
+
+def _free_target(subject: Subject) -> str:
+    """A new name beside the source."""
     given = subject.given.rstrip("/") or "/"
     is_one_file = os.path.isfile(subject.paths[0]) and not os.path.isdir(given)
     is_glob = not os.path.lexists(given)
@@ -54,11 +64,7 @@ def repack_command(subject: Subject, *options: str) -> str:
     if not os.access(os.path.dirname(stem) or ".", os.W_OK):
         stem = os.path.basename(stem)
     names = (f"{stem}-repacked{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-    target = next(name for name in names if not os.path.lexists(name))
-    if subject.kind == "images" and subject.name:
-        options = "--split", subject.name, *options
-    paths = (f"./{path}" if path.startswith("-") else path for path in (subject.given, target))
-    return shlex.join(["fastread", "repack", *paths, *options])
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _is_npy(path: str) -> bool:

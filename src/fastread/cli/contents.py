@@ -9,7 +9,7 @@ from typing import Any
 
 from fastread import _cache_folder
 from fastread._progress import track
-from fastread.cli.parts import Part, layouts_of, parts_of
+from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.formats import packed, sparse
@@ -203,8 +203,7 @@ def _images(subject: Subject) -> Contents:
     attributes: dict[str, str] = {}
     for split in splits:
         table = replace(subject, name=split).open()
-        files = next(each for each in table._storages() if isinstance(each, WholeFiles))
-        own = _sizes(files)
+        own = _sizes(image_files_of(table))
         mean = sum(own) / len(own)
         image, *others = _entries(split if split and len(splits) > 1 else "", table)
         entries += [

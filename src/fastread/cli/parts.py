@@ -13,6 +13,7 @@ from fastread.readers.reader import Reader
 from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
+from fastread.readers.whole_files import WholeFiles
 from fastread.sources.source import Source
 
 # A smaller gain is not worth a second copy of the data.
@@ -46,21 +47,25 @@ class Part:
         tiling = self.tiling
         if self.has_foreign_filter:
             return f"only h5py decodes its filters ({', '.join(tiling.filter_names)})"
-        if tiling.filters and tiling.cost_bytes >= 2 * tiling.row_bytes:
-            waste = tiling.cost_bytes / max(1, tiling.row_bytes)
-            return f"its chunks make one random row decode {waste:,.0f} times its own size"
+        if tiling.decodes_other_rows:
+            cost = f"{tiling.cost_in_rows:,.0f} times its own size"
+            return f"its chunks make one random row decode {cost}"
         cause = "Fortran order scatters" if self.by_column else "its chunks scatter"
         return f"{cause} one row over {tiling.pieces:,.0f} places in the file"
 
 
 def parts_of(source: Source[Any]) -> list[Part]:
-    """None for data in memory and for images."""
+    """There are none for data in memory, or for images."""
     return list(_parts(source._reader, len(source)))
 
 
 def layouts_of(source: Source[Any]) -> list[Layout]:
     stored = (storage for storage in source._storages() if isinstance(storage, Stored))
     return [layout for storage in stored for layout in storage.layouts]
+
+
+def image_files_of(table: Source[Any]) -> WholeFiles:
+    return next(storage for storage in table._storages() if isinstance(storage, WholeFiles))
 
 
 def _parts(reader: Reader[Any], rows: int) -> Iterator[Part]:

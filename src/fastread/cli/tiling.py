@@ -8,7 +8,7 @@ from fastread.readers.batch import Shape
 from fastread.readers.layout import Filter
 
 # Storage moves no less, and fetching one more piece costs about as much as decoding this many.
-_PAGE_BYTES = 4096
+PAGE_BYTES = 4096
 # Opening takes 2 µs and 24 bytes for each chunk, so a huge array gets larger chunks instead.
 _MOST_CHUNKS = 2_000_000
 # A larger row is split, so that several cores decode it and nobody has to hold it whole.
@@ -68,7 +68,16 @@ class Tiling:
         """What is decoded for one row; without filters, what is fetched."""
         if self.filters and self.chunks:
             return self.pieces * math.prod(self.chunks) * self.item_bytes
-        return self.row_bytes if self.pieces < 2 else max(self.row_bytes, self.pieces * _PAGE_BYTES)
+        return self.row_bytes if self.pieces < 2 else max(self.row_bytes, self.pieces * PAGE_BYTES)
+
+    @property
+    def cost_in_rows(self) -> float:
+        return self.cost_bytes / max(1, self.row_bytes)
+
+    @property
+    def decodes_other_rows(self) -> bool:
+        """Whether at least half of what is decoded for one row is not that row's."""
+        return bool(self.filters) and self.cost_bytes >= 2 * self.row_bytes
 
     @property
     def gain(self) -> float:
@@ -81,7 +90,7 @@ class Tiling:
         """Contiguous, or with filters, in chunks of a few whole rows."""
         return replace(self, chunks=self.row_chunks() if self.filters else None)
 
-    def row_chunks(self, wanted_bytes: int = _PAGE_BYTES) -> Shape:
+    def row_chunks(self, wanted_bytes: int = PAGE_BYTES) -> Shape:
         """Chunks of as many whole rows as fit `wanted_bytes`, and at least one."""
         row = [max(1, size) for size in self.shape[1:]]
         wanted_bytes = max(wanted_bytes, self.nbytes // _MOST_CHUNKS)
@@ -93,4 +102,4 @@ class Tiling:
 
     @property
     def _work(self) -> float:
-        return (self.cost_bytes if self.filters else self.row_bytes) + self.pieces * _PAGE_BYTES
+        return (self.cost_bytes if self.filters else self.row_bytes) + self.pieces * PAGE_BYTES

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fastread.cli.tiling import PAGE_BYTES
 from fastread.formats.paths import opened
 from fastread.readers.layout import FileVersion
 from fastread.readers.stored import core_file
 
-_PAGE_BYTES = 4096
 _PROBE_SECONDS = 0.5
 _MOST_SMALL_READS = 200
 _LARGE_READ_BYTES = 4 << 20
@@ -80,7 +80,7 @@ def _pages(paths: Sequence[str], count: int) -> list[tuple[str, int]]:
     """Distinct random pages: a file and an offset each."""
     generator = random.Random(0)
     chosen = generator.choices(paths, k=count)
-    offsets = (generator.randrange(0, os.path.getsize(path), _PAGE_BYTES) for path in chosen)
+    offsets = (generator.randrange(0, os.path.getsize(path), PAGE_BYTES) for path in chosen)
     return list(dict.fromkeys(zip(chosen, offsets, strict=True)))
 
 
@@ -103,7 +103,7 @@ def _latencies(paths: Sequence[str]) -> tuple[float, float]:
             opens.append(time.perf_counter() - start)
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
             start = time.perf_counter()
-            os.pread(descriptor, _PAGE_BYTES, offset)
+            os.pread(descriptor, PAGE_BYTES, offset)
             seconds.append(time.perf_counter() - start)
         if time.perf_counter() > deadline:
             break

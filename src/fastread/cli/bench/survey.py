@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from fastread._progress import track
 from fastread._resources import allowed_memory, sharing_processes
 from fastread.cli.bench import peers, storage
 from fastread.cli.bench.timing import Opener, Read, State, Stopwatch, Timing
-from fastread.cli.parts import Part, layouts_of, parts_of
+from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
 from fastread.cli.subject import Subject
+from fastread.cli.tiling import PAGE_BYTES
 from fastread.feed.loader import Loader
 from fastread.readers.batch import Indices
-from fastread.readers.whole_files import WholeFiles
 from fastread.sources.source import Source
 
 PREFETCH_DEPTHS = 2, 16  # the Loader's default, and the one that is tried against it
@@ -33,7 +33,6 @@ _MOST_REMOTE_IMAGES = 300
 _MOST_TFRECORD_BYTES = 10**9  # which a first open has to scan
 # The other half is for the model and for everything else.
 _MEMORY_SHARE = 0.5
-_PAGE_BYTES = 4096
 
 
 @dataclass
@@ -77,7 +76,7 @@ def survey(subject: Subject, batch_size: int) -> Survey:
         if found.storage.evictable and (found.storage.remote or found.nbytes > found.memory_bytes):
             found.timings += map(trial.loader, PREFETCH_DEPTHS)
         advance()
-    found.timings.sort(key=lambda timing: ["cold", "warm", "cached"].index(timing.state))
+    found.timings.sort(key=lambda timing: get_args(State).index(timing.state))
     return found
 
 
@@ -93,9 +92,8 @@ class _Trial:
         if not len(source):
             raise ValueError(f"{source._label} has no rows to time")
         parts, description, notes = parts_of(source), source._description(), []
-        files = next((each for each in source._storages() if isinstance(each, WholeFiles)), None)
-        if files:
-            self._paths, share, stored = self._choose_images(source, files)
+        if subject.kind == "images":
+            self._paths, share, stored = self._choose_images(source)
         else:
             self._paths, stored = _files_and_bytes(source, self._subject)
             share = _bytes_of(self._subject.paths) / _bytes_of(subject.paths)
@@ -175,8 +173,8 @@ class _Trial:
     @property
     def _sharing(self) -> int:
         """How many rows come into memory with one."""
-        heights = [p.tiling.cost_bytes / max(1, p.tiling.row_bytes) for p in self._parts]
-        return math.ceil(max([*heights, _PAGE_BYTES / max(1, self._row_bytes)]))
+        heights = [part.tiling.cost_in_rows for part in self._parts]
+        return math.ceil(max([*heights, PAGE_BYTES / max(1, self._row_bytes)]))
 
     def _most_rows(self, state: State) -> int:
         """How many rows may be read without pushing the first of them out again."""
@@ -203,8 +201,9 @@ class _Trial:
             with self._subject.open(engine) as source:
                 yield source
 
-    def _choose_images(self, table: Source[Any], files: WholeFiles) -> tuple[list[str], float, int]:
+    def _choose_images(self, table: Source[Any]) -> tuple[list[str], float, int]:
         """Their paths, their share of all, and their bytes."""
+        files = image_files_of(table)
         most = _MOST_REMOTE_IMAGES if storage.is_remote(files.paths[0]) else _MOST_IMAGES
         self._chosen = np.arange(0, len(table), -(-len(table) // most))
         self._images = table.subset(self._chosen)

@@ -76,12 +76,11 @@ def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     elif subject.size and not waits:
         size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
         reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
-        yield Advice("repack", reason, repack_command(subject, "--size", *map(str, subject.size)))
+        yield Advice("repack", reason, repack_command(subject))
     elif not waits or _CLEAR_GAIN * found.storage.open_seconds >= found.storage.latency_seconds:
         opening = duration(found.storage.open_seconds)
         reason = f"Opening each image's file takes {opening}. Pack them into a few files:"
-        size_option = ["--size", *map(str, subject.size)] if subject.size else []
-        yield Advice("repack", reason, repack_command(subject, *size_option))
+        yield Advice("repack", reason, repack_command(subject))
 
 
 def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
@@ -103,9 +102,7 @@ def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
         )
         megabytes = math.ceil(needed / 10**6)
         yield Advice("cache", reason, f"engine=fastread.Engine(cache_bytes={megabytes * 10**6:_})")
-    elif any(
-        p.tiling.filters and p.tiling.cost_bytes >= 2 * p.tiling.row_bytes for p in found.parts
-    ):
+    elif any(part.tiling.decodes_other_rows for part in found.parts):
         reason = (
             f"Decoded, its {size} fit no cache, and rows share their chunks. An order that is less "
             "random decodes each chunk once an epoch:"

@@ -38,6 +38,8 @@ _BATCHES_PER_SHARD = 16
 _PLAIN_CHUNK_BYTES = 64 << 10
 # In small shards they shrink, or that padding alone would fill one.
 _CHUNKS_PER_BATCH, _LEAST_CHUNK_BYTES = 16, 512
+# A shard's length is unknown as its chunks are chosen. This one limits no chunk's height.
+_ASSUMED_ROWS = _PLAIN_CHUNK_BYTES
 _RECORDS_SAMPLED = 256
 _FEATURES_FIELD = 0x0A  # the first byte of an Example: field 1, with a length
 
@@ -137,7 +139,7 @@ class _Shard:
     def _create(self, path: str, values: NDArray[Any]) -> h5py.Dataset:
         row, is_text = values.shape[1:], values.dtype.hasobject
         filters = () if is_text else filters_for(self._compression, values.itemsize, ())
-        tiling = Tiling((_PLAIN_CHUNK_BYTES, *row), values.itemsize)
+        tiling = Tiling((_ASSUMED_ROWS, *row), values.itemsize)
         creation = h5p.create(h5p.DATASET_CREATE)
         set_filters(creation, filters)
         return self._file.create_dataset(

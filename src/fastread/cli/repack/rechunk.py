@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 from h5py import h5a, h5d, h5f, h5g, h5l, h5o, h5p, h5t
 
 from fastread.cli.repack import check, datasets, plan, values
@@ -51,7 +50,7 @@ def rewrite(
 
     target = _create_like(old, version, staged)
     receipts = _Builder(old, target, tilings, set(written), progress).build(staged)
-    h5py.File(target).close()
+    files.close_file(target)
     _copy_user_block(source, staged, version.header_offset)
 
     check.compare(old, Tree(files.open_file(str(staged)), source), receipts, progress)
