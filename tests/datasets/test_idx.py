@@ -31,6 +31,14 @@ def test_no_rows(tmp_path):
     assert fastread.open(tmp_path / "data").take([]).shape == (0, 28, 28)
 
 
+@pytest.mark.parametrize("empty_axis", [0, 3])
+def test_an_empty_array_with_an_absurd_shape_is_corrupt(tmp_path, empty_axis):
+    shape = [0 if axis == empty_axis else 2**32 - 1 for axis in range(4)]
+    (tmp_path / "data").write_bytes(b"\0\0\x08\x04" + struct.pack(">4I", *shape))
+    with pytest.raises(fastread.CorruptDataError, match=r"data.*too large for any file"):
+        fastread.open(tmp_path / "data")
+
+
 @pytest.mark.parametrize(
     ("size", "cause"), [(6, "header is cut short"), (20, "takes 24 bytes"), (30, "use open_raw")]
 )

@@ -82,6 +82,14 @@ def test_a_damaged_header_is_corrupt(path, header):
         fastread.open(path, "x")
 
 
+@pytest.mark.parametrize("shape", [[0, 2**40, 2**40], [2**62, 2, 0]])
+def test_an_empty_tensor_with_an_absurd_shape_is_corrupt(path, shape):
+    write(path, {"x": GOOD, "vast": GOOD | {"shape": shape, "data_offsets": [0, 0]}})
+    with pytest.raises(fastread.CorruptDataError, match=r"tensors.*vast.*too large for any file"):
+        fastread.open(path, "vast")
+    assert fastread.open(path, "x").shape == (2, 2)
+
+
 @pytest.mark.parametrize(("claimed", "size"), [(1000, 100), (2**63, 100), (2**27, 2**28)])
 def test_the_header_is_bounded(path, claimed, size):
     path.write_bytes(claimed.to_bytes(8, "little") + b'{"x": 1}')

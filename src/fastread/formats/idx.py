@@ -8,7 +8,7 @@ import numpy as np
 from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
-from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.layout import FileVersion, Layout, is_too_large
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MAGIC_BYTES = 4
@@ -42,5 +42,8 @@ def open_idx(path: str, engine: Engine | None) -> FlatContainer:
             path,
             offset=min(expected, version.size),
         )
+    if is_too_large(shape, dtype):
+        cause = f"the IDX header's shape, {shape}, is too large for any file"
+        raise CorruptDataError(cause, path, offset=_MAGIC_BYTES)
     layout = Layout.contiguous(version, "", shape, dtype, start)
     return FlatContainer(path, engine, "IDX", {"": lambda: layout})

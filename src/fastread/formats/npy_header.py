@@ -12,7 +12,7 @@ from numpy.lib.format import descr_to_dtype
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
 from fastread.readers.batch import Shape
-from fastread.readers.layout import MAX_ARRAY_BYTES
+from fastread.readers.layout import is_too_large
 
 #: Room for tens of thousands of fields, yet parsed in a fraction of a second.
 MAX_HEADER_BYTES = 1 << 20
@@ -76,6 +76,6 @@ def _parse(text: str, size: int) -> Header:
         raise ValueError(f"its shape is {shape}")
     if dtype.shape:
         raise ValueError(f"its dtype, {dtype}, has axes of its own")
-    if math.prod(filter(None, shape)) * max(1, dtype.itemsize) > MAX_ARRAY_BYTES:
+    if is_too_large(shape, dtype):
         raise ValueError(f"its shape, {shape}, is too large for any file")
     return Header(shape, dtype, fortran_order, size)

@@ -10,7 +10,7 @@ import numpy as np
 from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
-from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.layout import FileVersion, Layout, is_too_large
 
 _DTYPES = {
     "BOOL": "?",
@@ -76,6 +76,9 @@ def _layout(file: FileVersion, start: int, name: str, entry: Any) -> Layout:
             f"the readable dtypes are {', '.join(_DTYPES)}"
         )
     dtype = np.dtype(_DTYPES[code])
+    if is_too_large(tuple(shape), dtype):
+        cause = f"its shape, {tuple(shape)}, is too large for any file"
+        raise CorruptDataError(cause, file.path, name, _LENGTH_BYTES)
     size = math.prod(shape) * dtype.itemsize
     if size != end - begin:
         cause = f"shape {tuple(shape)} of {code} takes {size:,} bytes, but it has {end - begin:,}"

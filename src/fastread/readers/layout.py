@@ -1,5 +1,6 @@
 """Where an array lies in a file: all that a format has to tell the core."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -89,3 +90,8 @@ class Layout:
         cls, file: FileVersion, name: str, shape: Shape, dtype: np.dtype[Any], offset: int
     ) -> Self:
         return cls(file, name, shape, dtype, np.array([(0, offset, 0, 0)], CHUNK))
+
+
+def is_too_large(shape: Shape, dtype: np.dtype[Any]) -> bool:
+    """An empty array can be too: its other axes must still have strides."""
+    return math.prod(filter(None, shape)) * max(1, dtype.itemsize) > MAX_ARRAY_BYTES
