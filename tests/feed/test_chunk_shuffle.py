@@ -14,6 +14,8 @@ from fastread import Loader, Sampler
 
 LENGTH, CHUNK_ROWS, CHUNKS = 6370, 100, 64
 CHUNK_BYTES = CHUNK_ROWS * 64 * 4
+# Rows of 7 straddle six chunk borders in seven, and rows of 10 none.
+STRADDLING, ALIGNED = np.arange(0, LENGTH + 1, 7), np.arange(0, LENGTH + 1, 10)
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +30,13 @@ def path(tmp_path_factory):
         file.create_dataset("frames", data=frames, chunks=(1, frames.shape[1]), compression="gzip")
         file.create_dataset("empty", (0, 64), "i4", maxshape=(None, 64), chunks=(CHUNK_ROWS, 64))
         file["plain"] = values[:50]
+        entries = np.zeros(values.size, np.int32)
+        for name, index_chunk in ("csr", 6400), ("csr_uneven", 16_000):
+            group = file.create_group(name)
+            group.attrs.update({"encoding-type": "csr_matrix", "shape": (len(STRADDLING) - 1, 1)})
+            group.create_dataset("data", data=entries, chunks=(6400,), compression="gzip")
+            group.create_dataset("indices", data=entries, chunks=(index_chunk,), compression="gzip")
+            group["indptr"] = 64 * STRADDLING
     return path
 
 
@@ -42,6 +51,14 @@ def chunked(source, batch_size=32, **options):
 
 def rows_of(batches):
     return [row for batch in batches for row in batch.tolist()]
+
+
+def decoded_in_an_epoch(source):
+    batches = list(chunked(source))
+    assert sorted(rows_of(batches)) == list(range(len(source)))
+    for indices in batches:
+        source.take(indices)
+    return source.stats().chunks_decoded
 
 
 @given(st.integers(2, 70), st.integers(2, 300), st.integers(1, 6), st.integers(0, 150))
@@ -107,11 +124,7 @@ def test_patches_that_reach_into_later_chunks_decode_each_about_once(
     path, name, view, tiles, cached
 ):
     source = view(opened(path, cached, name))
-    batches = list(chunked(source))
-    assert sorted(rows_of(batches)) == list(range(len(source)))
-    for indices in batches:
-        source.take(indices)
-    assert source.stats().chunks_decoded / tiles <= 1.35 * CHUNKS
+    assert decoded_in_an_epoch(source) / tiles <= 1.35 * CHUNKS
 
 
 @given(st.integers(1, 350), st.integers(1, 250), st.integers(8, 70), st.integers(1, 4))
@@ -130,6 +143,84 @@ def test_ranks_that_resume_with_another_cache_get_each_patch_once(
         resumed.load_state_dict(sampler.state_dict())
         rows += rows_of(resumed)
     assert sorted(rows) == list(range((LENGTH - height) // stride + 1))
+
+
+def ragged(x, offsets=STRADDLING):
+    return fastread.RaggedArray(x, offsets)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        ragged,
+        lambda x: ragged(x, np.arange(0, LENGTH, 130)),
+        lambda x: ragged(x).subset(np.flatnonzero(np.arange(910) % 9)),
+        lambda x: fastread.concat([ragged(x, STRADDLING[:400]), ragged(x, STRADDLING[399:])]),
+        lambda x: fastread.concat([ragged(x).subset(s) for s in (slice(400), slice(400, None))]),
+        lambda x: fastread.Table({"x": ragged(x), "label": np.arange(910)}),
+        lambda x: x.reshape(-1, 7 * 64),
+        lambda x: x.reshape(-1, 130 * 64),
+        lambda x: x.reshape(-1, 49).astype("f4").subset(slice(5, None)),
+    ],
+    ids=["ragged", "long", "subset", "concat", "subsets", "table", "reshape", "wide", "cast"],
+)
+def test_rows_that_straddle_borders_decode_each_chunk_about_once(path, view):
+    assert decoded_in_an_epoch(view(opened(path, 16))) <= 1.35 * CHUNKS
+
+
+def test_a_wide_column_without_chunks_does_not_hide_straddling_rows(path):
+    table = fastread.Table({"x": ragged(opened(path, 64)), "wide": np.zeros((910, 1000))})
+    assert chunked(table)._order.reach == 1
+
+
+@pytest.mark.parametrize(("name", "chunks"), [("csr", 2 * CHUNKS), ("csr_uneven", CHUNKS + 26)])
+def test_sparse_rows_decode_each_chunk_about_once(path, name, chunks):
+    assert decoded_in_an_epoch(opened(path, 32, name).astype("f4").dense()) <= 1.35 * chunks
+
+
+def test_repacked_lists_of_byte_strings_decode_each_chunk_about_once(tmp_path):
+    strings = {"kind": "ragged", "path": "x/values", "values": {"kind": "array", "path": "bytes"}}
+    with h5py.File(tmp_path / "lists.h5", "w") as file:
+        schema = json.dumps({"kind": "ragged", "path": "x", "values": strings})
+        file.attrs.update(fastread_format_version=1, fastread_schema=schema)
+        values = np.zeros(LENGTH * 256, np.uint8)
+        file.create_dataset("bytes", data=values, chunks=(CHUNK_BYTES,), compression="gzip")
+        file["x/values/offsets"] = 256 * STRADDLING
+        file["x/offsets"] = np.arange(0, len(STRADDLING), 2)
+    assert decoded_in_an_epoch(opened(tmp_path / "lists.h5", 16, None)) <= 1.35 * CHUNKS
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: ragged(x, ALIGNED),
+        lambda x: x.reshape(-1, 640),
+        lambda x: ragged(x, np.setdiff1d(ALIGNED, np.arange(1000, LENGTH, 1000))),
+        lambda x: ragged(x, np.arange(1, LENGTH, 2)).subset(slice(0, None, 9)),
+        lambda x: fastread.Table({"x": x.reshape(-1, 640), "y": ragged(x, np.arange(1, 1276, 2))}),
+        lambda x: fastread.concat([x.reshape(-1, 640), x.subset(slice(5, 505)).reshape(-1, 640)]),
+    ],
+    ids=["ragged", "reshape", "few borders", "thin subset", "table", "concat"],
+)
+def test_chunks_are_shuffled_singly_where_few_rows_straddle(path, view):
+    sampler = chunked(view(opened(path, 16)), 64)
+    assert sampler._order.reach == 0
+    assert sampler.chunks_per_batch > 8
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: ragged(x, np.arange(0, LENGTH, 910)), lambda x: x.reshape(7, -1)]
+)
+def test_rows_that_span_many_chunks_are_shuffled_fully(path, view):
+    with warnings.catch_warnings(action="ignore"):  # that there is nothing to gain
+        assert chunked(view(opened(path, 32))).chunks_per_batch is None
+
+
+@pytest.mark.parametrize("first", [0, 3010])
+def test_offsets_that_cover_few_values_need_only_their_chunks_cached(path, first):
+    source = ragged(opened(path, 3), np.arange(first, first + 390, 2))
+    with warnings.catch_warnings(action="error"):
+        assert decoded_in_an_epoch(source) == 4
 
 
 def test_patches_are_mixed_freely_where_the_cache_holds_all_chunks(path):

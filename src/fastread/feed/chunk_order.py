@@ -4,9 +4,10 @@ The chunks are shuffled and laid end to end; a *slot* is a row's place in that l
 one stretch of the line, so only a chunk that straddles two stretches is decoded twice. A stretch
 is cut between chunks into windows that fit the cache, and the slots of a window are shuffled.
 
-Patches reach into the chunks that follow their own. Shuffled singly, a chunk would be decoded for
-itself and again for each chunk that reaches it. So neighbours are shuffled as a *group*, which
-stands in for a chunk above, and only what lies past a group's end is decoded again.
+Patches, and rows that straddle a border, reach into the chunks that follow their own. Shuffled
+singly, a chunk would be decoded for itself and again for each chunk that reaches it. So neighbours
+are shuffled as a *group*, which stands in for a chunk above, and only what lies past a group's end
+is decoded again.
 """
 
 from dataclasses import dataclass
@@ -18,12 +19,10 @@ from fastread._warn import warn
 from fastread.feed.orders import Shuffled, runs
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
+from fastread.readers.reader import DECODES_PER_REPEAT
 from fastread.sources.source import Source
 
 _CACHE_SHARE = 15 / 16  # the rest is for the cache's bookkeeping and for narrower columns' chunks
-# Where the cache allows, a group is at least this many times as long as the reach past its end, so
-# that at most a quarter more is decoded. Longer groups would mix fewer places in the source.
-_GROUP_PER_REACH = 4
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,9 @@ class ChunkShuffled(Shuffled):
     ) -> None:
         super().__init__(length)
         self.starts, self.reach, self.window, self.world_size = starts, reach, window, world_size
-        # From the window alone, which a state keeps, so that resuming finds the same groups.
-        groups = max(window // (_GROUP_PER_REACH * reach + reach), 1) if reach else window
+        # From the window alone, which a state keeps, so that resuming finds the same groups. They
+        # are just long enough to keep repeats rare, since longer ones would mix fewer places.
+        groups = max(window // (DECODES_PER_REPEAT * reach + reach), 1) if reach else window
         chunks_per_group = max(window // groups - reach, 1)
         self._group_starts = starts[::chunks_per_group]
         self._groups_per_window = groups if window < len(starts) else len(self._group_starts)
@@ -103,12 +103,12 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
     if (starts := source._chunk_starts()) is None:
         return None
     longest = int(np.diff(starts, append=len(source)).max())
-    if 2 * len(starts) > len(source) and _has_tall_chunks(source):
+    reach = source._reader.chunk_reach()
+    if not reach and 2 * len(starts) > len(source) and _has_tall_chunks(source):
         warn(
             f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '
             "chunk. If this is a subset, sort its indices."
         )
-    reach = source._reader.chunk_reach
     if longest == 1 and not reach:
         return None
     budget, chunk_bytes = source._engine.cache_bytes, max(longest * source._row_bytes, 1)

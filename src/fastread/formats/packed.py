@@ -28,6 +28,7 @@ from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.memory import InMemory
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader
+from fastread.readers.spans import Spans
 from fastread.readers.views import Converted
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray, checked_offsets
@@ -136,16 +137,14 @@ def _parse(parse: Callable[[bytes], Any], stored: NDArray[Any], out: NDArray[Any
     out[...] = np.fromiter(map(parse, stored.flat), object, stored.size).reshape(out.shape)
 
 
-class _Lists(Reader[Ragged]):
+class _Lists(Spans[Ragged]):
     """Row ``i`` is the rows ``offsets[i]:offsets[i + 1]`` of `items`."""
 
     def __init__(self, items: Reader[Ragged], offsets: Indices) -> None:
-        self.bases = (items,)
-        self.length = len(offsets) - 1
-        self._offsets = offsets
+        super().__init__((items,), offsets[:-1], offsets[1:])
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        starts = self._offsets[rows]
-        lengths = self._offsets[rows + 1] - starts
+        starts = self.starts[rows]
+        lengths = self.stops[rows] - starts
         items = self.bases[0].request(batch, rows_in(starts, lengths))
         return lambda: Ragged(items(), offsets_of(lengths))

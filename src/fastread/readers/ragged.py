@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.reader import ArrayReader, Reader
+from fastread.readers.spans import Spans
 from fastread.readers.stacked import Stacked, stack_arrays
 
 # From this average length, copying slice by slice beats an index for every value.
@@ -95,13 +96,12 @@ def join(batches: Sequence[Ragged]) -> Ragged:
     return Ragged(np.concatenate(values, dtype=values[0].dtype), offsets)
 
 
-class Ranges(Reader[Ragged]):
-    """Row ``i`` is the rows ``starts[i]:stops[i]`` of `values`. The ranges are within bounds."""
+class Ranges(Spans[Ragged]):
+    """Row ``i`` is the rows ``starts[i]:stops[i]`` of `values`."""
 
     def __init__(self, values: ArrayReader, starts: Indices, stops: Indices) -> None:
-        self.bases = (values,)
-        self.length = len(starts)
-        self.values, self.starts, self.stops = values, starts, stops
+        super().__init__((values,), starts, stops)
+        self.values = values
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         starts = self.starts[rows]
@@ -111,13 +111,6 @@ class Ranges(Reader[Ragged]):
         if values.size:
             self.values.fill_rows(batch, starts, lengths, values)
         return lambda: Ragged(values, offsets)
-
-    def chunk_starts(self) -> Indices | None:
-        starts = self.values.chunk_starts()
-        if starts is None or not self.values.length:
-            return None
-        firsts = np.unique(np.searchsorted(self.starts, starts))
-        return firsts[firsts < self.length]
 
 
 def stack_ragged(readers: Sequence[Reader[Ragged]]) -> Reader[Ragged]:

@@ -15,6 +15,9 @@ from fastread.readers.boxes import Boxes
 
 T_co = TypeVar("T_co", covariant=True)
 
+#: Chunk shuffling gives up some mixing to keep repeated decoding to one part in this many.
+DECODES_PER_REPEAT = 4
+
 
 class Storage(ABC):
     """A leaf of the tree: it holds files, and counts what is read from them."""
@@ -67,10 +70,20 @@ class Reader(ABC, Generic[T_co]):
         """The first row of each run of rows that share their chunks; None without chunks."""
         return None
 
-    @property
-    def chunk_reach(self) -> int:
-        """How many later runs of `chunk_starts` a run overlaps with, at most, as patches do."""
-        return max((base.chunk_reach for base in self.bases), default=0)
+    def chunk_reach(self, density: float = 1) -> int:
+        """How many later runs of `chunk_starts` a run overlaps with, as patches do.
+
+        It is 0 where too little overlaps to be worth mixing less. `density` is the share of a
+        run's rows that are read.
+        """
+        reaches = [base.chunk_reach(density) for base in self.bases]
+        if not any(reaches):
+            return 0
+        sizes = [
+            0 if base.chunk_starts() is None else base.row_bytes * base.length
+            for base in self.bases
+        ]
+        return max(reaches) if repeats_matter(np.dot(reaches, sizes), sum(sizes)) else 0
 
     @property
     def row_bytes(self) -> float:
@@ -148,3 +161,8 @@ class WholeRowReader(ArrayReader):
     def row_bytes(self) -> float:
         """Its own, since what it is made from may have no known size."""
         return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+
+def repeats_matter(repeated: float, total: float) -> bool:
+    """Whether decoding `repeated` of `total` for a second time is worth preventing."""
+    return bool(repeated > total / DECODES_PER_REPEAT)

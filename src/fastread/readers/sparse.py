@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from fastread._errors import CorruptDataError
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
-from fastread.readers.ragged import Ragged, Ranges, join, pick
+from fastread.readers.ragged import Ragged, join, pick
 from fastread.readers.reader import ArrayReader, Reader
+from fastread.readers.spans import Spans
 from fastread.readers.stacked import Stacked, stack_arrays
 from fastread.readers.stored import Stored
 
@@ -32,8 +33,8 @@ class Origin(NamedTuple):
     dataset: str
 
 
-class SparseRows(Reader[Csr]):
-    """Row ``i`` is the entries ``starts[i]:stops[i]``, which are within bounds."""
+class SparseRows(Spans[Csr]):
+    """Row ``i`` is the entries ``starts[i]:stops[i]``."""
 
     def __init__(
         self,
@@ -44,9 +45,8 @@ class SparseRows(Reader[Csr]):
         width: int,
         origins: Sequence[Origin],
     ) -> None:
-        self.bases = data, indices
-        self.length = len(starts)
-        self.data, self.indices, self.starts, self.stops = data, indices, starts, stops
+        super().__init__((data, indices), starts, stops)
+        self.data, self.indices = data, indices
         self.width, self.origins = width, origins
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
@@ -73,9 +73,6 @@ class SparseRows(Reader[Csr]):
             self.data.fill_rows(batch, starts, lengths, data)
             batch.then(check)
         return lambda: Csr(data, indices, indptr)
-
-    def chunk_starts(self) -> Indices | None:
-        return Ranges(self.data, self.starts, self.stops).chunk_starts()
 
     def _damage(self, entry: int, column: int) -> CorruptDataError:
         origin = self.origins[bisect.bisect(self.origins, entry, key=lambda o: o.first) - 1]

@@ -38,23 +38,26 @@ class Subset(Reader[T]):
         chunk_of_row = np.searchsorted(starts, self.in_base(np.arange(len(rows))), side="right")
         return np.flatnonzero(np.diff(chunk_of_row, prepend=-1))
 
-    @property
-    def chunk_reach(self) -> int:
+    def chunk_reach(self, density: float = 1) -> int:
         """Unless the rows ascend, what a run overlaps with does not follow it."""
-        rows, reach = self._rows, self.base.chunk_reach
+        rows = self._rows
         ascend = rows.step > 0 if isinstance(rows, range) else (rows[1:] >= rows[:-1]).all()
-        return reach if ascend else 0
+        return self.base.chunk_reach(density * self._density()) if ascend else 0
 
     @property
     def row_bytes(self) -> float:
         """A chunk is decoded whole, so the rows that are left out of it count too."""
+        return self.base.row_bytes / self._density()
+
+    def _density(self) -> float:
+        """The share that it keeps of the rows in the chunks that it touches."""
         starts = self.base.chunk_starts()
         if starts is None or not self.length:
-            return self.base.row_bytes
+            return 1
         firsts = self.in_base(cast(Indices, self.chunk_starts()))
         touched = np.unique(np.searchsorted(starts, firsts, side="right") - 1)
         base_rows = int(np.diff(starts, append=self.base.length)[touched].sum())
-        return self.base.row_bytes * max(1, base_rows / self.length)
+        return min(1, self.length / base_rows)
 
 
 class ArraySubset(ArrayReader):
@@ -85,9 +88,8 @@ class ArraySubset(ArrayReader):
     def chunk_starts(self) -> Indices | None:
         return self._subset.chunk_starts()
 
-    @property
-    def chunk_reach(self) -> int:
-        return self._subset.chunk_reach
+    def chunk_reach(self, density: float = 1) -> int:
+        return self._subset.chunk_reach(density)
 
     @property
     def row_bytes(self) -> float:

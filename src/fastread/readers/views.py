@@ -110,8 +110,7 @@ class Patches(View):
             return None
         return self._first_corners(starts) * math.prod(self._grid[1:])
 
-    @property
-    def chunk_reach(self) -> int:
+    def chunk_reach(self, density: float = 1) -> int:
         starts = self.base.chunk_starts()
         if starts is None:
             return 0
@@ -120,7 +119,7 @@ class Patches(View):
         first_chunks = np.searchsorted(starts, firsts * stride, side="right")
         last_chunks = np.searchsorted(starts, lasts * stride + self.shape[1] - 1, side="right")
         last_runs = np.searchsorted(first_chunks, last_chunks, side="right") - 1
-        return int((last_runs - np.arange(len(firsts))).max()) + self.base.chunk_reach
+        return int((last_runs - np.arange(len(firsts))).max()) + self.base.chunk_reach()
 
     def _first_corners(self, chunk_starts: Indices) -> Indices:
         """On axis 0 of the grid, the first corner in each chunk that has any."""
