@@ -7,6 +7,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+option(FASTREAD_FUZZ "Build the fuzzers in place of the tests" OFF)
+
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
 include(cmake/Codecs.cmake)

@@ -58,8 +58,8 @@ def require(*modules: str) -> None:
             raise Unavailable(f"needs {module} ({error})") from error
 
 
-def random_rows(length: int, batch_size: int) -> Callable[[], Indices]:
-    generator = np.random.default_rng(0)
+def random_rows(length: int, batch_size: int, seed: int = 0) -> Callable[[], Indices]:
+    generator = np.random.default_rng(seed)
     return lambda: generator.integers(length, size=batch_size)
 
 

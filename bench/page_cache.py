@@ -17,6 +17,7 @@ _STRIPE_PAGES = _STRIPE_BYTES // mmap.PAGESIZE
 _RECLAIMED = 0.02  # of the pages: some systems reclaim a few while memory is free
 _TOLERANCE = 0.001  # of the pages: those still under I/O can't be dropped
 _EVICTION_ATTEMPTS = 20
+_LOAD_ATTEMPTS = 4  # such systems also reclaim in bursts
 _SETTLE_SECONDS = 0.05  # between attempts, for readahead in flight to land
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -48,10 +49,12 @@ def evict(files: list[Path]) -> None:
 
 
 def load(files: list[Path]) -> None:
-    for file in files:
-        _load_pages(file, np.ones_like(_resident_pages(file)))
-    if files and (loaded := resident_fraction(files)) < 1 - _RECLAIMED:
-        raise Unavailable(f"only {loaded:.0%} of {files[0]} stays in the page cache")
+    for _ in range(_LOAD_ATTEMPTS):
+        for file in files:
+            _load_pages(file, np.ones_like(_resident_pages(file)))
+        if not files or (loaded := resident_fraction(files)) >= 1 - _RECLAIMED:
+            return
+    raise Unavailable(f"only {loaded:.0%} of {files[0]} stays in the page cache")
 
 
 def load_half(files: list[Path]) -> None:

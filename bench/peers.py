@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastread
-from bench.harness import Bench, Contender, Indices, Read
+from bench import page_cache
+from bench.harness import Bench, Contender, Indices, Read, random_rows
 from bench.results import Unavailable
 from bench.workloads import DATASET, Workload
-from fastread._core import release_spare_buffers
+from fastread._core import limit_memory, release_spare_buffers
+from fastread._resources import allowed_memory
 
 CACHE_BYTES = 1 << 30  # in the cached state, for every reader that has a chunk cache
 
@@ -29,6 +31,28 @@ def with_fastread(bench: Bench, workload: Workload, *, cached: bool = False) -> 
     engine = fastread.Engine(cache_bytes=CACHE_BYTES if cached else 0)
     opener = partial(open_fastread, workload.hdf5(bench), engine)
     return [Contender("fastread", opener, prime=_priming(workload, maps=True, cached=cached))]
+
+
+def beyond_memory(bench: Bench, workload: Workload) -> Contender:
+    """Stands in for a file of sixteen times the memory, which few disks would hold."""
+    path, engine = workload.hdf5(bench), fastread.Engine(cache_bytes=0)
+    draw = random_rows(workload.rows, workload.batch_size, seed=1)
+
+    @contextmanager
+    def opener() -> Iterator[Read]:
+        limit_memory(path.stat().st_size // 16)
+        try:
+            with fastread.open(path, DATASET, engine=engine) as source:
+                while not (stats := source.stats()).reads_by_path["direct"]:
+                    if stats.rows > workload.rows:
+                        raise Unavailable("no read goes past the page cache here")
+                    source.take(draw())
+                page_cache.evict([path])
+                yield source.take
+        finally:
+            limit_memory(allowed_memory())
+
+    return Contender("fastread", opener)
 
 
 def with_forced_path(bench: Bench, workload: Workload, io: str) -> Contender:

@@ -1,12 +1,15 @@
 """Files to damage, and child processes to damage them in."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 
 import fastread
 
@@ -77,3 +80,27 @@ def run_child(*pieces, args=(), env=None, before_import="", returncode=0):
     )
     assert child.returncode == returncode, child.stderr
     return child
+
+
+@contextlib.contextmanager
+def child_cgroup(controller, version_1, version_2):
+    """Yields code that enters a new cgroup, beneath our own, with the settings of its version."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    groups = {
+        name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
+    }
+    if controller in groups:
+        parent, settings = f"/sys/fs/cgroup/{controller}{groups[controller]}", version_1
+    else:
+        parent, settings = f"/sys/fs/cgroup{groups.get('', '/')}", version_2
+    group = Path(parent, f"fastread-test-{os.getpid()}")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            group.mkdir()
+            cleanup.callback(group.rmdir)
+            for name, value in settings.items():
+                with open(group / name, "r+") as control:
+                    control.write(str(value))
+        except OSError as error:
+            pytest.skip(f"can't make a cgroup with a {controller} limit: {error}")
+        yield f"with open({str(group / 'cgroup.procs')!r}, 'w') as file: file.write('0')"

@@ -1,6 +1,5 @@
 """The places where training runs: containers, shared clusters, RAM disks."""
 
-import contextlib
 import os
 import pickle
 import re
@@ -10,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from fault_tools import LAYOUTS, evict, make_rows, open_uncached, run_child, save
+from fault_tools import LAYOUTS, child_cgroup, evict, make_rows, open_uncached, run_child, save
 
 import fastread
 
@@ -164,30 +163,6 @@ def test_a_path_that_is_not_ascii(tmp_path, io, layout, name):
     with pytest.raises(fastread.CorruptDataError, match=re.escape(str(path))) as caught:
         source[-1]
     assert caught.value.path == str(path)
-
-
-@contextlib.contextmanager
-def child_cgroup(controller, version_1, version_2):
-    """Yields code that enters a new cgroup, beneath our own, with the settings of its version."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    groups = {
-        name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
-    }
-    if controller in groups:
-        parent, settings = f"/sys/fs/cgroup/{controller}{groups[controller]}", version_1
-    else:
-        parent, settings = f"/sys/fs/cgroup{groups.get('', '/')}", version_2
-    group = Path(parent, f"fastread-test-{os.getpid()}")
-    with contextlib.ExitStack() as cleanup:
-        try:
-            group.mkdir()
-            cleanup.callback(group.rmdir)
-            for name, value in settings.items():
-                with open(group / name, "r+") as control:
-                    control.write(str(value))
-        except OSError as error:
-            pytest.skip(f"can't make a cgroup with a {controller} limit: {error}")
-        yield f"with open({str(group / 'cgroup.procs')!r}, 'w') as file: file.write('0')"
 
 
 def test_threads_follow_a_cpu_quota(folder):

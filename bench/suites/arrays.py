@@ -3,6 +3,8 @@
 cold    the files are evicted before every three batches, or once a fifth has been fetched
 warm    the files are in the page cache; fastread has no chunk cache, the peers their default one
 cached  every reader that has a chunk cache gets 1 GiB, filled beforehand
+beyond  as cold, but fastread is told that the memory is a sixteenth of the file, and has found the
+        page cache of no use before each turn
 """
 
 import json
@@ -26,6 +28,9 @@ TARGETS: dict[tuple[str, str], tuple[Targets, Targets]] = {
     ("cold", "embed"): ({"h5py": 6, "madvise": 4}, {"limit": 0.95}),
     ("cold", "wide"): ({"h5py": 1.4}, {"limit": 1}),
     ("cold", "bigchunk"): ({"h5py": 50}, {"limit": 0.95}),
+    ("beyond", "image"): ({}, {"limit": 0.95}),
+    ("beyond", "embed"): ({}, {"limit": 0.95}),
+    ("beyond", "bigchunk"): ({}, {"limit": 0.95}),
     ("warm", "image"): ({"h5py": 18, "memmap": 0.8}, {"memmap": 1.1}),
     ("warm", "embed"): ({"h5py": 50, "memmap": 0.8}, {"memmap": 1.1}),
     ("warm", "wide"): ({"h5py": 1.4, "memmap": 1}, {"memmap": 1.4}),
@@ -43,7 +48,7 @@ def random_batches(state: str, name: str, bench: Bench) -> Result:
     workload = WORKLOADS[name].sized(bench)
     contenders = _contenders(bench, workload, state)
     files = _files(bench, workload, contenders)
-    if state == "cold":
+    if state in ("cold", "beyond"):
         cold_bytes = COLD_SHARE * files[0].stat().st_size
         result = bench.race_cold(contenders, workload.draw(), files, cold_bytes=cold_bytes)
     else:
@@ -57,6 +62,8 @@ def random_batches(state: str, name: str, bench: Bench) -> Result:
 
 
 def _contenders(bench: Bench, workload: Workload, state: str) -> list[Contender]:
+    if state == "beyond":
+        return [peers.beyond_memory(bench, workload), *limit.contenders(bench, workload, cold=True)]
     cold, cached = state == "cold", state == "cached"
     contenders = peers.with_fastread(bench, workload, cached=cached)
     contenders += peers.with_h5py(bench, workload, cached=cached)

@@ -2,7 +2,8 @@
 
 loader   short epochs, timed whole so that no batch is read ahead for free; workers are started
          beforehand, and read whole batches in h5py's best way
-waiting  the consumer sleeps twice as long as a batch takes to read; all time in the loader counts
+waiting  the consumer sleeps twice as long as a batch takes to read; all time in the loader counts,
+         the first batch's too, in the median of five epochs
 chunks   gzauto with a cache an eighth of its size
 mount    a FUSE mount that delays each read by 10 ms
 """
@@ -38,6 +39,7 @@ Epoch = Callable[[int], Iterable[Any]]
 _H5PY_WAYS: dict[str, Way] = {"h5py:loop": peers.h5py_loop, "h5py:list": peers.h5py_list}
 _WORKER_COUNTS = sorted({0, 2, 4, 8, 16, len(os.sched_getaffinity(0))})
 _MOUNT_DELAY_SECONDS = 0.01
+_WAITING_EPOCHS = 5
 
 
 class _H5pyBatches:
@@ -167,17 +169,22 @@ def against_dataloader(state: str, name: str, batches: int, floor: float, bench:
 def waiting(state: str, name: str, level: Level, bench: Bench) -> Result:
     workload = WORKLOADS[name].sized(bench)
     path, batches = workload.hdf5(bench), bench.size(250, quick=4)
-    (page_cache.evict if state == "cold" else page_cache.load)([path])
+    reset = page_cache.evict if state == "cold" else page_cache.load
+    reset([path])
     with fastread.open(path, DATASET, engine=fastread.Engine(cache_bytes=0)) as source:
         if state == "warm":
             workload.read_every_row(source.take)
-        reads = _gaps(map(source.take, _sampler(workload, 20, seed=1)))
-        pause = 2 * reads.p50
-        began = time.perf_counter()
-        waits = _gaps(fastread.Loader(source, sampler=_sampler(workload, batches, seed=2)), pause)
-        elapsed = time.perf_counter() - began
+        reads, waits, shares = _gaps(map(source.take, _sampler(workload, 20, seed=1))), Timing(), []
+        loader = fastread.Loader(source, sampler=_sampler(workload, batches, seed=2))
+        for _ in range(_WAITING_EPOCHS):
+            reset([path])
+            began = time.perf_counter()
+            epoch = _gaps(loader, pause=2 * reads.p50).seconds
+            shares.append(100 * sum(epoch) / (time.perf_counter() - began))
+            waits.seconds += epoch
     result = Result({"fastread:take": reads, "fastread:wait": waits})
-    result.expect_at_most("% of the time waiting", 100 * sum(waits.seconds) / elapsed, 2, level)
+    result.figures["% of the time waiting, in the worst epoch"] = max(shares)
+    result.expect_at_most("% of the time waiting", float(np.median(shares)), 2, level)
     return result
 
 

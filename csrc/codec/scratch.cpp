@@ -6,8 +6,8 @@
 namespace fastread::codec {
 namespace {
 
-// A pipeline alternates between two buffers, and a decoder may need one more.
-constexpr size_t kMaxSpares = 3;
+// A pipeline alternates between two buffers, and a decoder may need two more.
+constexpr size_t kMaxSpares = 4;
 
 thread_local std::array<Scratch::Buffer, kMaxSpares> spares;
 thread_local size_t spare_count = 0;

@@ -99,6 +99,11 @@ void ArrayRequest::stage_done() noexcept {
   }
 }
 
+void ArrayRequest::rows_copied() noexcept {
+  planner_.skip_all();
+  stage_done();
+}
+
 void ArrayRequest::mapped_copy_abandoned(std::vector<Run> runs) noexcept {
   try {
     read_runs(std::move(runs), Runtime::Place::kLocalDevice);
@@ -120,7 +125,8 @@ bool ArrayRequest::has_more() const {
 void ArrayRequest::advance() noexcept {
   try {
     while (has_more()) {
-      if (!planner_.done()    ? start_wave()
+      if (!tried_rows_        ? start_rows()
+          : !planner_.done()  ? start_wave()
           : !looked_in_cache_ ? start_known_chunks()
                               : start_round()) {
         return;
@@ -130,6 +136,16 @@ void ArrayRequest::advance() noexcept {
     fail(std::current_exception());
   }
   conclude();
+}
+
+bool ArrayRequest::start_rows() {
+  tried_rows_ = true;
+  if (!out_ || !planner_.rows_are_runs() || !rows_look_mapped(runtime(), *dataset_, planner_)) {
+    return false;
+  }
+  expect_reads(planner_.selection().count());
+  copy_rows_from_mapping(self());
+  return true;
 }
 
 bool ArrayRequest::start_wave() {
@@ -143,7 +159,7 @@ bool ArrayRequest::start_wave() {
   expect_reads(runs.size());
   note_read_begun(runs[0].file);
 
-  const Route route = route_runs(runtime(), *dataset_, runs, bytes, /*may_copy=*/out_ != nullptr);
+  const Route route = route_runs(runtime(), *dataset_, runs, bytes, /*preloading=*/!out_);
   if (route.copy_from_mapping) {
     copy_from_mapping(self(), std::move(runs), bytes);
   } else {
@@ -205,15 +221,16 @@ bool ArrayRequest::start_round() {
     bytes += chunk_reads_[next_chunk_read_++].bytes;
   }
   const auto reads = std::span(chunk_reads_).subspan(first, next_chunk_read_ - first);
-  transfer_chunks(self(), runtime().path_for(place_of(runtime(), *dataset_, reads)), missing_,
-                  {reads.begin(), reads.end()});
+  const Runtime::Place place = place_of(runtime(), *dataset_, reads, /*preloading=*/!out_);
+  transfer_chunks(self(), runtime().path_for(place), missing_, {reads.begin(), reads.end()});
   return true;
 }
 
-inline void ArrayRequest::note_needed(uint32_t file, uint64_t offset, uint64_t end) {
-  if (end <= needed_end_[file]) return;
+void ArrayRequest::extend_needed(uint32_t file, uint64_t offset, uint64_t end) {
   if (end > dataset_->file(file).size()) throw dataset_->file(file).cut_short(offset);
-  needed_end_[file] = end;
+  for (uint64_t known = needed_end_[file]; known < end;) {
+    if (needed_end_[file].compare_exchange_weak(known, end, std::memory_order_relaxed)) break;
+  }
 }
 
 void ArrayRequest::conclude() noexcept {

@@ -1,6 +1,7 @@
 // Reads a selection of a dataset, one stage after another:
 //
-//   1. each wave of runs, copied from a mapping (mapped_copy.h) or read (transfers.h);
+//   1. each wave of runs, copied from a mapping (mapped_copy.h) or read (transfers.h); plain
+//      rows that were resident last time are copied with no planning beforehand;
 //   2. the chunks that need no read, being cached or never written (known_chunks.h);
 //   3. the other chunks, read and decoded in rounds of bounded size (transfers.h);
 //   4. a check that no file has changed meanwhile (file_checks.h).
@@ -49,8 +50,14 @@ class ArrayRequest : public Request {
   void note_read_begun(uint32_t file) { last_file_.store(file, std::memory_order_relaxed); }
   void note_read_ended() { reads_left_.fetch_sub(1, std::memory_order_relaxed); }
 
+  // Has the file checked up to `end` when all has been read. Throws ReadError if it is shorter.
+  void note_needed(uint32_t file, uint64_t offset, uint64_t end) {
+    if (end > needed_end_[file].load(std::memory_order_relaxed)) extend_needed(file, offset, end);
+  }
+
   // A stage ends with one of these.
   void stage_done() noexcept;
+  void rows_copied() noexcept;
   void mapped_copy_abandoned(std::vector<Run> runs) noexcept;
   void files_checked(std::exception_ptr error) noexcept;
 
@@ -61,11 +68,12 @@ class ArrayRequest : public Request {
   // On a worker or the caller, which takes a share of any copying.
   void advance() noexcept;
   // Each says whether it started a stage.
+  bool start_rows();
   bool start_wave();
   bool start_known_chunks();
   bool start_round();
   void read_runs(std::vector<Run> runs, Runtime::Place place);
-  void note_needed(uint32_t file, uint64_t offset, uint64_t end);
+  void extend_needed(uint32_t file, uint64_t offset, uint64_t end);
   void conclude() noexcept;
 
   std::shared_ptr<const Dataset> dataset_;
@@ -74,12 +82,13 @@ class ArrayRequest : public Request {
   std::byte* const out_;
   bool decodes_ = true;
 
+  bool tried_rows_ = false;
   bool used_io_path_ = false;
   bool looked_in_cache_ = false;
   std::vector<MissingChunk> missing_;
   std::vector<MergedRead> chunk_reads_;
   size_t next_chunk_read_ = 0;
-  std::vector<uint64_t> needed_end_;  // for each file; 0 if it is untouched
+  std::vector<std::atomic<uint64_t>> needed_end_;  // for each file; 0 if it is untouched
 
   std::atomic<uint64_t> reads_left_ = 0;
   std::atomic<uint32_t> last_file_ = 0;

@@ -16,9 +16,12 @@ using Memory = std::span<std::byte>;
 
 constexpr size_t kHugePageBytes = 2 << 20;
 constexpr size_t kGranuleBytes = 64 << 10;  // a whole number of pages on every platform
-// The spares may add up to this or, if that is more, to the last buffer that was let go.
+// The spares may add up to this or, if that is more, to a few of the last buffer that was let go:
+// those that a loader has in use. Together with those in use, they are never much more than the
+// most that was in use before, since a buffer that finds no spare drops all but this much.
 constexpr size_t kSpareBytes = 32 << 20;
-// A spare may take up at most this fraction of the memory.
+constexpr size_t kLargeSpares = 4;
+// They may take up at most this fraction of the memory.
 constexpr uint64_t kMemoryPerSpareByte = 16;
 
 // Newest first, and guarded by process_mutex(). Never destroyed, as arrays may outlive statics.
@@ -71,7 +74,8 @@ Buffer::Buffer(size_t bytes) {
 }
 
 Buffer::~Buffer() {
-  if (memory_.size() > memory_limit() / kMemoryPerSpareByte) {
+  const uint64_t allowed = memory_limit() / kMemoryPerSpareByte;
+  if (memory_.size() > allowed) {
     munmap(memory_.data(), memory_.size());
     return;
   }
@@ -79,7 +83,7 @@ Buffer::~Buffer() {
     std::lock_guard lock(process_mutex());
     spares.push_front(memory_);
   }
-  keep_at_most(std::max(kSpareBytes, memory_.size()));
+  keep_at_most(std::max(kSpareBytes, std::min<uint64_t>(kLargeSpares * memory_.size(), allowed)));
 }
 
 void Buffer::release_spares() { keep_at_most(0); }

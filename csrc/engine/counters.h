@@ -1,6 +1,7 @@
 // What has been read for one source; see Stats in stats.py. Any thread may add to these.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -14,9 +15,7 @@ struct Counters {
 
   Count bytes_requested = 0;
   Count bytes_read = 0;
-  Count uring_reads = 0;
-  Count pread_reads = 0;
-  Count mmap_reads = 0;
+  std::array<Count, 4> reads{};  // by PathKind
   Count fallback_reads = 0;
   Count cache_hits = 0;
   Count cache_misses = 0;
@@ -24,10 +23,9 @@ struct Counters {
   Count read_ns = 0;
   Count decode_ns = 0;
 
-  void add_reads(PathKind path, uint64_t reads, uint64_t bytes) {
-    (path == PathKind::kUring   ? uring_reads
-     : path == PathKind::kPread ? pread_reads
-                                : mmap_reads) += reads;
+  uint64_t reads_by(PathKind path) const { return reads[static_cast<size_t>(path)]; }
+  void add_reads(PathKind path, uint64_t count, uint64_t bytes) {
+    reads[static_cast<size_t>(path)] += count;
     bytes_read += bytes;
   }
 };

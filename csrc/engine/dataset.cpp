@@ -32,7 +32,10 @@ Dataset::Dataset(std::vector<std::shared_ptr<Part>> parts) : parts_(std::move(pa
   std::unordered_map<const File*, uint32_t> numbers;
   for (const auto& part : parts_) {
     const auto [entry, is_new] = numbers.try_emplace(part->file.get(), files_.size());
-    if (is_new) files_.push_back(part->file.get());
+    if (is_new) {
+      files_.push_back(part->file.get());
+      file_bytes_ += part->file->size();
+    }
     remote_ = remote_ || part->file->remote();
     stack_.append(part->layout, entry->second);
   }

@@ -1,7 +1,7 @@
 // What the core reads from: arrays in files, stacked along the rows.
 //
 // Ownership: datasets share parts, and parts share files. A request in flight holds its dataset.
-// Threads: any; all is immutable but the residency record and the watch, which are safe.
+// Threads: any; all is immutable but the two records and the watch, which are safe.
 #pragma once
 
 #include <memory>
@@ -10,6 +10,7 @@
 
 #include "codec/pipeline.h"
 #include "engine/residency.h"
+#include "engine/turnover.h"
 #include "io/file.h"
 #include "plan/layout.h"
 
@@ -42,8 +43,10 @@ class Dataset {
   const Part& part(size_t member) const { return *parts_[member]; }
   const File& file(uint32_t number) const { return *files_[number]; }
   size_t file_count() const { return files_.size(); }
+  uint64_t file_bytes() const { return file_bytes_; }  // of all its files
   bool remote() const { return remote_; }
   ResidencyRecord& residency() const { return residency_; }
+  Turnover& turnover() const { return turnover_; }
 
   std::shared_ptr<ChangeWatch> quiet_watch() const { return ChangeWatch::quiet(watch_); }
 
@@ -54,8 +57,10 @@ class Dataset {
   std::vector<std::shared_ptr<Part>> parts_;
   std::vector<const File*> files_;
   Stack stack_;
+  uint64_t file_bytes_ = 0;
   bool remote_ = false;
   mutable ResidencyRecord residency_;
+  mutable Turnover turnover_;
   mutable std::shared_ptr<ChangeWatch> watch_;
 };
 

@@ -10,6 +10,8 @@ namespace {
 
 // Reads in flight without io_uring: enough for an SSD, or for a network's latency.
 constexpr size_t kWaiters = 64;
+// One ring's thread spends its time in the kernel, on some 100,000 reads or 1 GB a second.
+constexpr size_t kMaxRings = 4;
 
 }  // namespace
 
@@ -22,26 +24,29 @@ Runtime::Runtime(const EngineOptions& options)
 IoPath& Runtime::path_for(Place place) {
   if (forced_path == PathKind::kMmap) return mapped_;
   if (forced_path == PathKind::kUring) {
-    if (UringPath* ring = uring()) return *ring;
-    std::rethrow_exception(uring_refusal_);
+    if (const auto refusal = rings_refusal()) std::rethrow_exception(refusal);
+    return uring_;
   }
   if (place == Place::kPageCache) return resident_pread_;
-  if (place == Place::kLocalDevice && !forced_path) {
-    if (UringPath* ring = uring(); ring && ring->working()) return *ring;
-  }
-  return waiting_pread_;
+  if (place == Place::kRemote || forced_path || rings_refusal()) return waiting_pread_;
+  return place == Place::kBeyondMemory ? direct_ : uring_;
 }
 
-UringPath* Runtime::uring() {
-  std::lock_guard lock(uring_mutex_);
-  if (!uring_ && !uring_refusal_) {
+std::exception_ptr Runtime::rings_refusal() {
+  std::lock_guard lock(rings_mutex_);
+  if (rings_.empty() && !refusal_at_start_) {
     try {
-      uring_.emplace();
+      const size_t count = std::min(workers.size(), kMaxRings);
+      while (rings_.size() < count) rings_.emplace_back(count);
     } catch (const std::system_error&) {
-      uring_refusal_ = std::current_exception();
+      if (rings_.empty()) refusal_at_start_ = std::current_exception();
     }
   }
-  return uring_ ? &*uring_ : nullptr;
+  if (rings_.empty()) return refusal_at_start_;
+  for (const RingThread& ring : rings_) {
+    if (auto refusal = ring.refusal()) return refusal;
+  }
+  return nullptr;
 }
 
 Engine::Engine(EngineOptions options) : options_(options) {

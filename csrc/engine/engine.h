@@ -32,18 +32,21 @@ class Runtime {
 
   // The forced path if there is one, else the best for data in such a place. Throws
   // std::system_error if io_uring is forced and refused.
-  enum class Place { kPageCache, kLocalDevice, kRemote };
+  enum class Place { kPageCache, kLocalDevice, kBeyondMemory, kRemote };
   IoPath& path_for(Place place);
 
  private:
-  UringPath* uring();
+  // Starts them on first use. Null if they work.
+  std::exception_ptr rings_refusal();
 
   PooledPath mapped_{PathKind::kMmap, workers};
   PooledPath resident_pread_{PathKind::kPread, workers};
   PooledPath waiting_pread_{PathKind::kPread, waiters};
-  std::mutex uring_mutex_;  // guards the two below
-  std::optional<UringPath> uring_;
-  std::exception_ptr uring_refusal_;
+  std::mutex rings_mutex_;  // guards the two below, which change only once
+  std::deque<RingThread> rings_;
+  std::exception_ptr refusal_at_start_;
+  UringPath uring_{PathKind::kUring, rings_};
+  UringPath direct_{PathKind::kDirect, rings_};
 };
 
 class Engine {

@@ -32,7 +32,7 @@ class DelayedCopies {
     if (copy.bytes > 0) std::memcpy(copy.to, copy.from, copy.bytes);
   }
 
-  std::array<Copy, 16> queue_{};
+  std::array<Copy, 32> queue_{};
   size_t next_ = 0;
 };
 
@@ -88,7 +88,9 @@ class KnownChunks : public SharedStage {
 
 void copy_known_chunks(std::shared_ptr<ArrayRequest> request, std::vector<KnownChunk> chunks) {
   const Planner& planner = request->planner();
-  const uint64_t bytes = planner.selection().bytes() / planner.chunks().size() * chunks.size();
+  constexpr uint64_t kBytesCopiedPerMiss = 256;  // in the time that finding a block takes
+  const uint64_t all = planner.selection().bytes() + planner.block_count() * kBytesCopiedPerMiss;
+  const uint64_t bytes = all / planner.chunks().size() * chunks.size();
   std::make_shared<KnownChunks>(std::move(request), chunks, bytes)->start();
 }
 

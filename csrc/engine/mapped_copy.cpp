@@ -15,7 +15,9 @@ namespace {
 constexpr size_t kMaxStepRuns = 32;
 constexpr uint64_t kStepBytes = 128 << 10;
 // Enough runs ahead to hide a miss in the TLB and one in the cache.
-constexpr size_t kPrefetchRuns = 8;
+constexpr size_t kPrefetchRuns = 16;
+// Planned at a time, where each thread plans for itself: they stay in its L1 cache.
+constexpr size_t kPlannedRuns = 256;
 // A batch this large would only push everything else out of the processor's cache.
 constexpr uint64_t kStreamFromBytes = 16 << 20;
 // Reading a batch costs about as much as one major fault for this many runs.
@@ -25,7 +27,7 @@ constexpr uint64_t kRunsPerFault = 64;
 // asks only after a slow one; the first of those just sets the baseline.
 class FaultWatch {
  public:
-  uint64_t faults_after(uint64_t bytes) {
+  bool too_many_after(size_t runs, uint64_t bytes) {
     constexpr int64_t kFastestReadNs = 15'000;
     const int64_t before = std::exchange(last_ns_, now_ns());
     if (last_ns_ - before > kFastestReadNs + static_cast<int64_t>(bytes / 4)) {
@@ -34,43 +36,60 @@ class FaultWatch {
       if (baseline_ < 0) baseline_ = usage.ru_majflt;
       faults_ = usage.ru_majflt - baseline_;
     }
-    return faults_;
+    return faults_ > 1 + std::exchange(runs_, runs_ + runs) / kRunsPerFault;
   }
 
  private:
   int64_t last_ns_ = now_ns();
   long baseline_ = -1;
   uint64_t faults_ = 0;
+  uint64_t runs_ = 0;
 };
 
 class MappedCopy : public SharedStage {
- public:
-  MappedCopy(std::shared_ptr<ArrayRequest> request, std::vector<Run>& runs, uint64_t bytes)
-      : SharedStage(std::move(request), runs.size(), bytes), runs_(std::move(runs)) {}
+ protected:
+  using SharedStage::SharedStage;
 
- private:
-  void run(size_t first, size_t end) noexcept override {
+  // Copies the first `count` of `runs`. The others are only prefetched.
+  void copy(std::span<const Run> runs, size_t count, uint64_t run_bytes, FaultWatch& watch) {
     const bool watching = !request_->runtime().forced_path;
-    const uint64_t run_bytes = bytes_ / runs_.size();
     const size_t step = std::clamp<uint64_t>(kStepBytes / run_bytes, 1, kMaxStepRuns);
-    FaultWatch watch;
-    for (size_t at = first; at < end && !abandoned_; at += step) {
-      const uint64_t allowed_faults = 1 + (at - first) / kRunsPerFault;
-      if (!guarded([&] { copy_step(at, std::min(at + step, end)); }) ||
-          (watching && watch.faults_after(step * run_bytes) > allowed_faults)) {
+    for (size_t at = 0; at < count && !abandoned_; at += step) {
+      if (!guarded([&] { copy_step(runs, at, std::min(at + step, count)); }) ||
+          (watching && watch.too_many_after(step, step * run_bytes))) {
         abandoned_ = true;
       }
     }
+    copied_runs_ += count;
   }
 
-  void copy_step(size_t first, size_t end) const {
-    const std::span runs(runs_);
+  // Once finished: records how it went, and says whether all was copied.
+  bool conclude() {
+    request_->counters().read_ns += now_ns() - started_ns_;
+    if (abandoned_) {
+      request_->dataset().residency().note_abandoned_copy();
+    } else {
+      request_->dataset().residency().note_hit();
+      request_->counters().add_reads(PathKind::kMmap, copied_runs_, bytes_);
+    }
+    return !abandoned_;
+  }
+
+  bool stopped() const final { return abandoned_ || request_->stopped(); }
+
+  std::atomic<bool> abandoned_ = false;
+
+ private:
+  void copy_step(std::span<const Run> runs, size_t first, size_t end) const {
     const Dataset& dataset = request_->dataset();
     std::byte* out = request_->out();
     const bool streaming = bytes_ >= kStreamFromBytes;
     const auto source = [&](const Run& one) {
       return dataset.file(one.file).mapping(/*required=*/true) + one.offset;
     };
+    for (size_t i = 1; first == 0 && i < std::min(kPrefetchRuns, runs.size()); ++i) {
+      prefetch(source(runs[i]), runs[i].bytes);
+    }
     for (size_t i = first; i < end; ++i) {
       if (const size_t ahead = i + kPrefetchRuns; ahead < runs.size()) {
         prefetch(source(runs[ahead]), runs[ahead].bytes);
@@ -84,22 +103,56 @@ class MappedCopy : public SharedStage {
     if (streaming) finish_streaming();
   }
 
-  bool stopped() const override { return abandoned_ || request_->stopped(); }
+  const int64_t started_ns_ = now_ns();
+  std::atomic<uint64_t> copied_runs_ = 0;
+};
+
+class RunCopy : public MappedCopy {
+ public:
+  RunCopy(std::shared_ptr<ArrayRequest> request, std::vector<Run>& runs, uint64_t bytes)
+      : MappedCopy(std::move(request), runs.size(), bytes), runs_(std::move(runs)) {}
+
+ private:
+  void run(size_t first, size_t end) noexcept override {
+    FaultWatch watch;
+    copy(std::span(runs_).subspan(first), end - first, bytes_ / runs_.size(), watch);
+  }
 
   void finished() noexcept override {
-    request_->counters().read_ns += now_ns() - started_ns_;
-    if (abandoned_) {
-      request_->dataset().residency().note_abandoned_copy();
-      return request_->mapped_copy_abandoned(std::move(runs_));
-    }
-    request_->dataset().residency().note_hit();
-    request_->counters().add_reads(PathKind::kMmap, runs_.size(), bytes_);
-    request_->stage_done();
+    conclude() ? request_->stage_done() : request_->mapped_copy_abandoned(std::move(runs_));
   }
 
   std::vector<Run> runs_;
-  const int64_t started_ns_ = now_ns();
-  std::atomic<bool> abandoned_ = false;
+};
+
+class RowCopy : public MappedCopy {
+ public:
+  RowCopy(std::shared_ptr<ArrayRequest> request, const Selection& rows)
+      : MappedCopy(std::move(request), rows.count(), rows.bytes()) {}
+
+ private:
+  void run(size_t first, size_t end) noexcept override try {
+    const Planner& planner = request_->planner();
+    FaultWatch watch;
+    std::vector<Run> runs;
+    runs.reserve(std::min(end - first, kPlannedRuns));
+    while (first < end && !stopped()) {
+      runs.clear();
+      const size_t rows = planner.plan_rows_from(first, end, kPlannedRuns, runs) - first;
+      for (const Run& one : runs) {
+        request_->note_needed(one.file, one.offset, one.end());
+        if (!request_->dataset().file(one.file).mapping(/*required=*/false)) abandoned_ = true;
+      }
+      copy(runs, runs.size(), rows * planner.selection().row_bytes() / runs.size(), watch);
+      first += rows;
+    }
+  } catch (...) {
+    abandoned_ = true;  // the next stage will meet the same error
+  }
+
+  void finished() noexcept override {
+    conclude() ? request_->rows_copied() : request_->stage_done();
+  }
 };
 
 }  // namespace
@@ -107,7 +160,13 @@ class MappedCopy : public SharedStage {
 void copy_from_mapping(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
                        uint64_t bytes) {
   install_fault_guard();
-  std::make_shared<MappedCopy>(std::move(request), runs, bytes)->start();
+  std::make_shared<RunCopy>(std::move(request), runs, bytes)->start();
+}
+
+void copy_rows_from_mapping(std::shared_ptr<ArrayRequest> request) {
+  install_fault_guard();
+  const Selection& rows = request->planner().selection();
+  std::make_shared<RowCopy>(std::move(request), rows)->start();
 }
 
 }  // namespace fastread

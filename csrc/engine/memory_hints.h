@@ -1,6 +1,7 @@
 // Ways to copy faster than memcpy alone does. Any thread may call these.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -11,14 +12,12 @@
 
 namespace fastread {
 
-// Starts to load a copy's source. A long one needs only its first line, which also loads the page's
-// address; the processor streams the rest by itself.
+// Starts to load a copy's source. Its first two lines are enough: they bring the page's address,
+// and the processor streams the rest by itself. Asking for all of a 512-byte row was slower.
 inline void prefetch(const std::byte* from, size_t bytes) {
   constexpr size_t kLineBytes = 64;
-  constexpr size_t kShortCopyBytes = 1024;
-  const std::byte* last = bytes <= kShortCopyBytes ? from + bytes - 1 : from;
-  for (; from < last; from += kLineBytes) __builtin_prefetch(from);
-  __builtin_prefetch(last);
+  __builtin_prefetch(from);
+  __builtin_prefetch(from + std::min(bytes - 1, kLineBytes));
 }
 
 // Bypasses the processor's cache, and so need not load the lines that it overwrites. It made a

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/process.h"
+
 namespace fastread {
 namespace {
 
@@ -19,16 +21,31 @@ constexpr uint64_t kRemoteGapBytes = 32 << 10;
 uint64_t middle_of(const Run& run) { return run.offset + run.bytes / 2; }
 uint64_t middle_of(const MergedRead& read) { return read.offset + read.bytes / 2; }
 
+bool beyond_memory(const Dataset& dataset) { return dataset.file_bytes() > memory_limit(); }
+
+// The place of the `i`th of `count` samples, evenly spread among `total`.
+size_t spread(size_t i, size_t count, size_t total) { return (2 * i + 1) * total / (2 * count); }
+
 // The worst that `count` evenly spread probes find.
 template <class Piece>
 Residency probe(const Dataset& dataset, std::span<const Piece> pieces, size_t count) {
   count = std::min({count, pieces.size(), kMaxProbes});
   for (size_t i = 0; i < count; ++i) {
-    const Piece& piece = pieces[(2 * i + 1) * pieces.size() / (2 * count)];
+    const Piece& piece = pieces[spread(i, count, pieces.size())];
     const Residency found = dataset.file(piece.file).residency(middle_of(piece));
+    if (beyond_memory(dataset)) dataset.turnover().note_probe(found == Residency::kResident);
     if (found != Residency::kResident) return found;
   }
   return Residency::kResident;
+}
+
+// For `pieces` of `bytes` in all, which a probe has found absent.
+Place place_of_absent(const Dataset& dataset, size_t pieces, uint64_t bytes, bool preloading) {
+  if (preloading || !beyond_memory(dataset)) return Place::kLocalDevice;
+  constexpr uint64_t kPageBytes = 4096;  // the least that a piece takes up in the cache
+  const bool futile = dataset.turnover().cache_is_futile(memory_limit());
+  dataset.turnover().note_fetch(std::max(bytes, pieces * kPageBytes));
+  return futile ? Place::kBeyondMemory : Place::kLocalDevice;
 }
 
 bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
@@ -39,10 +56,26 @@ bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
 
 }  // namespace
 
+bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner) {
+  if (!dataset.residency().trusted()) return false;
+  if (runtime.forced_path) return runtime.forced_path == PathKind::kMmap;
+  const Selection& rows = planner.selection();
+  const size_t count =
+      std::min({kProbesWhenTrusted + rows.bytes() / kBytesPerProbe, rows.count(), kMaxProbes});
+  std::vector<Run> samples;
+  for (size_t i = 0; i < count; ++i) {
+    const size_t row = spread(i, count, rows.count());
+    planner.plan_rows_from(row, row + 1, count, samples);
+  }
+  if (probe(dataset, std::span<const Run>(samples), count) != Residency::kAbsent) return true;
+  dataset.residency().note_absent();
+  return false;
+}
+
 Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
-                 uint64_t bytes, bool may_copy) {
+                 uint64_t bytes, bool preloading) {
   if (runtime.forced_path == PathKind::kMmap) {
-    return {may_copy && map_all(dataset, runs, /*required=*/true), Place::kLocalDevice};
+    return {!preloading && map_all(dataset, runs, /*required=*/true), Place::kLocalDevice};
   }
   // Never map a remote file: a page fault that is stuck holds the process's address space.
   if (dataset.remote()) return {false, Place::kRemote};
@@ -55,18 +88,23 @@ Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const
   const Residency found = probe(dataset, runs, probes + bytes / kBytesPerProbe);
   if (found == Residency::kAbsent) {
     record.note_absent();
-    return {false, Place::kLocalDevice};
+    return {false, place_of_absent(dataset, runs.size(), bytes, preloading)};
   }
   // Where the probe can't tell, the copy will: it gives up once it meets missing pages.
-  return {may_copy && !runtime.forced_path && map_all(dataset, runs, /*required=*/false),
+  return {!preloading && !runtime.forced_path && map_all(dataset, runs, /*required=*/false),
           found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice};
 }
 
-Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const MergedRead> reads) {
+Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const MergedRead> reads,
+               bool preloading) {
   if (dataset.remote()) return Place::kRemote;
-  const bool matters = runtime.forced_path.value_or(PathKind::kPread) == PathKind::kPread;
-  const bool resident = matters && probe(dataset, reads, kProbesInDoubt) == Residency::kResident;
-  return resident ? Place::kPageCache : Place::kLocalDevice;
+  if (runtime.forced_path.value_or(PathKind::kPread) != PathKind::kPread)
+    return Place::kLocalDevice;
+  const Residency found = probe(dataset, reads, kProbesInDoubt);
+  if (found == Residency::kAbsent) {
+    return place_of_absent(dataset, reads.size(), total_bytes(reads), preloading);
+  }
+  return found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice;
 }
 
 uint64_t merge_gap(const Dataset& dataset) {

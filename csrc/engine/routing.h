@@ -9,7 +9,7 @@
 #include "engine/dataset.h"
 #include "engine/engine.h"
 #include "plan/coalesce.h"
-#include "plan/run.h"
+#include "plan/planner.h"
 
 namespace fastread {
 
@@ -18,12 +18,15 @@ struct Route {
   Runtime::Place place;
 };
 
+// For a planner that says rows_are_runs(): whether to copy them all from mappings, unplanned.
+bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner);
+
 // `bytes` is the runs' total.
 Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
-                 uint64_t bytes, bool may_copy);
+                 uint64_t bytes, bool preloading);
 
 Runtime::Place place_of(const Runtime& runtime, const Dataset& dataset,
-                        std::span<const MergedRead> reads);
+                        std::span<const MergedRead> reads, bool preloading);
 
 // The longest hole that is worth reading to save a request.
 uint64_t merge_gap(const Dataset& dataset);

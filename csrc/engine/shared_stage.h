@@ -13,16 +13,12 @@ class SharedStage : public Work, public std::enable_shared_from_this<SharedStage
  public:
   // This thread takes part, and the workers join in if there is enough to share.
   void start() {
-    const auto work = [stage = shared_from_this()] {
-      while (const auto slice = stage->claim()) {
-        stage->run(stage->first_of(*slice), stage->first_of(*slice + 1));
-        stage->settle();
-      }
-    };
+    const auto stage = shared_from_this();
     ThreadPool& workers = request_->runtime().workers;
     const size_t width = std::min({count(), workers.size(), size_t{bytes_ / kBytesPerThread}});
-    if (width > 1) workers.post(request_.get(), width - 1, work);
-    work();
+    if (width > 1)
+      workers.post(request_.get(), width - 1, [stage] { stage->work(/*helping=*/true); });
+    work(/*helping=*/false);
   }
 
  protected:
@@ -41,17 +37,29 @@ class SharedStage : public Work, public std::enable_shared_from_this<SharedStage
  private:
   static constexpr uint64_t kBytesPerThread = 256 << 10;  // takes as long as waking one does
 
-  // A few for each thread. With many small ones, two threads passed cache lines back and forth so
+  // Two for each thread. With many small ones, two threads passed cache lines back and forth so
   // much that they were no faster than one.
   static size_t slices(size_t items, uint64_t bytes, size_t threads) {
     constexpr uint64_t kMaxSliceBytes = 2 << 20;
-    const uint64_t shared = bytes < 2 * kBytesPerThread || threads == 1 ? 1 : 4 * threads;
+    const uint64_t shared = bytes < 2 * kBytesPerThread || threads == 1 ? 1 : 2 * threads;
     return std::min<uint64_t>(std::max(shared, bytes / kMaxSliceBytes), items);
+  }
+
+  // The helpers start at the other end. A recycled output is then written by the cores that wrote
+  // it last time, and whose caches still hold it.
+  void work(bool helping) {
+    while (claim()) {
+      const size_t slice = helping ? count() - ++taken_from_back_ : taken_from_front_++;
+      run(first_of(slice), first_of(slice + 1));
+      settle();
+    }
   }
 
   size_t first_of(size_t slice) const { return slice * items_ / count(); }
 
   const size_t items_;
+  size_t taken_from_front_ = 0;
+  std::atomic<size_t> taken_from_back_ = 0;
 };
 
 }  // namespace fastread

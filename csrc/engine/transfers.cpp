@@ -1,7 +1,5 @@
 #include "engine/transfers.h"
 
-#include <numeric>
-
 #include "engine/decode.h"
 
 namespace fastread {
@@ -46,12 +44,11 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
 
   const void* owner() const final { return request_.get(); }
 
+  uint64_t bytes() const final { return total_bytes(reads_); }
+
   size_t width() const final {
-    const uint64_t bytes =
-        std::transform_reduce(reads_.begin(), reads_.end(), uint64_t{1}, std::plus(),
-                              [](const MergedRead& read) { return read.bytes; });
     const size_t workers = request_->runtime().workers.size();
-    return std::min<uint64_t>(count(), std::max(workers, kBytesInFlight * count() / bytes));
+    return std::min<uint64_t>(count(), std::max(workers, kBytesInFlight * count() / (bytes() + 1)));
   }
 
  protected:

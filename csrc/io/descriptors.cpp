@@ -22,12 +22,12 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
-std::shared_ptr<const Descriptor> Descriptor::open(const std::string& path) {
+std::shared_ptr<const Descriptor> Descriptor::open(const std::string& path, int flags) {
   for (bool evicted = false;;) {
     // O_NONBLOCK keeps a FIFO from hanging the open. Left set, it would make io_uring give EAGAIN.
-    const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
     if (number >= 0) {
-      fcntl(number, F_SETFL, 0);
+      fcntl(number, F_SETFL, flags);
       return std::make_shared<Descriptor>(number);
     }
     if (errno == EINTR) continue;

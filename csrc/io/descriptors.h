@@ -19,7 +19,7 @@ class Descriptor {
   ~Descriptor();
 
   // Opens for reading, and closes idle descriptors if there are too many. Throws ReadError.
-  static std::shared_ptr<const Descriptor> open(const std::string& path);
+  static std::shared_ptr<const Descriptor> open(const std::string& path, int flags = 0);
 
   int number() const { return number_; }
 

@@ -63,15 +63,27 @@ File::~File() {
   }
 }
 
-std::shared_ptr<const Descriptor> File::descriptor() const {
-  if (auto kept = slot_.get()) return kept;
-  auto opened = Descriptor::open(path());
+std::shared_ptr<const Descriptor> File::descriptor() const { return descriptor_in(slot_, 0); }
+
+std::shared_ptr<const Descriptor> File::direct_descriptor() const {
+  return descriptor_in(direct_slot_, O_DIRECT);
+}
+
+// Trying needs no statx, which only recent kernels and some filesystems answer.
+void File::note_direct_refusal(uint32_t block) const {
+  constexpr uint32_t kLargestBlockBytes = 4096;
+  direct_block_.compare_exchange_strong(block, block < kLargestBlockBytes ? kLargestBlockBytes : 0);
+}
+
+std::shared_ptr<const Descriptor> File::descriptor_in(DescriptorSlot& slot, int flags) const {
+  if (auto kept = slot.get()) return kept;
+  auto opened = Descriptor::open(path(), flags);
   struct stat status;
   if (fstat(opened->number(), &status) != 0) throw ReadError(errno, path());
   check_identity(status);
   // Readahead would move 20 to 100 times the bytes that small rows need.
   posix_fadvise(opened->number(), 0, 0, POSIX_FADV_RANDOM);
-  slot_.keep(opened);
+  slot.keep(opened);
   return opened;
 }
 

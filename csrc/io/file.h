@@ -1,6 +1,6 @@
 // One version of a file: the one whose layout was read.
 //
-// Ownership: a File owns its mapping, and a descriptor that it reopens if that was evicted.
+// Ownership: a File owns its mapping, and descriptors that it reopens if they were evicted.
 // Threads: any. All methods that fail throw ReadError.
 #pragma once
 
@@ -45,6 +45,12 @@ class File {
 
   std::shared_ptr<const Descriptor> descriptor() const;
 
+  // For reads past the page cache, whose offsets and lengths are multiples of direct_block(). That
+  // is a guess until the kernel has accepted it, and 0 once it has refused every guess.
+  std::shared_ptr<const Descriptor> direct_descriptor() const;
+  uint32_t direct_block() const { return direct_block_; }
+  void note_direct_refusal(uint32_t block) const;
+
   // Fills `into` with blocking reads.
   void read(uint64_t offset, std::span<std::byte> into) const;
 
@@ -74,13 +80,15 @@ class File {
   ReadError cut_short(uint64_t offset) const;
 
  private:
+  std::shared_ptr<const Descriptor> descriptor_in(DescriptorSlot& slot, int flags) const;
   const std::byte* map(bool required) const;
   bool is_unchanged(const struct stat& status) const;
   void check_identity(const struct stat& status) const;
 
   mutable std::atomic<const std::byte*> mapping_ = nullptr;
   mutable std::atomic<uint64_t> watched_by_ = 0;
-  mutable DescriptorSlot slot_;
+  mutable DescriptorSlot slot_, direct_slot_;
+  mutable std::atomic<uint32_t> direct_block_ = 512;
   bool remote_ = false;
   bool in_memory_ = false;
   bool watchable_ = false;

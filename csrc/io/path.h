@@ -15,7 +15,7 @@
 
 namespace fastread {
 
-enum class PathKind { kUring, kPread, kMmap };
+enum class PathKind { kUring, kDirect, kPread, kMmap };
 
 struct Read {
   const File* file;
@@ -35,6 +35,8 @@ class ReadSet : public Work {
 
   // The tag for ThreadPool::write_off.
   virtual const void* owner() const = 0;
+  // Of all the reads.
+  virtual uint64_t bytes() const = 0;
   // How many reads are worth having in flight, at most.
   virtual size_t width() const = 0;
 };

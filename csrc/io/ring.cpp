@@ -1,6 +1,5 @@
 #include "io/ring.h"
 
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -74,14 +73,12 @@ std::vector<uint64_t> Ring::unsubmitted() const {
   return tags;
 }
 
-Ring::Mapping Ring::map(size_t bytes, uint64_t what) const {
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                       descriptor_.number(), what);
-  if (address == MAP_FAILED) fail(errno);
-  madvise(address, bytes, MADV_DONTFORK);  // a child that touched it would steal our completions
-  return Mapping(static_cast<std::byte*>(address), Unmap{bytes});
+// A forked child that touched it would steal our completions.
+Mapping Ring::map(size_t bytes, uint64_t what) const {
+  Mapping mapped =
+      map_for_this_process(bytes, MAP_SHARED | MAP_POPULATE, descriptor_.number(), what);
+  if (!mapped) fail(errno);
+  return mapped;
 }
-
-void Ring::Unmap::operator()(std::byte* address) const { munmap(address, bytes); }
 
 }  // namespace fastread

@@ -9,11 +9,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "io/descriptors.h"
+#include "io/mapping.h"
 
 namespace fastread {
 
@@ -48,12 +48,6 @@ class Ring {
   }
 
  private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(std::byte* address) const;
-  };
-  using Mapping = std::unique_ptr<std::byte, Unmap>;
-
   io_uring_sqe& submission(unsigned position) const {
     return reinterpret_cast<io_uring_sqe*>(submissions_.get())[position & (params_.sq_entries - 1)];
   }

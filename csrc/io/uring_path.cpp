@@ -1,206 +1,26 @@
 #include "io/uring_path.h"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
-#include <array>
-#include <deque>
-#include <future>
-#include <system_error>
-#include <utility>
-#include <vector>
-
-#include "io/process.h"
-#include "io/ring.h"
 
 namespace fastread {
 namespace {
 
-constexpr unsigned kEntries = 256;
-constexpr uint64_t kDoorbellTag = kEntries - 1;  // the tags below it number the slots
-// More only adds latency, and buffers for the reads that need one.
-constexpr size_t kMaxBytesInFlight = 16 << 20;
-// The device starts on the first reads while the kernel is still preparing the later ones.
-constexpr unsigned kReadsPerCall = 16;
+// Either takes a ring's thread a millisecond or two in the kernel, which is worth waking another.
+constexpr size_t kReadsPerRing = 128;
+constexpr uint64_t kBytesPerRing = 2 << 20;
 
 }  // namespace
 
-struct UringPath::Inbox {
-  // An eventfd that the ring always reads, so that new work ends the thread's wait. It starts out
-  // rung: that first read is the proof that io_uring works.
-  const Descriptor doorbell{eventfd(1, EFD_CLOEXEC)};
-
-  std::mutex mutex;  // guards everything below
-  std::vector<std::shared_ptr<ReadSet>> arrived;
-  bool closed = false;
-  std::exception_ptr refusal;
-};
-
-class UringPath::Loop {
- public:
-  explicit Loop(Inbox& inbox) : inbox_(inbox) {
-    for (uint64_t tag = kDoorbellTag; tag-- > 0;) free_.push_back(tag);
-    listen();
-    int outcome = 0;
-    while (outcome == 0) {
-      ring_.enter(/*wait=*/true);
-      ring_.reap([&](uint64_t, int result) { outcome = result; });
-    }
-    if (outcome < 0) {
-      throw std::system_error(-outcome, std::generic_category(), "io_uring is unavailable");
-    }
-    listen();
-  }
-
-  void run() {
-    while (listening_ || !sets_.empty() || free_.size() < kDoorbellTag) {
-      const unsigned started = start_reads();
-      const bool expecting = listening_ || free_.size() < kDoorbellTag;
-      ring_.enter(/*wait=*/started < kReadsPerCall && expecting);
-      ring_.reap([&](uint64_t tag, int result) {
-        tag == kDoorbellTag ? answer_doorbell() : complete(tag, result);
-      });
-    }
-  }
-
-  // The kernel has stopped accepting our calls, as when a seccomp filter arrives late. Fails all
-  // that has not started. Reads in flight can't be reaped, so they have to keep their buffers.
-  void give_up(const std::exception_ptr& refusal) {
-    {
-      std::lock_guard lock(inbox_.mutex);
-      inbox_.refusal = refusal;
-      std::ranges::move(inbox_.arrived, std::back_inserter(sets_));
-    }
-    for (const uint64_t tag : ring_.unsubmitted()) {
-      if (tag != kDoorbellTag) end(tag, refusal);
-    }
-    for (const auto& set : sets_) {
-      while (const auto item = set->claim()) set->end(*item, refusal);
-    }
-  }
-
- private:
-  struct Slot {
-    std::shared_ptr<ReadSet> set;
-    size_t item = 0;
-    Read read{};
-    size_t done = 0;
-    std::shared_ptr<const Descriptor> descriptor;
-  };
-
-  void listen() { ring_.queue_read(inbox_.doorbell.number(), 0, rings_, kDoorbellTag); }
-
-  void answer_doorbell() {
-    // Each read may hold a descriptor of its own open.
-    max_in_flight_ = std::min<size_t>(kDoorbellTag, DescriptorSlot::capacity());
-    std::lock_guard lock(inbox_.mutex);
-    std::ranges::move(inbox_.arrived, std::back_inserter(sets_));
-    inbox_.arrived.clear();
-    listening_ = !inbox_.closed;
-    if (listening_) listen();
-  }
-
-  unsigned start_reads() {
-    unsigned started = 0;
-    while (started < kReadsPerCall && !sets_.empty() && bytes_in_flight_ < kMaxBytesInFlight &&
-           kDoorbellTag - free_.size() < max_in_flight_) {
-      const auto item = sets_.front()->claim();
-      if (!item) {
-        sets_.pop_front();
-        continue;
-      }
-      const uint64_t tag = free_.back();
-      free_.pop_back();
-      Slot& slot = slots_[tag];
-      slot.set = sets_.front();
-      slot.item = *item;
-      try {
-        slot.read = slot.set->begin(*item);
-        bytes_in_flight_ += slot.read.into.size();
-        slot.descriptor = slot.read.file->descriptor();
-        queue(tag);
-        ++started;
-      } catch (...) {
-        end(tag, std::current_exception());
-      }
-    }
-    return started;
-  }
-
-  void queue(uint64_t tag) {
-    const Slot& slot = slots_[tag];
-    ring_.queue_read(slot.descriptor->number(), slot.read.offset + slot.done,
-                     slot.read.into.subspan(slot.done), tag);
-  }
-
-  void complete(uint64_t tag, int result) {
-    Slot& slot = slots_[tag];
-    if (result > 0) slot.done += result;
-    if (slot.done == slot.read.into.size()) return end(tag, nullptr);
-    if (result > 0 || result == -EINTR || result == -EAGAIN) return queue(tag);
-    const File& file = *slot.read.file;
-    end(tag, std::make_exception_ptr(
-                 result == 0 ? file.cut_short(slot.read.offset)
-                             : ReadError(-result, file.path(), slot.read.offset + slot.done)));
-  }
-
-  void end(uint64_t tag, std::exception_ptr error) {
-    Slot slot = std::exchange(slots_[tag], {});
-    free_.push_back(tag);
-    bytes_in_flight_ -= slot.read.into.size();
-    slot.descriptor.reset();  // so that a close() straight after the batch really closes it
-    slot.set->end(slot.item, std::move(error));
-  }
-
-  Inbox& inbox_;
-  Ring ring_{kEntries};
-  std::array<std::byte, sizeof(eventfd_t)> rings_;
-  bool listening_ = true;
-  std::deque<std::shared_ptr<ReadSet>> sets_;
-  std::array<Slot, kDoorbellTag> slots_;
-  std::vector<uint64_t> free_;
-  size_t max_in_flight_ = 0;
-  size_t bytes_in_flight_ = 0;
-};
-
-UringPath::UringPath() : inbox_(std::make_shared<Inbox>()) {
-  const auto ready = std::make_shared<std::promise<void>>();
-  auto outcome = ready->get_future();
-  start_thread("fastread-uring", [inbox = inbox_, ready] {
-    std::unique_ptr<Loop> loop;
-    try {
-      loop = std::make_unique<Loop>(*inbox);
-    } catch (...) {
-      return ready->set_exception(std::current_exception());
-    }
-    ready->set_value();
-    try {
-      loop->run();
-    } catch (...) {
-      loop.release()->give_up(std::current_exception());  // leaked, with its buffers
-    }
-  });
-  outcome.get();
-}
-
-UringPath::~UringPath() {
-  std::lock_guard lock(inbox_->mutex);
-  inbox_->closed = true;
-  eventfd_write(inbox_->doorbell.number(), 1);
-}
-
-bool UringPath::working() const {
-  std::lock_guard lock(inbox_->mutex);
-  return !inbox_->refusal;
-}
-
 void UringPath::run(std::shared_ptr<ReadSet> reads) {
-  std::unique_lock lock(inbox_->mutex);
-  if (inbox_->refusal) std::rethrow_exception(inbox_->refusal);
-  inbox_->arrived.push_back(std::move(reads));
-  const bool first = inbox_->arrived.size() == 1;
-  lock.unlock();
-  if (first) eventfd_write(inbox_->doorbell.number(), 1);
+  const bool direct = kind_ == PathKind::kDirect;
+  const size_t worthwhile = reads->count() / kReadsPerRing + reads->bytes() / kBytesPerRing;
+  const size_t width = std::min({worthwhile, reads->count(), rings_.size()});
+  if (!rings_[0].post(reads, direct)) std::rethrow_exception(rings_[0].refusal());
+  try {
+    for (size_t ring = 1; ring < width; ++ring) rings_[ring].post(reads, direct);
+  } catch (const std::bad_alloc&) {
+    // The first ring will do them all.
+  }
 }
 
 }  // namespace fastread

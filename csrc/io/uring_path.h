@@ -1,30 +1,25 @@
-// The io_uring path: one long-lived thread keeps a deep queue of reads in flight. It has to be our
-// own thread, since a thread's pending reads fail when it exits.
+// The two paths on which rings keep many reads in flight: through the page cache, and past it.
 //
-// Ownership: destroying the path waits for nothing; the thread exits once its reads have ended.
-// Threads: as path.h says.
+// Ownership: a path borrows its rings. Threads: as path.h says.
 #pragma once
 
-#include "io/path.h"
+#include <deque>
+
+#include "io/ring_thread.h"
 
 namespace fastread {
 
 class UringPath : public IoPath {
  public:
-  // Tries a real read. Throws std::system_error where io_uring is missing or refused.
-  UringPath();
-  ~UringPath() override;
+  // `kind` is kUring or kDirect. There is at least one ring by the time that run() is called.
+  UringPath(PathKind kind, std::deque<RingThread>& rings) : kind_(kind), rings_(rings) {}
 
-  // False once the kernel has stopped accepting our calls.
-  bool working() const;
-
-  PathKind kind() const override { return PathKind::kUring; }
+  PathKind kind() const override { return kind_; }
   void run(std::shared_ptr<ReadSet> reads) override;
 
  private:
-  struct Inbox;
-  class Loop;
-  std::shared_ptr<Inbox> inbox_;
+  const PathKind kind_;
+  std::deque<RingThread>& rings_;
 };
 
 }  // namespace fastread

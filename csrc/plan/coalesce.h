@@ -24,6 +24,12 @@ struct MergedRead {
   bool operator==(const MergedRead&) const = default;
 };
 
+inline uint64_t total_bytes(std::span<const MergedRead> reads) {
+  uint64_t bytes = 0;
+  for (const MergedRead& read : reads) bytes += read.bytes;
+  return bytes;
+}
+
 // Sorts `pieces`, which have `file`, `offset` and `end()`, and returns reads in file order. A piece
 // within an earlier one, such as a duplicate, never costs a read.
 template <class Piece>

@@ -28,6 +28,7 @@ Grid::Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint6
     const uint64_t chunks = (padded_end - 1) / chunk[axis];
     axes_[axis] = {shape[axis], chunk[axis], chunks, chunk_bytes_};
     chunk_bytes_ = checked_product(chunk_bytes_, chunk[axis]);
+    chunks_across_ = chunk_count_;
     chunk_count_ = checked_product(chunk_count_, chunks);
     if (axis > 0 && chunk[axis] != shape[axis]) keeps_rows_whole_ = false;
   }

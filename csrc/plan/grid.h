@@ -73,6 +73,9 @@ class Grid {
   uint64_t chunk_count() const { return chunk_count_; }
   uint64_t chunk_bytes() const { return chunk_bytes_; }  // edge chunks are stored whole
   int64_t chunk_rows() const { return chunk_rows_; }
+  uint64_t chunk_row_bytes() const { return axes_[0].stride; }
+  // How many chunks hold a part of each row. Their numbers are consecutive.
+  uint64_t chunks_across() const { return chunks_across_; }
   // Whether each row lies in one chunk, with no padding, as in a contiguous array.
   bool keeps_rows_whole() const { return keeps_rows_whole_; }
 
@@ -125,6 +128,7 @@ class Grid {
   bool keeps_rows_whole_ = true;
   int64_t chunk_rows_;
   uint64_t chunk_count_ = 1;
+  uint64_t chunks_across_ = 1;
   uint64_t chunk_bytes_;
   uint64_t item_size_;
   std::vector<Axis> axes_;

@@ -40,6 +40,7 @@ void Stack::append(const Layout& layout, uint32_t file) {
       grid.keeps_rows_whole() && !layout.filtered() && layout.chunks().size() == grid.chunk_count();
   members_.push_back({&layout, file, plain ? grid.chunk_rows() : 0, layout.chunks().data()});
   first_rows_.push_back(end);
+  plain_ = plain_ && (plain || grid.size(0) == 0);
   scatters_rows_ = scatters_rows_ || (!grid.keeps_rows_whole() && !layout.filtered());
 }
 

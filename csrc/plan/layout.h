@@ -59,6 +59,8 @@ class Stack {
   size_t size() const { return members_.size(); }
   // Whether some member has unfiltered chunks that cut its rows, so that a row is many runs.
   bool scatters_rows() const { return scatters_rows_; }
+  // Whether no member has a `plain_rows` of 0, but for those without rows.
+  bool plain() const { return plain_; }
   int64_t rows() const { return first_rows_.back(); }
   int64_t first_row(size_t member) const { return first_rows_[member]; }
 
@@ -75,6 +77,7 @@ class Stack {
   std::vector<Member> members_;
   std::vector<int64_t> first_rows_{0};
   bool scatters_rows_ = false;
+  bool plain_ = true;
 };
 
 }  // namespace fastread

@@ -25,6 +25,25 @@ int64_t band_height(const Stack& stack, const Selection& selection) {
   return std::max(1.0, Planner::kWaveRuns / std::max(1.0, runs_per_row));
 }
 
+inline void add_run(std::vector<Run>& runs, uint32_t file, uint64_t offset, uint64_t target,
+                    uint64_t bytes) {
+  if (!runs.empty()) {
+    Run& last = runs.back();
+    if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
+        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
+      last.bytes += bytes;
+      return;
+    }
+  }
+  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
+    Run& run = runs.emplace_back();  // set in place: copying a temporary stalls on its stores
+    run.offset = offset + done;
+    run.target = target + done;
+    run.file = file;
+    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
+  }
+}
+
 }  // namespace
 
 Planner::Planner(const Stack& stack, Selection selection)
@@ -33,33 +52,40 @@ Planner::Planner(const Stack& stack, Selection selection)
       band_height_(band_height(stack, selection_)) {
   std::ranges::copy(selection_.axes(), axes_.begin());
   if (selection_.count() >= kNone) throw std::bad_alloc();
-  if (selection_.bytes() == 0) next_box_ = selection_.count();
+  if (selection_.bytes() == 0) next_.box = selection_.count();
 }
 
 std::vector<Run> Planner::next_wave(size_t run_limit) {
   if (stack_[0].layout->filtered()) {
     uses_.reserve(selection_.count());
     chunks_.reserve(selection_.count());
-    if (next_box_ == 0 && selection_.single_rows() && selection_.count() >= kSortFromRows) {
+    if (next_.box == 0 && selection_.single_rows() && selection_.count() >= kSortFromRows) {
       plan_rows_in_order();
     }
   } else {
     runs_.reserve(std::min(selection_.count(), run_limit));
   }
   while (!done() && runs_.size() < run_limit) {
-    if (selection_.whole_rows() && band_top_ == 0) plan_plain_rows(run_limit);
+    if (selection_.whole_rows() && band_top_ == 0) {
+      next_ = plan_plain_rows(next_, selection_.count(), run_limit, runs_);
+    }
     if (!done()) plan_next_box();
   }
   return std::exchange(runs_, {});
 }
 
+bool Planner::rows_are_runs() const {
+  return stack_.plain() && selection_.single_rows() && selection_.whole_rows() &&
+         selection_.row_bytes() <= kMaxRunBytes;
+}
+
 // Plans boxes for as long as each is whole rows within one unfiltered chunk. That is the commonest
 // case by far, and costs a tenth of the general walk.
-void Planner::plan_plain_rows(size_t run_limit) {
+Planner::Cursor Planner::plan_plain_rows(Cursor from, size_t end, size_t run_limit,
+                                         std::vector<Run>& runs) const {
   const uint64_t row_bytes = selection_.row_bytes();
-  size_t box = next_box_;
-  uint64_t target = next_target_;
-  for (; box < selection_.count() && runs_.size() < run_limit; ++box) {
+  auto [box, target] = from;
+  for (; box < end && runs.size() < run_limit; ++box) {
     const int64_t height = selection_.height(box);
     const uint32_t member = stack_.member_of(selection_.top(box));
     const Stack::Member& in = stack_[member];
@@ -70,11 +96,10 @@ void Planner::plan_plain_rows(size_t run_limit) {
         selection_.top(box) + height > stack_.first_row(member + 1)) {
       break;
     }
-    add_run(in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
+    add_run(runs, in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
     target += height * row_bytes;
   }
-  next_box_ = box;
-  next_target_ = target;
+  return {box, target};
 }
 
 void Planner::plan_rows_in_order() {
@@ -85,23 +110,23 @@ void Planner::plan_rows_in_order() {
     const uint32_t member = stack_.member_of(top);
     plan_slab(member, {box, top - stack_.first_row(member), 1, box * selection_.row_bytes()});
   }
-  next_box_ = rows.size();
+  next_.box = rows.size();
 }
 
 void Planner::plan_next_box() {
   const uint64_t row_bytes = selection_.row_bytes();
-  const int64_t height = selection_.height(next_box_);
+  const int64_t height = selection_.height(next_.box);
   const int64_t rows = std::min(height - band_top_, band_height_);
-  plan_rows(next_box_, band_top_, rows, next_target_ + band_top_ * row_bytes);
+  plan_rows(next_.box, band_top_, rows, next_.target + band_top_ * row_bytes);
   const bool box_done = band_top_ + rows == height;
   if (selection_.whole_rows()) {  // ranges differ in height, so each is finished before the next
     band_top_ = box_done ? 0 : band_top_ + rows;
     if (!box_done) return;
   }
-  next_target_ += height * row_bytes;
-  if (++next_box_ == selection_.count() && !box_done) {
+  next_.target += height * row_bytes;
+  if (++next_.box == selection_.count() && !box_done) {
     band_top_ += rows;
-    next_box_ = next_target_ = 0;
+    next_ = {};
   }
 }
 
@@ -123,9 +148,17 @@ inline void Planner::plan_rows(size_t box, int64_t first, int64_t count, uint64_
 void Planner::plan_slab(uint32_t member, const Slab& slab) {
   const Stack::Member& in = stack_[member];
   const Grid& grid = in.layout->grid();
-  const Box box = box_of(slab, axes_);
   const bool listed = !selection_.single_rows();
   const uint32_t slab_number = listed ? slabs_.size() : slab.box;
+  if (in.layout->filtered() && selection_.whole_rows()) {
+    if (listed) slabs_.push_back(slab);
+    const int64_t last = (slab.top + slab.height - 1) / grid.chunk_rows();
+    for (int64_t band = slab.top / grid.chunk_rows(); band <= last; ++band) {
+      add_use(member, band * grid.chunks_across(), grid.chunks_across(), slab_number);
+    }
+    return;
+  }
+  const Box box = box_of(slab, axes_);
   grid.for_each_chunk(box, [&](uint64_t number, const Grid::Origin& origin) {
     if (const StoredChunk* chunk = in.layout->filtered() ? nullptr : in.layout->find(number)) {
       Block block;
@@ -133,7 +166,7 @@ void Planner::plan_slab(uint32_t member, const Slab& slab) {
       add_block(in.file, chunk->offset, block);
     } else {
       if (listed && slabs_.size() == slab_number) slabs_.push_back(slab);
-      add_use(member, number, slab_number);
+      add_use(member, number, 1, slab_number);
     }
   });
 }
@@ -143,7 +176,7 @@ void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block
   const bool dense = block.depth > 0 && inner.source_stride <= block.bytes + kLocalGapBytes &&
                      inner.source_stride <= kMaxBufferedBytes / 2;
   block.for_each(dense, [&](uint64_t source, uint64_t target) {
-    if (!dense) return add_run(file, chunk_offset + source, target, block.bytes);
+    if (!dense) return add_run(runs_, file, chunk_offset + source, target, block.bytes);
     const uint64_t most = kMaxBufferedBytes / inner.source_stride;
     for (uint64_t done = 0; done < inner.count; done += most) {
       runs_.push_back({.offset = chunk_offset + source + done * inner.source_stride,
@@ -157,37 +190,21 @@ void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block
   });
 }
 
-inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes) {
-  if (!runs_.empty()) {
-    Run& last = runs_.back();
-    if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
-        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
-      last.bytes += bytes;
-      return;
-    }
-  }
-  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-    Run& run = runs_.emplace_back();  // set in place: copying a temporary stalls on its stores
-    run.offset = offset + done;
-    run.target = target + done;
-    run.file = file;
-    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
-  }
-}
-
-inline void Planner::add_use(uint32_t member, uint64_t number, uint32_t slab) {
-  if (uses_.size() == kNone) throw std::bad_alloc();
+// The `count` chunks from `first` are only ever wanted together, so they share one list of uses.
+inline void Planner::add_use(uint32_t member, uint64_t first, uint64_t count, uint32_t slab) {
+  if (uses_.size() == kNone || chunks_.size() + count >= kNone) throw std::bad_alloc();
   if (chunks_.size() * 2 >= slots_.size()) {
     slots_.assign(std::bit_ceil(std::max(selection_.count() * 2, chunks_.size() * 8)), kNone);
     for (uint32_t i = 0; i < chunks_.size(); ++i) slot_of(chunks_[i].member, chunks_[i].number) = i;
   }
-  uint32_t& slot = slot_of(member, number);
+  uint32_t& slot = slot_of(member, first);
   if (slot == kNone) {
     slot = chunks_.size();
-    chunks_.push_back({number, member, kNone});
+    for (uint64_t i = 0; i < count; ++i) chunks_.push_back({first + i, member, kNone});
   }
   uses_.push_back({slab, chunks_[slot].last_use});
-  chunks_[slot].last_use = uses_.size() - 1;
+  for (uint64_t i = 0; i < count; ++i) chunks_[slot + i].last_use = uses_.size() - 1;
+  block_count_ += count;
 }
 
 // The slot that holds this chunk, or else the empty one where it belongs. The first try is the

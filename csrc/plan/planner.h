@@ -2,7 +2,7 @@
 // a list of the other chunks (filtered or never written), each once, with the blocks wanted of it.
 //
 // Ownership: the planner owns its selection and borrows the stack.
-// Threads: one at a time until done(); after that, any number may call the const methods.
+// Threads: one at a time, or any number that call only the const methods.
 #pragma once
 
 #include <algorithm>
@@ -40,13 +40,23 @@ class Planner {
   Planner(const Stack& stack, Selection selection);
 
   const Selection& selection() const { return selection_; }
-  bool done() const { return next_box_ == selection_.count(); }
+  bool done() const { return next_.box == selection_.count(); }
 
   // Plans further boxes. The runs come in the order asked, and are at most kMaxRunBytes long.
   std::vector<Run> next_wave(size_t run_limit = kWaveRuns);
 
+  // Whether each box is a short row that lies in one piece. Then threads can plan side by side:
+  // plan_rows_from() adds the runs of the boxes from `first` until `end` or `run_limit`, and
+  // returns the next box. Whoever has seen to them all calls skip_all().
+  bool rows_are_runs() const;
+  size_t plan_rows_from(size_t first, size_t end, size_t run_limit, std::vector<Run>& runs) const {
+    return plan_plain_rows({first, first * selection_.row_bytes()}, end, run_limit, runs).box;
+  }
+  void skip_all() { next_.box = selection_.count(); }
+
   // Complete once done().
   std::span<const WantedChunk> chunks() const { return chunks_; }
+  uint64_t block_count() const { return block_count_; }  // of all those chunks
 
   // Calls visit(block) for everything that the selection takes from one of chunks().
   template <class Visit>
@@ -57,8 +67,17 @@ class Planner {
     Axes axes;
     std::ranges::copy(selection_.axes(), axes.begin());
     Block block;
+    const bool alike = selection_.single_rows() && selection_.whole_rows();
+    Slab last{};
     for (uint32_t use = chunk.last_use; use != kNone; use = uses_[use].previous) {
-      grid.intersect(box_of(slab_at(uses_[use].slab, chunk.member), axes), origin, block);
+      const Slab slab = slab_at(uses_[use].slab, chunk.member);
+      if (alike && use != chunk.last_use) {  // the last block, moved
+        block.source += (slab.top - last.top) * grid.chunk_row_bytes();
+        block.target += slab.target - last.target;
+      } else {
+        grid.intersect(box_of(slab, axes), origin, block);
+      }
+      last = slab;
       visit(block);
     }
   }
@@ -73,6 +92,10 @@ class Planner {
     int64_t top;  // counted from the member's first row
     int64_t height;
     uint64_t target;
+  };
+  struct Cursor {
+    size_t box = 0;
+    uint64_t target = 0;
   };
   struct Use {
     uint32_t slab;
@@ -93,14 +116,13 @@ class Planner {
     return {{axes.data(), selection_.axes().size()}, slab.target};
   }
 
-  void plan_plain_rows(size_t run_limit);
+  Cursor plan_plain_rows(Cursor from, size_t end, size_t run_limit, std::vector<Run>& runs) const;
   void plan_rows_in_order();
   void plan_next_box();
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
   void plan_slab(uint32_t member, const Slab& slab);
   void add_block(uint32_t file, uint64_t chunk_offset, const Block& block);
-  void add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes);
-  void add_use(uint32_t member, uint64_t number, uint32_t slab);
+  void add_use(uint32_t member, uint64_t first, uint64_t count, uint32_t slab);
   uint32_t& slot_of(uint32_t member, uint64_t number);
 
   const Stack& stack_;
@@ -111,14 +133,14 @@ class Planner {
   // bounds a wave, and keeps the neighbouring columns of a transposed array in the same one.
   int64_t band_height_;
   int64_t band_top_ = 0;
-  size_t next_box_ = 0;
-  uint64_t next_target_ = 0;
+  Cursor next_;
 
   std::vector<Run> runs_;
   std::vector<WantedChunk> chunks_;
   std::vector<uint32_t> slots_;  // open-addressed index of chunks_, which needs no sort
   std::vector<Slab> slabs_;
   std::vector<Use> uses_;
+  uint64_t block_count_ = 0;
 };
 
 }  // namespace fastread

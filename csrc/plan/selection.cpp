@@ -56,6 +56,22 @@ Selection::Selection(const Stack& stack, std::span<const int64_t> corners, size_
   }
   axes_[0].target_stride = stride;
 
+  const bool only_tops = corner_size_ == 1 && single_rows();
+  const uint64_t rows = only_tops ? check_tops(stack) : check_boxes(stack);
+  require(!__builtin_mul_overflow(rows, stride, &bytes_));
+}
+
+// A loop without branches, which is several times as fast as check_boxes().
+uint64_t Selection::check_tops(const Stack& stack) const {
+  const int64_t last = stack.rows() - 1;
+  uint64_t signs = 0;
+  for (const uint64_t top : corners_) signs |= top | (last - top);
+  require(static_cast<int64_t>(signs) >= 0);
+  return count_;
+}
+
+uint64_t Selection::check_boxes(const Stack& stack) const {
+  const Grid& grid = stack[0].layout->grid();
   uint64_t rows = 0;
   for (size_t box = 0; box < count_; ++box) {
     require(fits(top(box), height(box), axes_[0].step, stack.rows()));
@@ -65,7 +81,7 @@ Selection::Selection(const Stack& stack, std::span<const int64_t> corners, size_
       require(fits(corners_[box * corner_size_ + axis], span.count, span.step, grid.size(axis)));
     }
   }
-  require(!__builtin_mul_overflow(rows, stride, &bytes_));
+  return rows;
 }
 
 }  // namespace fastread

@@ -44,6 +44,9 @@ class Selection {
  private:
   Selection(const Stack& stack, std::span<const int64_t> corners, size_t corner_size,
             std::span<const int64_t> heights, std::vector<Span> axes);
+  // Each returns the rows of all boxes.
+  uint64_t check_tops(const Stack& stack) const;
+  uint64_t check_boxes(const Stack& stack) const;
 
   std::vector<int64_t> corners_;
   size_t corner_size_;  // 1 for ranges, whose other coordinates are 0

@@ -21,6 +21,7 @@ class Pieces : public ReadSet {
     settle();
   }
   const void* owner() const override { return this; }
+  uint64_t bytes() const override { return out.size(); }
   size_t width() const override { return 8; }
 
   std::vector<std::byte> out;

@@ -131,7 +131,10 @@ def clear() -> int:
 
 
 def _our_files() -> list[Path]:
-    return [path for path in folder().glob("*.fastread*") if _OUR_NAMES.fullmatch(path.name)]
+    try:  # not by glob, to which a folder that can't be read is empty
+        return [path for path in folder().iterdir() if _OUR_NAMES.fullmatch(path.name)]
+    except FileNotFoundError:
+        return []
 
 
 def _is_sound(path: Path, source_fingerprint: list[int]) -> bool:

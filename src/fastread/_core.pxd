@@ -44,6 +44,7 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
 
     enum PathKind "fastread::PathKind":
         URING "fastread::PathKind::kUring"
+        DIRECT "fastread::PathKind::kDirect"
         PREAD "fastread::PathKind::kPread"
         MMAP "fastread::PathKind::kMmap"
 
@@ -64,7 +65,8 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
 
     cdef cppclass CCounters "fastread::Counters":
         atomic[uint64_t] bytes_requested, bytes_read, cache_hits, cache_misses, chunks_decoded
-        atomic[uint64_t] uring_reads, pread_reads, mmap_reads, fallback_reads, read_ns, decode_ns
+        atomic[uint64_t] fallback_reads, read_ns, decode_ns
+        uint64_t reads_by(PathKind)
 
     cdef cppclass FileVersion:
         string path

@@ -4,6 +4,7 @@
 cimport cython
 from cpython.buffer cimport (
     PyBUF_SIMPLE,
+    PyBUF_STRIDES,
     PyBUF_WRITABLE,
     PyBuffer_FillInfo,
     PyBuffer_Release,
@@ -24,7 +25,7 @@ from fastread._errors import CorruptDataError
 MAX_RANK = kMaxRank
 MAX_FILTERED_CHUNK_BYTES = kMaxFilteredChunkBytes
 
-cdef object INT64 = np.dtype(np.int64)
+cdef object INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
 # The longest that a wait keeps Ctrl-C waiting.
 cdef double SIGNAL_CHECK_SECONDS = 0.05
 
@@ -75,6 +76,22 @@ def limit_memory(uint64_t allowed_bytes):
 
 def is_supported_filter(id, parameters):
     return is_supported(as_filter(id, parameters))
+
+
+def are_rows(indices, int64_t length):
+    """Whether `indices` can be read as they are: a plain int64 vector, all in `range(length)`."""
+    if type(indices) is not NDARRAY or indices.dtype is not INT64:
+        return False
+    cdef Py_buffer view
+    PyObject_GetBuffer(indices, &view, PyBUF_STRIDES)
+    cdef bint plain = view.ndim == 1 and view.strides[0] == 8 and <size_t>view.buf % 8 == 0
+    cdef const uint64_t* values = <uint64_t*>view.buf
+    cdef uint64_t signs = 0
+    cdef size_t i
+    for i in range(view.len // sizeof(int64_t) if plain else 0):
+        signs |= values[i] | (<uint64_t>length - 1 - values[i])
+    PyBuffer_Release(&view)
+    return plain and <int64_t>signs >= 0
 
 
 def wrap_indices(indices, int64_t length):
@@ -144,9 +161,10 @@ cdef class Counters:
         return {
             "bytes_requested": counters.bytes_requested.load(),
             "bytes_read": counters.bytes_read.load(),
-            "uring": counters.uring_reads.load(),
-            "pread": counters.pread_reads.load(),
-            "mmap": counters.mmap_reads.load(),
+            "uring": counters.reads_by(URING),
+            "direct": counters.reads_by(DIRECT),
+            "pread": counters.reads_by(PREAD),
+            "mmap": counters.reads_by(MMAP),
             "h5py": counters.fallback_reads.load(),
             "cache_hits": counters.cache_hits.load(),
             "cache_misses": counters.cache_misses.load(),
@@ -282,12 +300,14 @@ cdef class Submission:
     def run(self, bint drain):
         """Reads the batch, with this thread's help. With `drain`, no read outlives the call."""
         cdef CSubmission* submission = self.submission.get()
+        cdef bint finished
         free_orphans()
         with nogil:
             submission.start(True)
-            submission.wait(SIGNAL_CHECK_SECONDS)
+            finished = submission.wait(SIGNAL_CHECK_SECONDS)
         try:
-            self.wait(None)
+            if not finished:
+                self.wait(None)
         except BaseException:
             submission.abandon()
             if drain:

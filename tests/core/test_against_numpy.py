@@ -35,6 +35,7 @@ def check_reads(data, source, values):
     rows = data.draw(row_lists(len(values), max_size=12))
     expected = values.take(np.array(rows, int), axis=0)
     assert_same(source.take(rows), expected)
+    assert_same(source.take(np.array(rows, int) % max(1, len(values))), expected)
     assert_same(source.submit(rows).result(), expected)
     for _ in range(2):
         key = data.draw(keys(values.shape))
@@ -186,3 +187,19 @@ def test_a_vast_array_with_few_written_chunks(tmp_path, io, compression):
     assert windows.corners([10**11 - 1]).tolist() == [[10**11, 0]]
     assert windows[10**11 - 1, :, 2].tolist() == [2, 7]
     assert windows.stats().bytes_requested == 2 * math.prod((2, 5)) + 4
+
+
+@pytest.mark.parametrize("width", [1, 700, 300_000])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_resident_rows_that_threads_plan_for_themselves(tmp_path, width, chunked):
+    values = random_array((3_000_000 // width, width), "<i4")
+    engine = fastread.Engine(threads=3)
+    options = {"chunks": (max(1, len(values) // 7), width)} if chunked else {}
+    shards = np.split(values, [len(values) // 3] * 2)
+    source = fastread.concat(
+        [store(tmp_path, s, engine, **(options if len(s) else {})) for s in shards]
+    )
+    rng = np.random.default_rng(0)
+    for count in 1, 5, len(values) // 2, len(values):  # the first shows that they are resident
+        for rows in rng.integers(len(values), size=count), np.arange(count):
+            assert_same(source.take(rows), values[rows])

@@ -35,6 +35,15 @@ def test_forms_of_indices(source, indices):
     assert_same(source.take(indices), VALUES.take(np.array(indices).astype(int), axis=0))
 
 
+def test_int64_arrays_that_cannot_be_read_as_they_are(source):
+    unaligned = np.frombuffer(b"\0" + np.array([4, 9]).tobytes(), np.int64, offset=1)
+    for indices in np.array([3, -20]), np.array([[1], [2]]), np.array(5), unaligned:
+        assert_same(source.take(indices), VALUES.take(indices, axis=0))
+    for index in 20, -21, 2**63 - 1, -(2**63):
+        with pytest.raises(IndexError, match=str(index)):
+            source.take(np.array([0, index]))
+
+
 def test_the_callers_indices_are_neither_changed_nor_needed_later(source):
     indices = np.array([-1, 2])
     pending = source.submit(indices)

@@ -2,6 +2,8 @@ import h5py
 import numpy as np
 import pytest
 
+import fastread
+
 
 @pytest.fixture(autouse=True)
 def no_launcher(monkeypatch):
@@ -24,3 +26,9 @@ def data_file(tmp_path_factory, columns):
         file["big_endian"] = columns["x"].astype(">f4")
         file["names"] = np.array([f"row {row}" for row in columns["label"]], "S")
     return path
+
+
+@pytest.fixture
+def labels(data_file):
+    with fastread.open(data_file, "label") as source:
+        yield source

@@ -168,6 +168,12 @@ def test_rows_that_straddle_borders_decode_each_chunk_about_once(path, view):
     assert decoded_in_an_epoch(view(opened(path, 16))) <= 1.35 * CHUNKS
 
 
+def test_a_wide_column_without_chunks_does_not_narrow_the_window(path):
+    x = opened(path, 16)
+    table = fastread.Table({"x": x, "wide": np.zeros((LENGTH, 1000))})
+    assert chunked(table).state_dict()["window"] == chunked(x).state_dict()["window"]
+
+
 def test_a_wide_column_without_chunks_does_not_hide_straddling_rows(path):
     table = fastread.Table({"x": ragged(opened(path, 64)), "wide": np.zeros((910, 1000))})
     assert chunked(table)._order.reach == 1

@@ -12,12 +12,11 @@ from itertools import islice
 import h5py
 import numpy as np
 import pytest
+from waiting import PATIENCE, eventually, loader_threads
 
 import fastread
 from fastread import Loader, Sampler
 from fastread.feed.background import Job, Threads
-
-PATIENCE = 20  # seconds that a test waits for another thread before it fails
 
 
 class Numbers:
@@ -42,12 +41,6 @@ class SubmittingNumbers(Numbers):
         return future
 
 
-@pytest.fixture
-def labels(data_file):
-    with fastread.open(data_file, "label") as source:
-        yield source
-
-
 @pytest.fixture(params=["native", "take", "submit", "ndarray"])
 def numbers(request, labels):
     """Each kind of source, with the rows 0 to 99."""
@@ -57,17 +50,6 @@ def numbers(request, labels):
 
 def lists(batches):
     return [batch.tolist() for batch in batches]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-def loader_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "fastread"]
 
 
 class TestBatches:
@@ -121,12 +103,10 @@ class TestPrefetch:
     @pytest.mark.parametrize("transform", [None, np.copy])
     def test_exactly_that_many_are_in_flight(self, labels, prefetch, transform):
         for count, _ in enumerate(Loader(labels, 10, prefetch=prefetch, transform=transform), 1):
-            assert labels.stats().rows == 10 * min(count + prefetch, 10)
-
-    def test_without_a_transform_no_python_thread_is_started(self, labels):
-        before = set(threading.enumerate())
-        for _ in Loader(labels, 10):
-            assert set(threading.enumerate()) <= before
+            asked = 10 * min(count + prefetch, 10)
+            eventually(lambda asked=asked: labels.stats().rows >= asked)
+            time.sleep(0.002)
+            assert labels.stats().rows == asked
 
     def test_an_own_source_is_read_ahead_in_order_and_by_one_thread_at_a_time(self):
         inside = threading.Lock()

@@ -15,7 +15,7 @@ from fastread.cli.text import explain
 from fastread.formats import packed, sparse
 from fastread.formats.container import Container
 from fastread.formats.detect import open_container
-from fastread.formats.images.listing import _SPLIT_OF_FOLDER, files_under
+from fastread.formats.images.listing import splits_of
 from fastread.formats.named import source_in
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.readers.whole_files import WholeFiles
@@ -198,7 +198,7 @@ def _records(subject: Subject) -> Contents:
 def _images(subject: Subject) -> Contents:
     splits: list[str | None] = [subject.name]
     if subject.name is None:
-        splits = [*_splits(subject.paths[0])] or splits
+        splits = [*splits_of(subject.paths[0])] or splits
     entries, sizes = [], []
     attributes: dict[str, str] = {}
     for split in splits:
@@ -213,12 +213,6 @@ def _images(subject: Subject) -> Contents:
         sizes += own
         attributes |= _as_text(table._meaning)
     return Contents("images", entries, attributes, file_sizes=sizes)
-
-
-def _splits(root: str) -> list[str]:
-    named = (name for name in sorted(os.listdir(root)) if name.lower() in _SPLIT_OF_FOLDER)
-    folders = (name for name in named if os.path.isdir(os.path.join(root, name)))
-    return [folder for folder in folders if any(files_under(root, folder))]
 
 
 def _sizes(files: WholeFiles) -> list[int]:

@@ -75,7 +75,7 @@ def _parts(reader: Reader[Any], rows: int) -> Iterator[Part]:
             item_bytes = layout.dtype.itemsize
             yield Part(Tiling(layout.shape, item_bytes, layout.chunks, layout.filters, span))
     elif isinstance(reader, Fallback):
-        with reader._opener() as dataset:
+        with reader.opener() as dataset:
             filters = filters_of(dataset.get_create_plist())
         tiling = Tiling(reader.shape, reader.dtype.itemsize, reader.chunks, filters, span)
         yield Part(tiling, curable=not reader.dtype.hasobject)

@@ -47,9 +47,10 @@ class Prefetcher(Iterator[Any]):
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._helper = Threads(1)
+        self._helpable = feed.prefetch > 0 and feed.pipeline.starts_on_any_thread
         self._refill: Job | None = None  # until it is done, `_in_flight` is the helper's
         self._unhelped = 0  # batches to go before the helper gets another try
-        self._pause = 0  # what `_unhelped` will be after the next wait
+        self._pause = 0  # the length of the last such pause, less the batches that went well since
         self._returned_at: float | None = None
         self._closed = False
 
@@ -93,6 +94,7 @@ class Prefetcher(Iterator[Any]):
 
     def _next(self, began: float, away: float) -> Any:
         feed, in_flight = self._feed, self._in_flight
+        helped = self._refill is not None
         ready = self._await_batch(began)
         indices, job = in_flight.pop()
         try:
@@ -101,7 +103,7 @@ class Prefetcher(Iterator[Any]):
             raise RuntimeError("the source or the transform raised StopIteration") from error
         if isinstance(job, Job):
             feed.tally.transform_seconds += job.transform_seconds
-        if self._may_help(ready) and away > _SHORTEST_HELPED_STEP_SECONDS:
+        if self._may_help(helped, ready) and away > _SHORTEST_HELPED_STEP_SECONDS:
             self._hand_over(job)
         else:
             in_flight.fill(feed.prefetch)
@@ -132,18 +134,15 @@ class Prefetcher(Iterator[Any]):
                 self._feed.tally.transform_wait_seconds += waited
         return False
 
-    def _may_help(self, ready: bool) -> bool:
-        """A wait may be the helper's fault, so each one that follows help doubles a pause."""
-        if not ready:
-            if not self._unhelped:
-                self._unhelped = self._pause
-                self._pause = min(2 * self._pause + 1, _MOST_UNHELPED_BATCHES)
-            return False
-        if self._unhelped:
+    def _may_help(self, helped: bool, ready: bool) -> bool:
+        """A wait after help may be the helper's fault, as when the consumer holds the GIL."""
+        if not helped:
             self._unhelped -= 1
-            return False
-        self._pause = max(self._pause - 1, 0)
-        return self._feed.prefetch > 0 and self._feed.pipeline.starts_on_any_thread
+        elif ready:
+            self._pause -= self._pause > 0
+        else:
+            self._unhelped = self._pause = min(2 * self._pause + 1, _MOST_UNHELPED_BATCHES)
+        return ready and self._unhelped <= 0 and self._helpable
 
     def _hand_over(self, delivered: Job | Pending[Any]) -> None:
         in_flight, count = self._in_flight, self._feed.prefetch

@@ -51,7 +51,7 @@ class Fallback(ArrayReader, Storage):
         Storage.__init__(self, None)
         self.fallback_reason = reason
         self.label = label
-        self._opener = opener
+        self.opener = opener
         self._rank = len(shape)
         self._closed = False
 
@@ -79,7 +79,7 @@ class Fallback(ArrayReader, Storage):
 
         def step() -> None:
             started = time.perf_counter()
-            with self._opener() as dataset:
+            with self.opener() as dataset:
                 values = read(dataset)
             out[...] = values.reshape(out.shape)
             counters.add_fallback_read(out.nbytes, time.perf_counter() - started)

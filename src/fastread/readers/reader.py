@@ -53,12 +53,17 @@ class Reader(ABC, Generic[T_co]):
         belongs in `batch.then`, which `submit` runs in the background.
         """
 
+    def take(self, rows: Indices) -> T_co:
+        """Reads `rows` as a batch of their own."""
+        batch = Batch()
+        result = self.request(batch, rows)
+        batch.run()
+        return result()
+
     def read_through(self, block_rows: int) -> None:
         """Reads every row in order and keeps none, for the page cache to hold them."""
         for first in range(0, self.length, block_rows):
-            batch = Batch()
-            self.request(batch, np.arange(first, min(first + block_rows, self.length)))
-            batch.run()
+            self.take(np.arange(first, min(first + block_rows, self.length)))
 
     def storages(self) -> Iterator[Storage]:
         if isinstance(self, Storage):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastread import _core
 from fastread._engine import Engine, default_engine
-from fastread.readers.batch import Batch, Indices
+from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes
 from fastread.readers.layout import FileVersion, Layout
 from fastread.readers.reader import ArrayReader, Storage
@@ -61,6 +61,15 @@ class Stored(ArrayReader, Storage):
     ) -> None:
         engine, counters = batch.account(self.engine, self.counters)
         batch.submission.add_rows(engine, counters, self._open_dataset(), starts, lengths, out)
+
+    def take(self, rows: Indices) -> NDArray[Any]:
+        """Needs no `Batch`, which would add a tenth to a warm batch of small rows."""
+        out = empty((len(rows), *self.shape[1:]), self.dtype)
+        if out.size:
+            engine, submission = self.engine or default_engine(), _core.Submission()
+            submission.add_rows(engine._core, self.counters, self._open_dataset(), rows, None, out)
+            submission.run(False)
+        return out
 
     def chunk_starts(self) -> Indices | None:
         if not any(layout.chunks for layout in self.layouts):

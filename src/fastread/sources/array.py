@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastread import _core
 from fastread.readers.batch import Batch, Indices, Shape, check_output, empty
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
@@ -75,6 +76,9 @@ class Array(Source[NDArray[Any]]):
             axis = shapes.axis_number(axis, self.ndim)
             key = (*(slice(None),) * axis, as_indices(indices, self.shape[axis]))
             return self._read(select(key, self.shape), out)
+        if out is None and _core.are_rows(indices, self._reader.length):  # the usual call
+            self._count(len(indices))
+            return self._reader.take(indices)
         batch = Batch()
         result = self._fill(batch, as_indices(indices, self._reader.length), out)
         batch.run(out is not None)

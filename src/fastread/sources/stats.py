@@ -7,7 +7,7 @@ from typing import Self
 
 from fastread import _core
 
-_PATHS = "uring", "pread", "mmap", "h5py"
+_PATHS = "uring", "direct", "pread", "mmap", "h5py"
 
 
 class _ReadsByPath(dict[str, int]):
@@ -28,7 +28,8 @@ class Stats:
     reads : int
         Read requests, or copies from a mapping.
     reads_by_path : dict
-        `reads` by ``"uring"``, ``"pread"``, ``"mmap"`` and ``"h5py"``. An unused path gives 0.
+        `reads` by ``"uring"``, ``"direct"`` (io_uring past the page cache), ``"pread"``, ``"mmap"``
+        and ``"h5py"``. An unused path gives 0.
     cache_hits, cache_misses, chunks_decoded : int
         Filtered chunks, each counted once a batch.
     read_seconds, decode_seconds : float

@@ -31,6 +31,12 @@ class Together(Reader[dict[str, Any]]):
         widest_first = sorted(self.bases, key=lambda base: -base.row_bytes)
         return next((s for base in widest_first if (s := base.chunk_starts()) is not None), None)
 
+    @property
+    def row_bytes(self) -> float:
+        """Of the chunked columns, if there are any: the others take up no cache."""
+        chunked = [base for base in self.bases if base.chunk_starts() is not None]
+        return sum(base.row_bytes for base in chunked or self.bases)
+
 
 class Table(Source[dict[str, Any]]):
     """Named sources of equal length. `take` reads them all at once, and returns a dict.

@@ -102,7 +102,7 @@ class _Shard:
         compression: str,
         chunk_bytes: int,
     ) -> None:
-        access = files._access().copy()
+        access = files.access_list().copy()
         access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # for large attributes
         self._file = h5py.File(h5f.create(bytes(path), h5f.ACC_EXCL, fapl=access))
         shrink_metadata_cache(self._file.id)

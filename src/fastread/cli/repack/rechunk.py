@@ -54,7 +54,7 @@ def rewrite(
     _copy_user_block(source, staged, version.header_offset)
 
     check.compare(old, Tree(files.open_file(str(staged)), source), receipts, progress)
-    files._check_unchanged([version], "")
+    files.check_unchanged([version], "")
     return [
         Change(files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
         for path, tiling in tilings.items()
@@ -186,7 +186,7 @@ def _create_like(old: Tree, version: FileVersion, path: Path) -> h5f.FileID:
     superblock = version.header[_SUPERBLOCK_VERSION_BYTE]
     headers = max(h5o.get_info(old.open(each)).hdr.version for each in old.paths)
     earliest = h5f.LIBVER_V18 if superblock == 2 or headers > 1 else h5f.LIBVER_EARLIEST
-    access = files._access().copy()
+    access = files.access_list().copy()
     access.set_libver_bounds(h5f.LIBVER_V110 if superblock > 2 else earliest, h5f.LIBVER_LATEST)
     return h5f.create(os.fsencode(path), h5f.ACC_EXCL, fcpl=creation, fapl=access)
 

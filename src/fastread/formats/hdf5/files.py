@@ -31,7 +31,7 @@ def open_file(path: str) -> h5f.FileID:
     """Opens `path` for reading, without a chunk cache. `close_file` undoes it."""
     with explained(path):
         try:
-            return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _access())
+            return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, access_list())
         except BlockingIOError:
             raise _being_written(path) from None
         except OSError as error:
@@ -39,11 +39,11 @@ def open_file(path: str) -> h5f.FileID:
             if twin := _already_open(path):
                 return twin.reopen()
             if "unable to lock" in str(error):  # as on some NFS and Lustre mounts
-                return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _access(locking=False))
+                return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, access_list(locking=False))
             if "already open for write" not in str(error):
                 raise
         try:
-            return h5f.open(os.fsencode(path), h5f.ACC_SWMR_READ, _access())
+            return h5f.open(os.fsencode(path), h5f.ACC_SWMR_READ, access_list())
         except OSError:
             raise _being_written(path, ", or its writer died (h5clear -s mends that)") from None
 
@@ -121,7 +121,7 @@ def reopened(
     """
     path = versions[0].path
     with lock:
-        _check_unchanged(versions, name)
+        check_unchanged(versions, name)
         file = open_file(path)
         try:
             with explained(path, name):
@@ -129,7 +129,7 @@ def reopened(
                 yield h5d.open(file, encode_name(name), access)
         finally:
             close_file(file)
-        _check_unchanged(versions, name)
+        check_unchanged(versions, name)
 
 
 @contextmanager
@@ -188,7 +188,7 @@ def _being_written(path: str, detail: str = "") -> OSError:
     return OSError(f"{path} is still open for writing{detail}; close it before reading it")
 
 
-def _check_unchanged(versions: Sequence[FileVersion], name: str) -> None:
+def check_unchanged(versions: Sequence[FileVersion], name: str) -> None:
     for version in versions:
         now = os.stat(version.path)
         same_file = (now.st_dev, now.st_ino) == (version.device, version.inode)
@@ -206,7 +206,7 @@ def _already_open(path: str) -> h5f.FileID | None:
 
 
 @functools.cache
-def _access(locking: bool = True) -> h5p.PropFAID:
+def access_list(locking: bool = True) -> h5p.PropFAID:
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_fapl_sec2()
     if not locking:

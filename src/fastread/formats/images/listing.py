@@ -41,11 +41,7 @@ class Listing(NamedTuple):
 
 def list_folder(root: str, split: str | None) -> Listing:
     files, folders = _entries(root, "")
-    splits = [
-        folder
-        for folder in sorted(folders)
-        if folder.lower() in _SPLIT_OF_FOLDER and any(files_under(root, folder))
-    ]
+    splits = splits_of(root)
     chosen = _choose(root, split, folders, splits)
     if chosen:
         files = list(filter(is_metadata, files))
@@ -63,6 +59,12 @@ def list_folder(root: str, split: str | None) -> Listing:
     metadata = list(filter(is_metadata, files))
     images = [name for name in files if not is_metadata(name)] if metadata else files
     return Listing(root, images, metadata, chosen, splits)
+
+
+def splits_of(root: str) -> list[str]:
+    """The top-level folders that have a split's name and hold images or metadata."""
+    named = (folder for folder in _entries(root, "")[1] if folder.lower() in _SPLIT_OF_FOLDER)
+    return sorted(folder for folder in named if any(files_under(root, folder)))
 
 
 def files_under(root: str, folder: str) -> Iterator[str]:
