@@ -23,5 +23,6 @@ endfunction()
 
 add_extension(_chunk_index)
 add_extension(_core core)
+add_extension(_feistel)
 add_extension(_image image)
 add_extension(_records record)

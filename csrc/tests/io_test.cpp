@@ -51,6 +51,15 @@ TEST_CASE("every path fills its reads, and fails those past the end of a cut fil
   }
 }
 
+TEST_CASE("reads past the page cache fill their targets, at any alignment") {
+  const TemporaryFile data(4096 * 125);
+  Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_path = std::nullopt});
+  const auto pieces = std::make_shared<Pieces>(*data.file);
+  runtime.path_for(Runtime::Place::kBeyondMemory).run(pieces);
+  pieces->done.wait();
+  CHECK(pieces->out == data.bytes);
+}
+
 TEST_CASE("a file that was cut vouches for what is left, and a rewritten one for nothing") {
   const TemporaryFile data(1000);
   CHECK_NOTHROW(data.file->verify(1000));

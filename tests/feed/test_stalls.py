@@ -5,11 +5,12 @@ import re
 import threading
 import warnings
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
 from slow_mount import MountUnavailable, SlowMount
+from waiting import eventually
 
 import fastread
 from fastread import Loader, ReadTimeout, StallWarning
@@ -154,3 +155,24 @@ def test_the_filesystem_is_that_of_the_innermost_latest_mount(tmp_path, path, ki
     lines = ["a / ext4", r"b /mnt/my\040data lustre", "c /mnt/over autofs", "d /mnt/over nfs4"]
     (tmp_path / "mounts").write_text("".join(f"{line} rw 0 0\n" for line in lines))
     assert filesystem_of(path, tmp_path / "mounts") == kind
+
+
+def test_a_cancelled_batch_with_steps_frees_its_buffer_without_a_collection(mount):
+    source, buffers = fastread.open(mount.path / "rows.npy").astype("f4"), []
+
+    def allocator(shape, dtype):
+        array = np.empty(shape, dtype)
+        buffers.append(weakref.ref(array))
+        return array
+
+    mount.stall()
+    gc.disable()
+    try:
+        with suppress(ReadTimeout):
+            next(iter(Loader(source, 4, timeout=0.1, allocator=allocator)))
+        mount.release()
+        # The core lets go of an abandoned read's buffers at its next submission.
+        eventually(lambda: len(source[:1]) and all(buffer() is None for buffer in buffers))
+    finally:
+        gc.enable()
+    assert len(buffers) == 2

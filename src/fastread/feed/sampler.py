@@ -18,7 +18,7 @@ from fastread.feed.ranks import find_rank, launched_world_size
 from fastread.feed.schedule import Batching, Schedule
 
 _STATE_VERSION = 1
-_BLOCK_ROWS = 16_384  # computed at a time: enough to hide NumPy's cost per call, and fits in L2
+_BLOCK_ROWS = 8192  # at a time: enough to hide the cost of the calls, and malloc reuses so little
 _BLOCK_BATCHES = 512  # at most, or tiny batches would make the first one slow
 _SEED_BITS = 53  # what every JSON parser holds exactly
 _MIXING_BATCHES = 32  # looked at for chunks_per_batch

@@ -82,10 +82,14 @@ class Batch:
 
     def finish(self) -> None:
         """Runs the steps, once the submission has succeeded."""
-        # Steps refer to the batch: kept, they would hold its buffers until a collection.
-        steps, self.steps, self._memo = self.steps, [], {}
+        steps = self.steps
+        self.forget_steps()
         for step in steps:
             step()
+
+    def forget_steps(self) -> None:
+        """Steps refer to the batch: kept, they would hold its buffers until a collection."""
+        self.steps, self._memo = [], {}
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:

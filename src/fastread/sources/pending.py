@@ -75,5 +75,7 @@ def _finish(batch: Batch, finished: futures.Future[None]) -> None:
         batch.finish()
     except BaseException as error:
         finished.set_exception(error)
+        batch.forget_steps()
+        del batch, finished  # the traceback holds this frame, and would hold the buffers with it
     else:
         finished.set_result(None)
