@@ -44,7 +44,7 @@ constexpr int64_t kPrefetchBytes = 512;  // of a row; the hardware follows from 
 constexpr unsigned kQueueDepth = 256;
 constexpr unsigned kSubmitGroup = 32;  // the device starts while later reads are being queued
 
-// One io_uring, which lives as long as the process.
+// One io_uring for each thread, which lives as long as the process.
 class Ring {
  public:
   Ring() : descriptor_(static_cast<int>(syscall(SYS_io_uring_setup, kQueueDepth, &params_))) {
@@ -125,6 +125,35 @@ void copy_range(const Job& job, const int64_t* rows, int64_t count, char* out) {
   }
 }
 
+int uring_range(const Job& job, const int64_t* rows, int64_t count, char* out, char* bounce) {
+  thread_local Ring ring;
+  if (ring.error()) return ring.error();
+  const auto lead_of = [&](int64_t i) { return job.offset_of(rows[i]) % job.alignment; };
+  int error = 0;
+  for (int64_t queued = 0, done = 0; done < count;) {
+    const int64_t most = std::min(count, done + kQueueDepth);
+    for (const int64_t end = std::min(most, queued + kSubmitGroup); queued < end; ++queued) {
+      const int64_t lead = lead_of(queued);
+      const int64_t blocks = (lead + job.row_bytes + job.alignment - 1) / job.alignment;
+      char* into = bounce ? bounce + queued * job.slot_bytes : out + queued * job.row_bytes;
+      ring.queue_read(job.descriptor, into, blocks * job.alignment,
+                      job.offset_of(rows[queued]) - lead, queued);
+    }
+    ring.submit(/*wait=*/queued == most);
+    ring.reap([&](const io_uring_cqe& completion) {
+      const auto i = static_cast<int64_t>(completion.user_data);
+      if (completion.res < lead_of(i) + job.row_bytes) {
+        error = completion.res < 0 ? -completion.res : EIO;
+      } else if (bounce) {
+        std::memcpy(out + i * job.row_bytes, bounce + i * job.slot_bytes + lead_of(i),
+                    job.row_bytes);
+      }
+      ++done;
+    });
+  }
+  return error;
+}
+
 }  // namespace
 
 extern "C" int copy_rows(const Job& job, const int64_t* rows, int64_t count, char* out) {
@@ -149,30 +178,12 @@ extern "C" int pread_rows(const Job& job, const int64_t* rows, int64_t count, ch
 }
 
 extern "C" int uring_rows(const Job& job, const int64_t* rows, int64_t count, char* out) {
-  static Ring ring;
-  if (ring.error()) return ring.error();
-  const auto lead_of = [&](int64_t i) { return job.offset_of(rows[i]) % job.alignment; };
   int error = 0;
-  for (int64_t queued = 0, done = 0; done < count;) {
-    const int64_t most = std::min(count, done + kQueueDepth);
-    for (const int64_t end = std::min(most, queued + kSubmitGroup); queued < end; ++queued) {
-      const int64_t lead = lead_of(queued);
-      const int64_t blocks = (lead + job.row_bytes + job.alignment - 1) / job.alignment;
-      char* into = job.bounce ? job.bounce + queued * job.slot_bytes : out + queued * job.row_bytes;
-      ring.queue_read(job.descriptor, into, blocks * job.alignment,
-                      job.offset_of(rows[queued]) - lead, queued);
-    }
-    ring.submit(/*wait=*/queued == most);
-    ring.reap([&](const io_uring_cqe& completion) {
-      const auto i = static_cast<int64_t>(completion.user_data);
-      if (completion.res < lead_of(i) + job.row_bytes) {
-        error = completion.res < 0 ? -completion.res : EIO;
-      } else if (job.bounce) {
-        std::memcpy(out + i * job.row_bytes, job.bounce + i * job.slot_bytes + lead_of(i),
-                    job.row_bytes);
-      }
-      ++done;
-    });
+#pragma omp parallel for num_threads(job.threads) reduction(max : error)
+  for (int64_t part = 0; part < job.threads; ++part) {
+    const int64_t begin = count * part / job.threads, end = count * (part + 1) / job.threads;
+    char* bounce = job.bounce ? job.bounce + begin * job.slot_bytes : nullptr;
+    error = uring_range(job, rows + begin, end - begin, out + begin * job.row_bytes, bounce);
   }
   return error;
 }

@@ -22,6 +22,7 @@ from bench.results import Unavailable
 from bench.workloads import DATASET, Workload
 
 _WAITING_THREADS = 64  # for cold preads: as many reads in flight as keep a disk busy
+_MOST_RINGS = 4  # as fastread has
 _DIRECT_ALIGNMENTS = (512, 4096)  # bytes; the first that the file system accepts is used
 
 
@@ -54,8 +55,14 @@ def contenders(bench: Bench, workload: Workload, *, cold: bool) -> list[Contende
         return [mapped("libdeflate", "inflate_rows", cores)]
     if cold:
         return [
-            Contender("limit:uring", partial(loops.open, "uring_rows")),
-            Contender("limit:uring direct", partial(loops.open, "uring_rows", direct=True)),
+            *(
+                Contender(
+                    f"limit:{'direct' if direct else 'uring'} x{rings}",
+                    partial(loops.open, "uring_rows", threads=rings, direct=direct),
+                )
+                for direct in (False, True)
+                for rings in sorted({1, min(cores, _MOST_RINGS)})
+            ),
             Contender("limit:pread", partial(loops.open, "pread_rows", threads=_WAITING_THREADS)),
         ]
     return [

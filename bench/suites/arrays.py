@@ -4,7 +4,8 @@ cold    the files are evicted before every three batches, or once a fifth has be
 warm    the files are in the page cache; fastread has no chunk cache, the peers their default one
 cached  every reader that has a chunk cache gets 1 GiB, filled beforehand
 beyond  as cold, but fastread is told that the memory is a sixteenth of the file, and has found the
-        page cache of no use before each turn
+        page cache of no use before each turn, which counts as opening; so the one part in eight
+        that would go through the cache again is not timed
 """
 
 import json

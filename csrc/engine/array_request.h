@@ -1,7 +1,7 @@
 // Reads a selection of a dataset, one stage after another:
 //
 //   1. each wave of runs, copied from a mapping (mapped_copy.h) or read (transfers.h); plain
-//      rows that were resident last time are copied with no planning beforehand;
+//      rows that were resident last time are planned by the threads that copy them;
 //   2. the chunks that need no read, being cached or never written (known_chunks.h);
 //   3. the other chunks, read and decoded in rounds of bounded size (transfers.h);
 //   4. a check that no file has changed meanwhile (file_checks.h).

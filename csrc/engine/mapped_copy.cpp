@@ -63,12 +63,10 @@ class MappedCopy : public SharedStage {
     copied_runs_ += count;
   }
 
-  // Once finished: records how it went, and says whether all was copied.
+  // Once finished: records a success, and says whether all was copied.
   bool conclude() {
     request_->counters().read_ns += now_ns() - started_ns_;
-    if (abandoned_) {
-      request_->dataset().residency().note_abandoned_copy();
-    } else {
+    if (!abandoned_) {
       request_->dataset().residency().note_hit();
       request_->counters().add_reads(PathKind::kMmap, copied_runs_, bytes_);
     }
@@ -119,7 +117,9 @@ class RunCopy : public MappedCopy {
   }
 
   void finished() noexcept override {
-    conclude() ? request_->stage_done() : request_->mapped_copy_abandoned(std::move(runs_));
+    if (conclude()) return request_->stage_done();
+    request_->dataset().residency().note_abandoned_copy();
+    request_->mapped_copy_abandoned(std::move(runs_));
   }
 
   std::vector<Run> runs_;
@@ -139,6 +139,7 @@ class RowCopy : public MappedCopy {
     while (first < end && !stopped()) {
       runs.clear();
       const size_t rows = planner.plan_rows_from(first, end, kPlannedRuns, runs) - first;
+      request_->note_read_begun(runs[0].file);
       for (const Run& one : runs) {
         request_->note_needed(one.file, one.offset, one.end());
         if (!request_->dataset().file(one.file).mapping(/*required=*/false)) abandoned_ = true;
@@ -151,7 +152,9 @@ class RowCopy : public MappedCopy {
   }
 
   void finished() noexcept override {
-    conclude() ? request_->rows_copied() : request_->stage_done();
+    if (conclude()) return request_->rows_copied();
+    request_->dataset().residency().note_absent();  // so the next stage probes closely
+    request_->stage_done();
   }
 };
 

@@ -42,9 +42,9 @@ Residency probe(const Dataset& dataset, std::span<const Piece> pieces, size_t co
 // For `pieces` of `bytes` in all, which a probe has found absent.
 Place place_of_absent(const Dataset& dataset, size_t pieces, uint64_t bytes, bool preloading) {
   if (preloading || !beyond_memory(dataset)) return Place::kLocalDevice;
-  constexpr uint64_t kPageBytes = 4096;  // the least that a piece takes up in the cache
   const bool futile = dataset.turnover().cache_is_futile(memory_limit());
-  dataset.turnover().note_fetch(std::max(bytes, pieces * kPageBytes));
+  dataset.turnover().note_fetch(
+      std::max(bytes, pieces * kSmallestPageBytes));  // the cache holds pages
   return futile ? Place::kBeyondMemory : Place::kLocalDevice;
 }
 

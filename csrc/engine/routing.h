@@ -18,7 +18,7 @@ struct Route {
   Runtime::Place place;
 };
 
-// For a planner that says rows_are_runs(): whether to copy them all from mappings, unplanned.
+// For a planner that says rows_are_runs(): whether copy_rows_from_mapping() is worth a try.
 bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner);
 
 // `bytes` is the runs' total.

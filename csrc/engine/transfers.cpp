@@ -10,12 +10,11 @@ constexpr uint64_t kBytesInFlight = 16 << 20;
 
 class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
  public:
-  Transfer(std::shared_ptr<ArrayRequest> request, PathKind path, std::vector<MergedRead>& reads)
+  Transfer(std::shared_ptr<ArrayRequest> request, std::vector<MergedRead>& reads)
       : ReadSet(reads.size()),
         request_(std::move(request)),
         reads_(std::move(reads)),
-        buffers_(count()),
-        path_(path) {
+        buffers_(count()) {
     request_->expect_reads(count());
   }
 
@@ -31,14 +30,14 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
     return {&request_->dataset().file(read.file), read.offset, {into, read.bytes}};
   }
 
-  void end(size_t item, std::exception_ptr error) noexcept final {
+  void end(size_t item, PathKind used, std::exception_ptr error) noexcept final {
     if (--in_flight_ == 0) busy_ns_ += now_ns();
     request_->note_read_ended();
     if (error) {
       request_->fail(std::move(error));
       return release(item);
     }
-    request_->counters().add_reads(path_, 1, reads_[item].bytes);
+    request_->counters().add_reads(used, 1, reads_[item].bytes);
     arrived(item);
   }
 
@@ -74,16 +73,15 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
   std::vector<std::unique_ptr<std::byte[]>> buffers_;
 
  private:
-  const PathKind path_;
   std::atomic<int64_t> in_flight_ = 0;
   std::atomic<int64_t> busy_ns_ = 0;  // with at least one read in flight
 };
 
 class RunTransfer : public Transfer {
  public:
-  RunTransfer(std::shared_ptr<ArrayRequest> request, PathKind path, std::vector<Run> runs,
+  RunTransfer(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
               std::vector<MergedRead>& reads)
-      : Transfer(std::move(request), path, reads), runs_(std::move(runs)) {}
+      : Transfer(std::move(request), reads), runs_(std::move(runs)) {}
 
  private:
   std::byte* place_in_output(const MergedRead& read) const override {
@@ -111,9 +109,9 @@ class RunTransfer : public Transfer {
 
 class ChunkTransfer : public Transfer {
  public:
-  ChunkTransfer(std::shared_ptr<ArrayRequest> request, PathKind path,
-                std::span<const MissingChunk> chunks, std::vector<MergedRead>& reads)
-      : Transfer(std::move(request), path, reads), chunks_(chunks) {}
+  ChunkTransfer(std::shared_ptr<ArrayRequest> request, std::span<const MissingChunk> chunks,
+                std::vector<MergedRead>& reads)
+      : Transfer(std::move(request), reads), chunks_(chunks) {}
 
  private:
   void arrived(size_t item) noexcept override {
@@ -148,12 +146,12 @@ class ChunkTransfer : public Transfer {
 
 void transfer_runs(std::shared_ptr<ArrayRequest> request, IoPath& path, std::vector<Run> runs,
                    std::vector<MergedRead> reads) {
-  path.run(std::make_shared<RunTransfer>(std::move(request), path.kind(), std::move(runs), reads));
+  path.run(std::make_shared<RunTransfer>(std::move(request), std::move(runs), reads));
 }
 
 void transfer_chunks(std::shared_ptr<ArrayRequest> request, IoPath& path,
                      std::span<const MissingChunk> chunks, std::vector<MergedRead> reads) {
-  path.run(std::make_shared<ChunkTransfer>(std::move(request), path.kind(), chunks, reads));
+  path.run(std::make_shared<ChunkTransfer>(std::move(request), chunks, reads));
 }
 
 }  // namespace fastread

@@ -4,11 +4,12 @@
 #include <bit>
 #include <new>
 
+#include "io/file.h"
+
 namespace fastread {
 
 Mapping BounceBuffers::take(size_t bytes) {
-  constexpr size_t kSmallestBytes = 4096;
-  bytes = std::bit_ceil(std::max(bytes, kSmallestBytes));
+  bytes = std::bit_ceil(std::max<size_t>(bytes, kSmallestPageBytes));
   if (auto& spares = spares_[std::countr_zero(bytes)]; !spares.empty()) {
     Mapping spare = std::move(spares.back());
     spares.pop_back();

@@ -140,7 +140,6 @@ bool File::vouched_for(uint64_t end, const ChangeWatch& watch) const {
   // A truncation is announced only once it is over. Until then the mapping gives zeros up to the
   // end of a page, and faults after that; so any other byte from here to the page's end rules it
   // out.
-  constexpr uint64_t kSmallestPageBytes = 4096;
   const std::byte* last = mapping_ + end - 1;
   const std::byte* page_end = last + (kSmallestPageBytes - (end - 1) % kSmallestPageBytes);
   bool intact = false;

@@ -20,6 +20,8 @@
 
 namespace fastread {
 
+inline constexpr uint64_t kSmallestPageBytes = 4096;
+
 // As FileVersion in layout.py.
 struct FileVersion {
   std::string path;

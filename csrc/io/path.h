@@ -31,7 +31,7 @@ class ReadSet : public Work {
   virtual Read begin(size_t item) = 0;
   // Called for each claimed item, and sees to settling it. A path continues short reads, so
   // without an error `into` is full; the end of the file is an error.
-  virtual void end(size_t item, std::exception_ptr error) noexcept = 0;
+  virtual void end(size_t item, PathKind used, std::exception_ptr error) noexcept = 0;
 
   // The tag for ThreadPool::write_off.
   virtual const void* owner() const = 0;
@@ -44,7 +44,6 @@ class ReadSet : public Work {
 class IoPath {
  public:
   virtual ~IoPath() = default;
-  virtual PathKind kind() const = 0;
   // Returns at once. If it throws, it has claimed nothing.
   virtual void run(std::shared_ptr<ReadSet> reads) = 0;
 };

@@ -21,7 +21,7 @@ void read_by_mapping(const Read& read) {
 void PooledPath::run(std::shared_ptr<ReadSet> reads) {
   const bool mapped = kind_ == PathKind::kMmap;
   if (mapped) install_fault_guard();
-  pool_.post(reads->owner(), reads->width(), [reads, mapped] {
+  pool_.post(reads->owner(), reads->width(), [reads, mapped, kind = kind_] {
     while (const auto item = reads->claim()) {
       std::exception_ptr error;
       try {
@@ -29,7 +29,7 @@ void PooledPath::run(std::shared_ptr<ReadSet> reads) {
       } catch (...) {
         error = std::current_exception();
       }
-      reads->end(*item, std::move(error));
+      reads->end(*item, kind, std::move(error));
     }
   });
 }

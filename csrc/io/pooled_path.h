@@ -14,7 +14,6 @@ class PooledPath : public IoPath {
   // `kind` is kPread or kMmap.
   PooledPath(PathKind kind, ThreadPool& pool) : kind_(kind), pool_(pool) {}
 
-  PathKind kind() const override { return kind_; }
   void run(std::shared_ptr<ReadSet> reads) override;
 
  private:

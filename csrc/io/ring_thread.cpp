@@ -82,7 +82,7 @@ class RingThread::Loop {
       if (tag != kDoorbellTag) end(tag, refusal);
     }
     for (const auto& [set, direct] : sets_) {
-      while (const auto item = set->claim()) set->end(*item, refusal);
+      while (const auto item = set->claim()) set->end(*item, PathKind::kUring, refusal);
     }
   }
 
@@ -138,6 +138,7 @@ class RingThread::Loop {
 
   void queue(uint64_t tag) {
     Slot& slot = slots_[tag];
+    slot.block = 0;
     slot.descriptor = slot.read.file->descriptor();
     ring_.queue_read(slot.descriptor->number(), slot.read.offset + slot.done,
                      slot.read.into.subspan(slot.done), tag);
@@ -150,8 +151,8 @@ class RingThread::Loop {
     if (block == 0) return false;
     try {
       slot.descriptor = file->direct_descriptor();
-    } catch (const ReadError&) {
-      file->note_direct_refusal(block);
+    } catch (const ReadError& error) {
+      if (error.code == EINVAL) file->note_direct_refusal(block);
       return false;
     }
     const size_t lead = offset % block, bytes = (lead + into.size() + block - 1) / block * block;
@@ -191,7 +192,7 @@ class RingThread::Loop {
     free_.push_back(tag);
     bytes_in_flight_ -= slot.read.into.size();
     slot.descriptor.reset();  // so that a close() straight after the batch really closes it
-    slot.set->end(slot.item, std::move(error));
+    slot.set->end(slot.item, slot.block ? PathKind::kDirect : PathKind::kUring, std::move(error));
   }
 
   Inbox& inbox_;

@@ -14,10 +14,12 @@ constexpr uint64_t kBytesPerRing = 2 << 20;
 void UringPath::run(std::shared_ptr<ReadSet> reads) {
   const bool direct = kind_ == PathKind::kDirect;
   const size_t worthwhile = reads->count() / kReadsPerRing + reads->bytes() / kBytesPerRing;
-  const size_t width = std::min({worthwhile, reads->count(), rings_.size()});
-  if (!rings_[0].post(reads, direct)) std::rethrow_exception(rings_[0].refusal());
+  const size_t width = std::clamp<size_t>(worthwhile, 1, std::min(reads->count(), rings_.size()));
+  const size_t first = next_ring_.fetch_add(width, std::memory_order_relaxed);
+  const auto ring = [&](size_t i) -> RingThread& { return rings_[(first + i) % rings_.size()]; };
+  if (!ring(0).post(reads, direct)) std::rethrow_exception(ring(0).refusal());
   try {
-    for (size_t ring = 1; ring < width; ++ring) rings_[ring].post(reads, direct);
+    for (size_t i = 1; i < width; ++i) ring(i).post(reads, direct);
   } catch (const std::bad_alloc&) {
     // The first ring will do them all.
   }

@@ -14,12 +14,12 @@ class UringPath : public IoPath {
   // `kind` is kUring or kDirect. There is at least one ring by the time that run() is called.
   UringPath(PathKind kind, std::deque<RingThread>& rings) : kind_(kind), rings_(rings) {}
 
-  PathKind kind() const override { return kind_; }
   void run(std::shared_ptr<ReadSet> reads) override;
 
  private:
   const PathKind kind_;
   std::deque<RingThread>& rings_;
+  std::atomic<size_t> next_ring_ = 0;  // small sets take turns, so that many use all the rings
 };
 
 }  // namespace fastread

@@ -16,7 +16,7 @@ class Pieces : public ReadSet {
   Read begin(size_t item) override {
     return {&file_, item * 1000, std::span(out).subspan(item * 1000, 1000)};
   }
-  void end(size_t, std::exception_ptr error) noexcept override {
+  void end(size_t, PathKind, std::exception_ptr error) noexcept override {
     failures += error != nullptr;
     settle();
   }

@@ -36,7 +36,7 @@ struct TemporaryFile {
 inline std::vector<std::optional<PathKind>> available_paths() {
   std::vector<std::optional<PathKind>> paths{std::nullopt, PathKind::kPread, PathKind::kMmap};
   try {
-    UringPath probe;
+    const RingThread probe(1);
     paths.push_back(PathKind::kUring);
   } catch (const std::system_error& refusal) {
     MESSAGE("skipped: ", refusal.what());

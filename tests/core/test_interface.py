@@ -44,6 +44,14 @@ def test_int64_arrays_that_cannot_be_read_as_they_are(source):
             source.take(np.array([0, index]))
 
 
+def test_comparing_with_a_number_is_not_silently_false(source):
+    for compare in (lambda: source == 3), (lambda: source != 0.5):
+        with pytest.raises(TypeError, match=r"read them: a\[:\]"):
+            compare()
+    assert source in {source: None}
+    assert source not in [None, "x", source.T]
+
+
 def test_the_callers_indices_are_neither_changed_nor_needed_later(source):
     indices = np.array([-1, 2])
     pending = source.submit(indices)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fastread
 from fastread import Loader, Sampler
+from fastread.feed.chunk_order import ChunkShuffled
 
 LENGTH, CHUNK_ROWS, CHUNKS = 6370, 100, 64
 CHUNK_BYTES = CHUNK_ROWS * 64 * 4
@@ -271,6 +272,17 @@ def test_the_order_and_the_state_are_pinned(path):
         7,
         2,
     )
+
+
+def test_the_order_of_grouped_chunks_is_pinned_and_follows_the_state(path):
+    sampler = chunked(opened(path, 32).patches(150), 6, seed=2024)
+    assert next(iter(sampler)).tolist() == [4810, 5533, 5416, 5561, 4890, 5899]
+    state = sampler.state_dict()
+    assert (state["reach"], state["window"]) == (2, 30)
+    del state["reach"]  # then no chunks were grouped
+    sampler.load_state_dict(state)
+    ungrouped = ChunkShuffled(LENGTH - 149, sampler._order.starts, 0, 30, 1)
+    assert next(iter(sampler)).tolist() == ungrouped.rows(np.arange(6, 12), (2024, 0)).tolist()
 
 
 @pytest.mark.parametrize("num_samples", [1000, 2 * LENGTH])

@@ -99,7 +99,7 @@ def test_a_timeout_covers_it_and_loses_no_batch(labels):
     batches = iter(Loader(labels, 1, shuffle=False, allocator=allocator, timeout=0.3))
     taken = until_helped(batches, allocator)
     for _ in range(2):
-        with pytest.raises(ReadTimeout):
+        with pytest.raises(ReadTimeout, match="allocator"):
             next(batches)
     released.set()
     assert taken + list(slowly(batches)) == [[row] for row in range(100)]
@@ -130,19 +130,42 @@ def test_it_gets_ever_fewer_tries_while_it_keeps_the_consumer_waiting(labels):
     assert 0 < len(tries) <= 12
 
 
+def test_the_consumer_does_the_work_where_no_thread_can_start(labels, monkeypatch):
+    def refuse(thread):
+        refused.append(thread)
+        raise RuntimeError("can't start new thread")
+
+    refused = []
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert list(slowly(Loader(labels, 1, shuffle=False))) == [[row] for row in range(100)]
+    assert len(refused) == 1
+
+    batches = iter(Loader(np.arange(3), 1, shuffle=False, timeout=PATIENCE))
+    with pytest.raises(RuntimeError, match="can't start"):
+        next(batches)
+    monkeypatch.undo()
+    assert list(slowly(batches)) == [[1], [2]]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_does_not_wait_for_the_parents_helper(labels):
+@pytest.mark.parametrize("prefetch", [1, 2])
+def test_a_forked_child_goes_on_without_the_parents_helper(labels, prefetch):
     released = threading.Event()
     allocator = Allocator(lambda: released.wait(PATIENCE))
-    batches = iter(Loader(labels, 1, allocator=allocator, timeout=PATIENCE))
+    batches = iter(Loader(labels, 1, allocator=allocator, prefetch=prefetch, timeout=PATIENCE))
     taken = until_helped(batches, allocator)
+
+    def goes_on():
+        return sorted(taken + list(slowly(batches))) == [[row] for row in range(100)]
+
     if not (child := os.fork()):
         try:
-            next(batches)
-        except RuntimeError as error:
-            os._exit("fork" not in str(error))
+            allocator.on_helper = lambda: None
+            with pytest.raises(RuntimeError, match="fork"):
+                next(batches)
+            os._exit(not goes_on())
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     released.set()
-    assert sorted(taken + list(slowly(batches))) == [[row] for row in range(100)]
+    assert goes_on()

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import Future
+from functools import partial
 from itertools import islice
 
 import h5py
@@ -96,6 +97,23 @@ class TestBatches:
                 return (indices[::-1] for indices in super().__iter__())
 
         assert lists(Loader(labels, sampler=Backwards(3, 3, shuffle=False))) == [[2, 1, 0]]
+
+    def test_a_generator_that_is_used_up_draws_a_warning(self, labels):
+        loader = Loader(labels, sampler=([row] for row in range(3)))
+        assert lists(loader) == [[0], [1], [2]]
+        with pytest.warns(UserWarning, match="used up"):
+            assert lists(loader) == []
+
+    def test_a_slow_sampler_is_no_timeout(self, labels):
+        def sampler():
+            time.sleep(1.1)
+            yield [7]
+
+        def slow(batch):
+            time.sleep(0.01)
+            return batch
+
+        assert lists(Loader(labels, sampler=sampler(), transform=slow, timeout=1)) == [[7]]
 
 
 class TestPrefetch:
@@ -193,6 +211,11 @@ class TestPrefetch:
 
 
 class TestTransform:
+    def test_a_generator_that_the_user_has_bound_is_kept(self, labels):
+        own = np.random.default_rng(0)
+        transform = partial(lambda batch, rng: rng, rng=own)
+        assert next(iter(Loader(labels, 10, transform=transform))) is own
+
     def test_several_run_at_once_in_the_background_and_keep_their_order(self, numbers):
         together = threading.Barrier(3, timeout=PATIENCE)
 
@@ -304,7 +327,9 @@ class TestErrors:
             ({"batch_size": 2, "prefetch": -1}, ValueError, "prefetch"),
             ({"batch_size": 2, "timeout": 0}, ValueError, "timeout"),
             ({"batch_size": 2, "transform": 1}, TypeError, "transform must be callable"),
-            ({"batch_size": 2, "num_workers": 4}, TypeError, "num_workers"),
+            ({"batch_size": 2, "num_workers": 4}, TypeError, "'num_workers': it needs no workers"),
+            ({"batch_size": 2, "shufle": True}, TypeError, "Loader has no option 'shufle'"),
+            ({"batch_size": 2, "drop_last": "False"}, TypeError, "drop_last must be True or False"),
             ({"batch_size": 2, "source": "x.npy"}, TypeError, "fastread.open makes one"),
         ],
     )

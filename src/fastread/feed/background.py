@@ -25,6 +25,9 @@ _all_threads: weakref.WeakSet["Threads"] = weakref.WeakSet()
 class Job:
     """A batch that a thread waits for and transforms. Its methods are those of `Pending`."""
 
+    #: Why it is not done, if it has no `pending` and its transform has not begun.
+    hold_up = "the source has not returned it"
+
     def __init__(
         self,
         read: Read,
@@ -102,12 +105,23 @@ class Threads:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         _all_threads.add(self)
 
+    def grow(self) -> None:
+        """Starts a thread if there is room. Raises RuntimeError if that leaves it with none."""
+        if self._started < self._count:
+            thread = threading.Thread(target=_work, args=[self._jobs], name="fastread", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:  # the process is at its limit
+                if not self._started:
+                    raise
+            else:
+                self._started += 1
+
     def run(self, job: Job) -> None:
+        """Unless `grow` raises."""
+        self.grow()
         _unfinished.add(job)
         self._jobs.put(job)
-        if self._started < self._count:
-            threading.Thread(target=_work, args=[self._jobs], name="fastread", daemon=True).start()
-            self._started += 1
 
     def stop(self) -> None:
         """Lets each thread end once the jobs given so far have run. Later jobs get new threads."""

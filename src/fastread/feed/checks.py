@@ -13,6 +13,12 @@ def integer(name: str, value: Any, *, at_least: int = 0) -> int:
     return number
 
 
+def flag(name: str, value: Any) -> bool:
+    if isinstance(value, str):  # as from a command line, where "False" would be true
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def state_version(state: Any, known: int) -> None:
     if not isinstance(state, Mapping):
         raise TypeError(f"a state is the dict from state_dict(), not a {type(state).__name__}")

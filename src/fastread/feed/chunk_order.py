@@ -46,22 +46,22 @@ class ChunkShuffled(Shuffled):
     ) -> None:
         super().__init__(length)
         self.starts, self.reach, self.window, self.world_size = starts, reach, window, world_size
-        # From the window alone, which a state keeps, so that resuming finds the same groups. They
-        # are just long enough to keep repeats rare, since longer ones would mix fewer places.
+        # From what a state keeps alone, so that resuming finds the same groups. They are just long
+        # enough to keep repeats rare, since longer ones would mix fewer places.
         groups = max(window // (DECODES_PER_REPEAT * reach + reach), 1) if reach else window
         chunks_per_group = max(window // groups - reach, 1)
         self._group_starts = starts[::chunks_per_group]
         self._groups_per_window = groups if window < len(starts) else len(self._group_starts)
         self._latest: _Stretch | None = None
 
-    def resumed(self, window: int, world_size: int) -> "ChunkShuffled":
-        """The order of an epoch that was begun with that window, whatever the cache is now."""
+    def resumed(self, reach: int, window: int, world_size: int) -> "ChunkShuffled":
+        """The order of an epoch that was begun with these, whatever the cache is now."""
         if world_size != self.world_size:
             raise ValueError(
                 f'an epoch of shuffle="chunks" that was begun on {world_size} ranks can\'t go on '
                 f"with {self.world_size}: resume on {world_size}, or from the end of an epoch"
             )
-        return ChunkShuffled(self.length, self.starts, self.reach, window, world_size)
+        return ChunkShuffled(self.length, self.starts, reach, window, world_size)
 
     def chunks_of(self, rows: Indices) -> Indices:
         return _interval_of(rows, self.starts)
@@ -103,7 +103,7 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
     if (starts := source._chunk_starts()) is None:
         return None
     longest = int(np.diff(starts, append=len(source)).max())
-    reach = source._reader.chunk_reach()
+    reach = source._chunk_reach()
     if not reach and 2 * len(starts) > len(source) and _has_tall_chunks(source):
         warn(
             f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '

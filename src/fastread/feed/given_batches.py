@@ -2,11 +2,12 @@
 
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
+from fastread._warn import warn
 from fastread.feed import checks
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.permutation import Indices, Key
@@ -27,6 +28,7 @@ class GivenBatches:
         self._epochs = Epochs()
         self._checksums = array("I")  # of the latest pass, up to and including each batch drawn
         self._restored_checksum = 0
+        self._used_up = False
 
     def __len__(self) -> int:
         if not isinstance(self._given, Sized):
@@ -60,6 +62,8 @@ class GivenBatches:
         self._epochs.restore(epoch, position)
 
     def _batches(self, current: Pass) -> Iterator[Indices]:
+        if self._used_up:
+            warn("The sampler is a generator that an earlier pass used up, so this one is empty.")
         batches, checksum = map(_as_batch, self._given), 0
         for _, indices in zip(range(current.start), batches, strict=False):
             checksum = zlib.crc32(indices.data, checksum)
@@ -73,6 +77,7 @@ class GivenBatches:
             checksum = zlib.crc32(indices.data, checksum)
             checksums.append(checksum)
             yield indices
+        self._used_up = isinstance(self._given, Generator)
 
     def _batch_key(self, current: Pass, step: int) -> Key:
         return self.seed, current.epoch, current.start + step

@@ -1,6 +1,8 @@
 """The batches of one pass that have been drawn from the sampler, and not yet delivered."""
 
+import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +15,8 @@ from fastread.feed.permutation import Indices
 from fastread.feed.pipeline import Pipeline
 from fastread.feed.sampler import Sampler
 from fastread.sources.pending import Pending
+
+_all: weakref.WeakSet["InFlight"] = weakref.WeakSet()
 
 
 class InFlight:
@@ -30,6 +34,7 @@ class InFlight:
         self._pipeline = pipeline
         self._threads = Threads(threads)
         self._filling = threading.Lock()
+        _all.add(self)
 
     def pop(self) -> tuple[Indices, Job | Pending[Any]]:
         self.step += 1
@@ -72,3 +77,11 @@ class InFlight:
                 self._threads.stop()
             finally:
                 self._filling.release()
+
+
+def _leave_parents_locks() -> None:
+    for in_flight in _all:
+        in_flight._filling = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_leave_parents_locks)

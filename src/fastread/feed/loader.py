@@ -1,5 +1,6 @@
 """The loader: a sampler's batches, read ahead of their use."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,17 @@ from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Patience, seconds
 from fastread.feed.stats import LoaderStats, Tally
 from fastread.readers.batch import Allocator
+
+_SAMPLER_OPTIONS = inspect.signature(Sampler).parameters
+_INSTEAD_OF_TORCHS = {
+    "num_workers": "it needs no workers; Engine(threads=...) sets its threads",
+    "persistent_workers": "it needs no workers",
+    "prefetch_factor": "use prefetch",
+    "pin_memory": "use allocator=fastread.torch.pinned",
+    "collate_fn": "batches come stacked; use transform",
+    "batch_sampler": "use sampler",
+    "generator": "use seed",
+}
 
 
 class Loader:
@@ -36,7 +48,7 @@ class Loader:
         Yield ``(indices, batch)``.
     allocator : callable, optional
         ``allocator(shape, dtype)`` supplies each output array, as `fastread.torch.pinned` does.
-        The loader never reuses one.
+        The loader never reuses one. It may be called on a background thread.
     timeout : float, optional
         Seconds of waiting for one batch after which `ReadTimeout` is raised.
     warn_after : float or None
@@ -67,6 +79,7 @@ class Loader:
         **sampler_options: Any,
     ) -> None:
         check_source(source)
+        _check_options(sampler_options)
         if sampler is None:
             if batch_size is None:
                 raise TypeError("a Loader needs a batch_size or a sampler")
@@ -120,6 +133,13 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass yield the batches that `state` had yet to deliver."""
         self._feed.sampler.load_state_dict(state)
+
+
+def _check_options(options: Iterable[str]) -> None:
+    for name in options:
+        if name not in _SAMPLER_OPTIONS:
+            instead = _INSTEAD_OF_TORCHS.get(name, "see help(fastread.Loader)")
+            raise TypeError(f"a Loader has no option {name!r}: {instead}")
 
 
 def _adopt(sampler: Iterable[Any], length: int, options: dict[str, Any]) -> Sampler | GivenBatches:

@@ -15,7 +15,7 @@ def check_source(source: object) -> None:
     if not (hasattr(source, "__len__") and hasattr(source, "take")):
         raise TypeError(
             f"a source needs a length and take(indices), unlike {type(source).__name__}: "
-            "fastread.open makes one from a path or an h5py.Dataset"
+            "fastread.open makes one from a path or an h5py.Dataset, and Table joins several"
         )
 
 

@@ -1,6 +1,6 @@
 """Random permutations and fractions that can be evaluated at any position.
 
-Checkpoints refer to these values, so they must never change. That is why they are made of integer
+Checkpoints refer to these values, so they must never change. That is why they are made of exact
 arithmetic and BLAKE2 alone, and not of NumPy's generators, whose streams may change.
 """
 

@@ -49,6 +49,7 @@ class Pipeline:
         if transform is not None and self._takes_rng:
             transform = partial(transform, rng=_generator(key, _TRANSFORM_STREAM))
         if isinstance(self._source, OwnSource):
+            threads.grow()  # first, since later takes would wait for one that never runs
             job = Job(self._source.start(indices), transform)
         else:
             rng = partial(_generator, key, _SOURCE_STREAM)

@@ -37,6 +37,22 @@ class Feed:
     with_indices: bool
 
 
+class _Backoff:
+    """Gives the helper fewer tries while waits follow its help, as when the GIL keeps it out."""
+
+    def __init__(self) -> None:
+        self.batches_left = 0  # before its next try
+        self._pause = 0
+
+    def note(self, *, helped: bool, ready: bool) -> None:
+        if not helped:
+            self.batches_left -= 1
+        elif not ready:
+            self.batches_left = self._pause = min(2 * self._pause + 1, _MOST_UNHELPED_BATCHES)
+        elif self._pause:
+            self._pause -= 1
+
+
 class Prefetcher(Iterator[Any]):
     """Belongs to the consumer's thread. Dropping it abandons what is in flight.
 
@@ -49,8 +65,7 @@ class Prefetcher(Iterator[Any]):
         self._helper = Threads(1)
         self._helpable = feed.prefetch > 0 and feed.pipeline.starts_on_any_thread
         self._refill: Job | None = None  # until it is done, `_in_flight` is the helper's
-        self._unhelped = 0  # batches to go before the helper gets another try
-        self._pause = 0  # the length of the last such pause, less the batches that went well since
+        self._backoff = _Backoff()
         self._returned_at: float | None = None
         self._closed = False
 
@@ -103,9 +118,9 @@ class Prefetcher(Iterator[Any]):
             raise RuntimeError("the source or the transform raised StopIteration") from error
         if isinstance(job, Job):
             feed.tally.transform_seconds += job.transform_seconds
-        if self._may_help(helped, ready) and away > _SHORTEST_HELPED_STEP_SECONDS:
-            self._hand_over(job)
-        else:
+        self._backoff.note(helped=helped, ready=ready)
+        worth_help = ready and away > _SHORTEST_HELPED_STEP_SECONDS and self._helpable
+        if not (worth_help and self._backoff.batches_left <= 0 and self._hand_over(job)):
             in_flight.fill(feed.prefetch)
         self._pass.delivered = in_flight.step
         feed.tally.batches += 1
@@ -124,6 +139,7 @@ class Prefetcher(Iterator[Any]):
             in_flight.fill(max(self._feed.prefetch, 1))
             if not in_flight.jobs:
                 self._end()
+            began = time.perf_counter()  # a slow sampler is no stall
         if (job := in_flight.jobs[0]).done():
             return ready
         try:
@@ -134,22 +150,19 @@ class Prefetcher(Iterator[Any]):
                 self._feed.tally.transform_wait_seconds += waited
         return False
 
-    def _may_help(self, helped: bool, ready: bool) -> bool:
-        """A wait after help may be the helper's fault, as when the consumer holds the GIL."""
-        if not helped:
-            self._unhelped -= 1
-        elif ready:
-            self._pause -= self._pause > 0
-        else:
-            self._unhelped = self._pause = min(2 * self._pause + 1, _MOST_UNHELPED_BATCHES)
-        return ready and self._unhelped <= 0 and self._helpable
-
-    def _hand_over(self, delivered: Job | Pending[Any]) -> None:
+    def _hand_over(self, delivered: Job | Pending[Any]) -> bool:
         in_flight, count = self._in_flight, self._feed.prefetch
         if isinstance(self._feed.sampler, GivenBatches):
             in_flight.draw(count)  # it may share a random generator with the consumer
-        self._refill = Job(partial(_refill, in_flight, count, [delivered]))
-        self._helper.run(self._refill)
+        refill = Job(partial(_refill, in_flight, count, [delivered]))
+        refill.hold_up = "a later batch is still being started; has the allocator returned?"
+        try:
+            self._helper.run(refill)
+        except RuntimeError:
+            self._helpable = False
+            return False
+        self._refill = refill
+        return True
 
     def _end(self) -> NoReturn:
         self._closed = True

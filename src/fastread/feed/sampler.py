@@ -18,7 +18,7 @@ from fastread.feed.ranks import find_rank, launched_world_size
 from fastread.feed.schedule import Batching, Schedule
 
 _STATE_VERSION = 1
-_BLOCK_ROWS = 8192  # at a time: enough to hide the cost of the calls, and malloc reuses so little
+_BLOCK_ROWS = 8192  # at a time: hides the cost of the calls, yet malloc reuses such arrays
 _BLOCK_BATCHES = 512  # at most, or tiny batches would make the first one slow
 _SEED_BITS = 53  # what every JSON parser holds exactly
 _MIXING_BATCHES = 32  # looked at for chunks_per_batch
@@ -85,6 +85,7 @@ class Sampler:
                 "Pass distributed=True to share the rows out, or distributed=False if you mean it."
             )
         batch_size = checks.integer("batch_size", batch_size, at_least=1)
+        drop_last, even = checks.flag("drop_last", drop_last), checks.flag("even", even)
         self._batching = Batching(batch_size, self.world_size, drop_last, even)
         self._order = _choose_order(source_or_length, shuffle, weights, self._batching)
         self._restored_orders: dict[int, Order] = {}  # by epoch
@@ -173,7 +174,7 @@ class Sampler:
             **self._identity(),
         }
         if isinstance(order := self._order_of(current.epoch), ChunkShuffled):
-            state |= {"window": order.window, "world_size": order.world_size}
+            state |= {"reach": order.reach, "window": order.window, "world_size": order.world_size}
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -193,6 +194,7 @@ class Sampler:
         orders: dict[int, Order] = {}
         if isinstance(self._order, ChunkShuffled) and 0 < position < self._samples:
             orders[epoch] = self._order.resumed(
+                checks.integer("the state's 'reach'", state.get("reach", 0)),
                 checks.state_integer(state, "window", at_least=1),
                 checks.state_integer(state, "world_size", at_least=1),
             )

@@ -70,7 +70,7 @@ def _hold_up(job: Job | Pending[Any]) -> str:
         if job.transform_began is not None:
             return "it has been read, but the transform has not returned"
         if job.pending is None:
-            return "the source has not returned it"
+            return job.hold_up
         job = job.pending
     reads, path = job.outstanding()
     return f"{reads} reads outstanding on {path} ({filesystem_of(path)})"

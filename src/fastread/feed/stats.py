@@ -15,7 +15,7 @@ _NEGLIGIBLE_WAIT = 0.1  # of the loop's time: a faster loader could save no more
 
 _ADVICE: dict[Limit, str] = {
     "storage": "try a larger prefetch, preload() or a nearer disk",
-    "decoding": 'try a larger cache, shuffle="chunks" or more threads',
+    "decoding": 'try a larger cache or more threads; for data beyond the cache, shuffle="chunks"',
     "transform": "try a larger prefetch, which runs more at a time",
     "consumer": "the loader keeps up",
 }

@@ -132,6 +132,14 @@ class Array(Source[NDArray[Any]]):
         corners = self._reader.corners(rows.ravel())
         return corners.reshape(*rows.shape, corners.shape[1])
 
+    def __eq__(self, other: object) -> bool:
+        # Or `np.flatnonzero(labels == 3)` would silently find nothing.
+        if isinstance(other, int | float | complex | np.number | np.bool_):
+            raise TypeError(f"{self._label} is in a file; to compare its values, read them: a[:]")
+        return NotImplemented
+
+    __hash__ = Source.__hash__
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"{self._label} is in a file, so an array of it is always a copy")

@@ -223,6 +223,10 @@ class Source(ABC, Generic[T]):
         """The first row of each run of rows that share their chunks; None without chunks."""
         return self._reader.chunk_starts()
 
+    def _chunk_reach(self) -> int:
+        """How many later runs of rows each of those shares chunks with."""
+        return self._reader.chunk_reach()
+
     @property
     def _row_bytes(self) -> float:
         """What an average row takes up in the cache."""

@@ -59,7 +59,9 @@ def why_path(found: Survey, timing: Timing) -> str | None:
     if timing.io_path == "mmap":
         return "because rows in the page cache are copied fastest from a mapping"
     if timing.io_path == "uring":
-        return "because one deep queue of reads keeps a local device busy"
+        return "because a deep queue of reads keeps a local device busy"
+    if timing.io_path == "direct":
+        return "because data far larger than the memory is read faster past the page cache"
     if found.storage.remote:
         return "because on a network's file system many waiting threads hide the latency"
     if timing.state == "cold" and not _has_uring():
