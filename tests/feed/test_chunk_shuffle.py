@@ -278,10 +278,10 @@ def test_the_order_of_grouped_chunks_is_pinned_and_follows_the_state(path):
     sampler = chunked(opened(path, 32).patches(150), 6, seed=2024)
     assert next(iter(sampler)).tolist() == [4810, 5533, 5416, 5561, 4890, 5899]
     state = sampler.state_dict()
-    assert (state["reach"], state["window"]) == (2, 30)
+    assert (state["reach"], state["window"]) == (2, 29)
     del state["reach"]  # then no chunks were grouped
     sampler.load_state_dict(state)
-    ungrouped = ChunkShuffled(LENGTH - 149, sampler._order.starts, 0, 30, 1)
+    ungrouped = ChunkShuffled(LENGTH - 149, sampler._order.starts, 0, 29, 1)
     assert next(iter(sampler)).tolist() == ungrouped.rows(np.arange(6, 12), (2024, 0)).tolist()
 
 
