@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <array>
 #include <utility>
 
 #include "engine/memory_hints.h"
@@ -12,12 +13,7 @@ namespace fastread {
 namespace {
 
 // The most that is copied between two looks at the clock.
-constexpr size_t kMaxStepRuns = 32;
 constexpr uint64_t kStepBytes = 128 << 10;
-// Enough runs ahead to hide a miss in the TLB and one in the cache.
-constexpr size_t kPrefetchRuns = 16;
-// Planned at a time, where each thread plans for itself: they stay in its L1 cache.
-constexpr size_t kPlannedRuns = 256;
 // A batch this large would only push everything else out of the processor's cache.
 constexpr uint64_t kStreamFromBytes = 16 << 20;
 // Reading a batch costs about as much as one major fault for this many runs.
@@ -50,25 +46,29 @@ class MappedCopy : public SharedStage {
  protected:
   using SharedStage::SharedStage;
 
-  // Copies the first `count` of `runs`. The others are only prefetched.
-  void copy(std::span<const Run> runs, size_t count, uint64_t run_bytes, FaultWatch& watch) {
+  // Calls copy(i) for each i below `count`, which copies about `bytes`. After every few, and at
+  // most `max_step`, it looks whether to give up.
+  void copy_each(size_t count, uint64_t bytes, size_t max_step, FaultWatch& watch, auto copy) {
     const bool watching = !request_->runtime().forced_path;
-    const size_t step = std::clamp<uint64_t>(kStepBytes / run_bytes, 1, kMaxStepRuns);
-    for (size_t at = 0; at < count && !abandoned_; at += step) {
-      if (!guarded([&] { copy_step(runs, at, std::min(at + step, count)); }) ||
-          (watching && watch.too_many_after(step, step * run_bytes))) {
-        abandoned_ = true;
-      }
+    const size_t step = std::clamp<uint64_t>(kStepBytes / bytes, 1, max_step);
+    for (size_t first = 0; first < count && !abandoned_; first += step) {
+      const bool copied = guarded([copy, first, end = std::min(first + step, count)] {
+        const auto local = copy;  // or its captures would be loaded again after each memcpy
+        for (size_t i = first; i < end; ++i) local(i);
+      });
+      if (!copied || (watching && watch.too_many_after(step, step * bytes))) abandoned_ = true;
     }
-    copied_runs_ += count;
+    if (streaming()) finish_streaming();
   }
 
+  bool streaming() const { return bytes_ >= kStreamFromBytes; }
+
   // Once finished: records a success, and says whether all was copied.
-  bool conclude() {
+  bool conclude(uint64_t copies) {
     request_->counters().read_ns += now_ns() - started_ns_;
     if (!abandoned_) {
-      request_->dataset().residency().note_hit();
-      request_->counters().add_reads(PathKind::kMmap, copied_runs_, bytes_);
+      request_->dataset().residency().note_hit(started_ns_);
+      request_->counters().add_reads(PathKind::kMmap, copies, bytes_);
     }
     return !abandoned_;
   }
@@ -78,31 +78,7 @@ class MappedCopy : public SharedStage {
   std::atomic<bool> abandoned_ = false;
 
  private:
-  void copy_step(std::span<const Run> runs, size_t first, size_t end) const {
-    const Dataset& dataset = request_->dataset();
-    std::byte* out = request_->out();
-    const bool streaming = bytes_ >= kStreamFromBytes;
-    const auto source = [&](const Run& one) {
-      return dataset.file(one.file).mapping(/*required=*/true) + one.offset;
-    };
-    for (size_t i = 1; first == 0 && i < std::min(kPrefetchRuns, runs.size()); ++i) {
-      prefetch(source(runs[i]), runs[i].bytes);
-    }
-    for (size_t i = first; i < end; ++i) {
-      if (const size_t ahead = i + kPrefetchRuns; ahead < runs.size()) {
-        prefetch(source(runs[ahead]), runs[ahead].bytes);
-      }
-      if (streaming && runs[i].count == 1) {
-        copy_streaming(source(runs[i]), out + runs[i].target, runs[i].bytes);
-      } else {
-        copy_run(runs[i], source(runs[i]), out);
-      }
-    }
-    if (streaming) finish_streaming();
-  }
-
   const int64_t started_ns_ = now_ns();
-  std::atomic<uint64_t> copied_runs_ = 0;
 };
 
 class RunCopy : public MappedCopy {
@@ -112,12 +88,29 @@ class RunCopy : public MappedCopy {
 
  private:
   void run(size_t first, size_t end) noexcept override {
+    constexpr size_t kMaxStep = 32;
+    const auto runs = std::span(runs_).subspan(first);
+    const uint64_t bytes = bytes_ / runs_.size();
+    const auto source = [&dataset = request_->dataset()](const Run& one) {
+      return dataset.file(one.file).mapping(/*required=*/true) + one.offset;
+    };
+    const size_t distance = prefetch_distance(bytes);
+    std::byte* const out = request_->out();
     FaultWatch watch;
-    copy(std::span(runs_).subspan(first), end - first, bytes_ / runs_.size(), watch);
+    copy_each(end - first, bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
+      if (const size_t ahead = i + distance; ahead < runs.size()) {
+        prefetch(source(runs[ahead]), runs[ahead].bytes);
+      }
+      if (streaming && runs[i].count == 1) {
+        copy_streaming(source(runs[i]), out + runs[i].target, runs[i].bytes);
+      } else {
+        copy_run(runs[i], source(runs[i]), out);
+      }
+    });
   }
 
   void finished() noexcept override {
-    if (conclude()) return request_->stage_done();
+    if (conclude(runs_.size())) return request_->stage_done();
     request_->dataset().residency().note_abandoned_copy();
     request_->mapped_copy_abandoned(std::move(runs_));
   }
@@ -131,28 +124,48 @@ class RowCopy : public MappedCopy {
       : MappedCopy(std::move(request), rows.count(), rows.bytes()) {}
 
  private:
+  static constexpr size_t kPlannedRows = 1024;  // at a time; their addresses stay in the L1 cache
+  // Longer than RunCopy's: these were resident last time, and the clock costs small rows a tenth.
+  static constexpr size_t kMaxStep = 128;
+
   void run(size_t first, size_t end) noexcept override try {
-    const Planner& planner = request_->planner();
+    const uint64_t bytes = request_->planner().selection().row_bytes();
+    const size_t distance = prefetch_distance(bytes);
+    std::array<const std::byte*, kPlannedRows> addresses;
     FaultWatch watch;
-    std::vector<Run> runs;
-    runs.reserve(std::min(end - first, kPlannedRuns));
-    while (first < end && !stopped()) {
-      runs.clear();
-      const size_t rows = planner.plan_rows_from(first, end, kPlannedRuns, runs) - first;
-      request_->note_read_begun(runs[0].file);
-      for (const Run& one : runs) {
-        request_->note_needed(one.file, one.offset, one.end());
-        if (!request_->dataset().file(one.file).mapping(/*required=*/false)) abandoned_ = true;
-      }
-      copy(runs, runs.size(), rows * planner.selection().row_bytes() / runs.size(), watch);
-      first += rows;
+    for (; first < end && !stopped(); first += kPlannedRows) {
+      const auto sources = std::span(addresses).first(std::min(kPlannedRows, end - first));
+      if (!locate(first, sources)) abandoned_ = true;
+      std::byte* const out = request_->out() + first * bytes;
+      copy_each(sources.size(), bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
+        if (i + distance < sources.size()) prefetch(sources[i + distance], bytes);
+        if (streaming) {
+          copy_streaming(sources[i], out + i * bytes, bytes);
+        } else {
+          std::memcpy(out + i * bytes, sources[i], bytes);
+        }
+      });
     }
   } catch (...) {
     abandoned_ = true;  // the next stage will meet the same error
   }
 
+  // Finds the rows from `first` on. False if one of their files can't be mapped.
+  bool locate(size_t first, std::span<const std::byte*> sources) const {
+    ArrayRequest& request = *request_;
+    request.note_read_begun(request.planner().run_of_row(first).file);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Run row = request.planner().run_of_row(first + i);
+      request.note_needed(row.file, row.offset, row.end());
+      const std::byte* mapping = request.dataset().file(row.file).mapping(/*required=*/false);
+      if (!mapping) return false;
+      sources[i] = mapping + row.offset;
+    }
+    return true;
+  }
+
   void finished() noexcept override {
-    if (conclude()) return request_->rows_copied();
+    if (conclude(request_->planner().selection().count())) return request_->rows_copied();
     request_->dataset().residency().note_absent();  // so the next stage probes closely
     request_->stage_done();
   }

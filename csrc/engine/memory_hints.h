@@ -1,7 +1,6 @@
 // Ways to copy faster than memcpy alone does. Any thread may call these.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -12,13 +11,18 @@
 
 namespace fastread {
 
-// Starts to load a copy's source. Its first two lines are enough: they bring the page's address,
-// and the processor streams the rest by itself. Asking for all of a 512-byte row was slower.
+// Starts to load a copy's source. A long one needs only its first lines, which also load the page's
+// address; the processor streams the rest by itself.
 inline void prefetch(const std::byte* from, size_t bytes) {
   constexpr size_t kLineBytes = 64;
-  __builtin_prefetch(from);
-  __builtin_prefetch(from + std::min(bytes - 1, kLineBytes));
+  constexpr size_t kShortCopyBytes = 1024;
+  const std::byte* last = from + (bytes <= kShortCopyBytes ? bytes - 1 : kLineBytes);
+  for (; from < last; from += kLineBytes) __builtin_prefetch(from);
+  __builtin_prefetch(last);
 }
+
+// How many copies of this size ahead to prefetch, to hide a miss in the TLB and one in the cache.
+inline size_t prefetch_distance(size_t bytes) { return bytes <= 128 ? 32 : 8; }
 
 // Bypasses the processor's cache, and so need not load the lines that it overwrites. It made a
 // 100 MB batch a third faster.

@@ -7,12 +7,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 
 namespace fastread {
 
 class ResidencyRecord {
  public:
   bool trusted() const { return trusted_; }
+
+  // Whether the last copy began so lately that it can have waited for next to nothing, and little
+  // can have changed. A probe would then cost a twentieth of a batch.
+  bool just_hit(int64_t now_ns) const { return now_ns - last_hit_began_ns_ < kJustNowNs; }
 
   // Asked once a batch.
   bool should_try() {
@@ -21,7 +26,8 @@ class ResidencyRecord {
     return false;
   }
 
-  void note_hit() {
+  void note_hit(int64_t began_ns) {
+    last_hit_began_ns_ = began_ns;
     trusted_ = true;
     pause_ = pause_ / 2;
   }
@@ -36,7 +42,9 @@ class ResidencyRecord {
 
  private:
   static constexpr int kLongestPause = 31;  // batches; then failed attempts cost about 1%
+  static constexpr int64_t kJustNowNs = 500'000;
 
+  std::atomic<int64_t> last_hit_began_ns_ = 0;
   std::atomic<bool> trusted_ = false;
   std::atomic<int> pause_ = 0;
   std::atomic<int> batches_to_skip_ = 0;

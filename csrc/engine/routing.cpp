@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/counters.h"
 #include "io/process.h"
 
 namespace fastread {
@@ -60,13 +61,12 @@ bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Plan
   if (!dataset.residency().trusted()) return false;
   if (runtime.forced_path) return runtime.forced_path == PathKind::kMmap;
   const Selection& rows = planner.selection();
+  if (rows.bytes() < kBytesPerProbe && dataset.residency().just_hit(now_ns())) return true;
   const size_t count =
       std::min({kProbesWhenTrusted + rows.bytes() / kBytesPerProbe, rows.count(), kMaxProbes});
-  std::vector<Run> samples;
-  for (size_t i = 0; i < count; ++i) {
-    const size_t row = spread(i, count, rows.count());
-    planner.plan_rows_from(row, row + 1, count, samples);
-  }
+  std::vector<Run> samples(count);
+  for (size_t i = 0; i < count; ++i)
+    samples[i] = planner.run_of_row(spread(i, count, rows.count()));
   if (probe(dataset, std::span<const Run>(samples), count) != Residency::kAbsent) return true;
   dataset.residency().note_absent();
   return false;

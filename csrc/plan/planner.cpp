@@ -66,9 +66,7 @@ std::vector<Run> Planner::next_wave(size_t run_limit) {
     runs_.reserve(std::min(selection_.count(), run_limit));
   }
   while (!done() && runs_.size() < run_limit) {
-    if (selection_.whole_rows() && band_top_ == 0) {
-      next_ = plan_plain_rows(next_, selection_.count(), run_limit, runs_);
-    }
+    if (selection_.whole_rows() && band_top_ == 0) plan_plain_rows(run_limit);
     if (!done()) plan_next_box();
   }
   return std::exchange(runs_, {});
@@ -81,11 +79,10 @@ bool Planner::rows_are_runs() const {
 
 // Plans boxes for as long as each is whole rows within one unfiltered chunk. That is the commonest
 // case by far, and costs a tenth of the general walk.
-Planner::Cursor Planner::plan_plain_rows(Cursor from, size_t end, size_t run_limit,
-                                         std::vector<Run>& runs) const {
+void Planner::plan_plain_rows(size_t run_limit) {
   const uint64_t row_bytes = selection_.row_bytes();
-  auto [box, target] = from;
-  for (; box < end && runs.size() < run_limit; ++box) {
+  auto [box, target] = next_;
+  for (; box < selection_.count() && runs_.size() < run_limit; ++box) {
     const int64_t height = selection_.height(box);
     const uint32_t member = stack_.member_of(selection_.top(box));
     const Stack::Member& in = stack_[member];
@@ -96,10 +93,10 @@ Planner::Cursor Planner::plan_plain_rows(Cursor from, size_t end, size_t run_lim
         selection_.top(box) + height > stack_.first_row(member + 1)) {
       break;
     }
-    add_run(runs, in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
+    add_run(runs_, in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
     target += height * row_bytes;
   }
-  return {box, target};
+  next_ = {box, target};
 }
 
 void Planner::plan_rows_in_order() {

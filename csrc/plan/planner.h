@@ -45,12 +45,19 @@ class Planner {
   // Plans further boxes. The runs come in the order asked, and are at most kMaxRunBytes long.
   std::vector<Run> next_wave(size_t run_limit = kWaveRuns);
 
-  // Whether each box is a short row that lies in one piece. Then threads can plan side by side:
-  // plan_rows_from() adds the runs of the boxes from `first` until `end` or `run_limit`, and
-  // returns the next box. Whoever has seen to them all calls skip_all().
+  // Whether each box is a short row that lies in one piece. Then threads can plan side by side,
+  // with run_of_row(), and whoever has seen to all the rows calls skip_all().
   bool rows_are_runs() const;
-  size_t plan_rows_from(size_t first, size_t end, size_t run_limit, std::vector<Run>& runs) const {
-    return plan_plain_rows({first, first * selection_.row_bytes()}, end, run_limit, runs).box;
+  Run run_of_row(size_t box) const {
+    const uint32_t member = stack_.member_of(selection_.top(box));
+    const Stack::Member& in = stack_[member];
+    const int64_t top = selection_.top(box) - stack_.first_row(member);
+    const int64_t number = top < in.plain_rows ? 0 : top / in.plain_rows;
+    const uint64_t bytes = selection_.row_bytes();
+    return {.offset = in.chunks[number].offset + (top - number * in.plain_rows) * bytes,
+            .target = box * bytes,
+            .file = in.file,
+            .bytes = static_cast<uint32_t>(bytes)};
   }
   void skip_all() { next_.box = selection_.count(); }
 
@@ -116,7 +123,7 @@ class Planner {
     return {{axes.data(), selection_.axes().size()}, slab.target};
   }
 
-  Cursor plan_plain_rows(Cursor from, size_t end, size_t run_limit, std::vector<Run>& runs) const;
+  void plan_plain_rows(size_t run_limit);
   void plan_rows_in_order();
   void plan_next_box();
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
