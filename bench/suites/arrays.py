@@ -51,7 +51,11 @@ def random_batches(state: str, name: str, bench: Bench) -> Result:
     files = _files(bench, workload, contenders)
     if state in ("cold", "beyond"):
         cold_bytes = COLD_SHARE * files[0].stat().st_size
-        result = bench.race_cold(contenders, workload.draw(), files, cold_bytes=cold_bytes)
+        # Large reads vary by a factor of two, and their median needs more than a dozen batches.
+        seconds = 6 if name == "wide" else 1.5
+        result = bench.race_cold(
+            contenders, workload.draw(), files, cold_bytes=cold_bytes, seconds=seconds
+        )
     else:
         result = bench.race_warm(contenders, workload.draw(), files)
     floors, goals = TARGETS[state, name]

@@ -226,13 +226,6 @@ bool ArrayRequest::start_round() {
   return true;
 }
 
-void ArrayRequest::extend_needed(uint32_t file, uint64_t offset, uint64_t end) {
-  if (end > dataset_->file(file).size()) throw dataset_->file(file).cut_short(offset);
-  for (uint64_t known = needed_end_[file]; known < end;) {
-    if (needed_end_[file].compare_exchange_weak(known, end, std::memory_order_relaxed)) break;
-  }
-}
-
 void ArrayRequest::conclude() noexcept {
   try {
     std::vector<NeededFile> files;

@@ -51,8 +51,11 @@ class ArrayRequest : public Request {
   void note_read_ended() { reads_left_.fetch_sub(1, std::memory_order_relaxed); }
 
   // Has the file checked up to `end` when all has been read. Throws ReadError if it is shorter.
+  // For one thread at a time.
   void note_needed(uint32_t file, uint64_t offset, uint64_t end) {
-    if (end > needed_end_[file].load(std::memory_order_relaxed)) extend_needed(file, offset, end);
+    if (end <= needed_end_[file]) return;
+    if (end > dataset_->file(file).size()) throw dataset_->file(file).cut_short(offset);
+    needed_end_[file] = end;
   }
 
   // A stage ends with one of these.
@@ -73,7 +76,6 @@ class ArrayRequest : public Request {
   bool start_known_chunks();
   bool start_round();
   void read_runs(std::vector<Run> runs, Runtime::Place place);
-  void extend_needed(uint32_t file, uint64_t offset, uint64_t end);
   void conclude() noexcept;
 
   std::shared_ptr<const Dataset> dataset_;
@@ -88,7 +90,7 @@ class ArrayRequest : public Request {
   std::vector<MissingChunk> missing_;
   std::vector<MergedRead> chunk_reads_;
   size_t next_chunk_read_ = 0;
-  std::vector<std::atomic<uint64_t>> needed_end_;  // for each file; 0 if it is untouched
+  std::vector<uint64_t> needed_end_;  // for each file; 0 if it is untouched
 
   std::atomic<uint64_t> reads_left_ = 0;
   std::atomic<uint32_t> last_file_ = 0;

@@ -3,8 +3,10 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <mutex>
 #include <utility>
 
+#include "engine/file_checks.h"
 #include "engine/memory_hints.h"
 #include "engine/shared_stage.h"
 #include "io/fault_guard.h"
@@ -132,10 +134,11 @@ class RowCopy : public MappedCopy {
     const uint64_t bytes = request_->planner().selection().row_bytes();
     const size_t distance = prefetch_distance(bytes);
     std::array<const std::byte*, kPlannedRows> addresses;
+    std::vector<NeededFile> needed;
     FaultWatch watch;
     for (; first < end && !stopped(); first += kPlannedRows) {
       const auto sources = std::span(addresses).first(std::min(kPlannedRows, end - first));
-      if (!locate(first, sources)) abandoned_ = true;
+      if (!locate(first, sources, needed)) abandoned_ = true;
       std::byte* const out = request_->out() + first * bytes;
       copy_each(sources.size(), bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
         if (i + distance < sources.size()) prefetch(sources[i + distance], bytes);
@@ -145,21 +148,29 @@ class RowCopy : public MappedCopy {
           std::memcpy(out + i * bytes, sources[i], bytes);
         }
       });
+      std::lock_guard lock(mutex_);
+      for (const auto& [file, reach] : needed) request_->note_needed(file, reach, reach);
+      needed.clear();
     }
   } catch (...) {
     abandoned_ = true;  // the next stage will meet the same error
   }
 
-  // Finds the rows from `first` on. False if one of their files can't be mapped.
-  bool locate(size_t first, std::span<const std::byte*> sources) const {
-    ArrayRequest& request = *request_;
-    request.note_read_begun(request.planner().run_of_row(first).file);
+  // Finds the rows from `first` on, and adds how far they reach in their files to `needed`. False
+  // if one is past the end of its file, or that can't be mapped.
+  bool locate(size_t first, std::span<const std::byte*> sources, std::vector<NeededFile>& needed) {
+    const Planner& planner = request_->planner();
+    const Dataset& dataset = request_->dataset();
+    request_->note_read_begun(planner.run_of_row(first).file);
     for (size_t i = 0; i < sources.size(); ++i) {
-      const Run row = request.planner().run_of_row(first + i);
-      request.note_needed(row.file, row.offset, row.end());
-      const std::byte* mapping = request.dataset().file(row.file).mapping(/*required=*/false);
-      if (!mapping) return false;
+      const Run row = planner.run_of_row(first + i);
+      const File& file = dataset.file(row.file);
+      const std::byte* mapping = file.mapping(/*required=*/false);
+      if (!mapping || row.end() > file.size()) return false;
       sources[i] = mapping + row.offset;
+      if (i < prefetch_distance(row.bytes)) __builtin_prefetch(sources[i]);  // none comes before
+      if (needed.empty() || needed.back().file != row.file) needed.push_back({row.file, 0});
+      needed.back().end = std::max(needed.back().end, row.end());
     }
     return true;
   }
@@ -169,6 +180,8 @@ class RowCopy : public MappedCopy {
     request_->dataset().residency().note_absent();  // so the next stage probes closely
     request_->stage_done();
   }
+
+  std::mutex mutex_;  // for note_needed()
 };
 
 }  // namespace

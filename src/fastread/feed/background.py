@@ -40,7 +40,7 @@ class Job:
         self._read, self._transform = read, transform
         self._cancelled = False
         self._done = False
-        self._running = threading.Lock()  # an Event takes ten times as long to make
+        self._running = threading.Lock()  # much quicker to make than an Event
         self._running.acquire()
         self._batch: Any = None
         # An error's traceback holds this job and its batch in a cycle, so none is left here.
