@@ -38,6 +38,7 @@ class Job:
         self.transform_began: float | None = None
         self.transform_seconds = 0.0
         self._read, self._transform = read, transform
+        self.succeeded = False  # done, with no error, and not cancelled since
         self._cancelled = False
         self._done = False
         self._running = threading.Lock()  # much quicker to make than an Event
@@ -74,7 +75,13 @@ class Job:
         _unfinished.discard(self)
         if not self._done:  # in a child that the transform forked, it ends twice
             self._done = True
+            self.succeeded = error is None and not self._cancelled
             self._running.release()
+
+    def reset(self) -> None:
+        """Once it has succeeded: lets it run again, which costs less than a new job does."""
+        self._running.acquire()
+        self._done = self.succeeded = False
 
     def done(self) -> bool:
         return self._done
@@ -90,7 +97,7 @@ class Job:
         return self._batch
 
     def cancel(self) -> None:
-        self._cancelled = True
+        self._cancelled, self.succeeded = True, False
         self._errors.clear()
         if self.pending:
             self.pending.cancel()
@@ -119,7 +126,8 @@ class Threads:
 
     def run(self, job: Job) -> None:
         """Unless `grow` raises."""
-        self.grow()
+        if self._started < self._count:
+            self.grow()
         _unfinished.add(job)
         self._jobs.put(job)
 

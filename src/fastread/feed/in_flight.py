@@ -29,6 +29,7 @@ class InFlight:
         self.jobs: deque[Job | Pending[Any]] = deque()  # for the first of those
         self.sampler_errors: list[Exception] = []  # due after the batches that were drawn
         self._drawn: deque[Indices] = deque()
+        self._spent: Job | Pending[Any] | None = None  # freeing it is left to whoever fills
         self._batches = sampler._batches(current)
         self._key = partial(sampler._batch_key, current)
         self._pipeline = pipeline
@@ -38,7 +39,8 @@ class InFlight:
 
     def pop(self) -> tuple[Indices, Job | Pending[Any]]:
         self.step += 1
-        return self._drawn.popleft(), self.jobs.popleft()
+        self._spent = self.jobs.popleft()
+        return self._drawn.popleft(), self._spent
 
     def draw(self, count: int) -> None:
         """Draws until `count` batches are here, or the sampler ends."""
@@ -52,6 +54,7 @@ class InFlight:
 
     def fill(self, count: int) -> None:
         """Starts batches until `count` are in flight, or the sampler ends."""
+        self._spent = None
         self.draw(count)
         for place in range(len(self.jobs), min(count, len(self._drawn))):
             key = partial(self._key, self.step + place)
@@ -72,6 +75,7 @@ class InFlight:
         """Cancels the jobs, and keeps their indices. It never waits for a fill."""
         if self._filling.acquire(blocking=False):
             try:
+                self._spent = None
                 while self.jobs:
                     self.jobs.pop().cancel()
                 self._threads.stop()

@@ -71,33 +71,29 @@ class Tally:
 
     def __init__(self, source: Any) -> None:
         self.batches = self.rows = 0
-        self.consumer_seconds = self._wait_seconds = 0.0
+        self.consumer_seconds = self.wait_seconds = 0.0
         self.transform_seconds = self.transform_wait_seconds = 0.0
-        self._waits: deque[float] = deque(maxlen=_WAITS_KEPT)
+        self.waits: deque[float] = deque(maxlen=_WAITS_KEPT)
         self._source = source
         self._baseline: tuple[float, float] | None = None
 
     def begin_pass(self) -> None:
         self._baseline = self._baseline or self._source_seconds()
 
-    def add_wait(self, seconds: float) -> None:
-        self._wait_seconds += seconds
-        self._waits.append(seconds)
-
     def summary(self) -> LoaderStats:
         now = self._source_seconds()
         read, decode = np.subtract(now, self._baseline or now).tolist()
-        p50, p99 = np.percentile(list(self._waits) or [0.0], [50, 99]).tolist()
-        fraction = self._wait_seconds / (self._wait_seconds + self.consumer_seconds or 1)
+        p50, p99 = np.percentile(list(self.waits) or [0.0], [50, 99]).tolist()
+        fraction = self.wait_seconds / (self.wait_seconds + self.consumer_seconds or 1)
         limit: Limit = "decoding" if decode > read else "storage"
         if fraction < _NEGLIGIBLE_WAIT:
             limit = "consumer"
-        elif self.transform_wait_seconds > self._wait_seconds / 2:
+        elif self.transform_wait_seconds > self.wait_seconds / 2:
             limit = "transform"
         return LoaderStats(
             batches=self.batches,
             rows=self.rows,
-            wait_seconds=self._wait_seconds,
+            wait_seconds=self.wait_seconds,
             consumer_seconds=self.consumer_seconds,
             wait_fraction=fraction,
             wait_p50=p50,

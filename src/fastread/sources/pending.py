@@ -33,7 +33,8 @@ class Pending(Generic[T]):
         ReadTimeout
             After `timeout` seconds. The read goes on, and `result` may be called again.
         """
-        if not (self.done() or self.wait(timeout)):
+        read = not self._finished and self._submission.done()
+        if not (read or self.wait(timeout)):
             self._submission.replace_stuck_threads()
             reads, path = self.outstanding()
             raise ReadTimeout(f"{path}: no batch after {timeout:g} s; {reads} reads outstanding")
