@@ -25,25 +25,6 @@ int64_t band_height(const Stack& stack, const Selection& selection) {
   return std::max(1.0, Planner::kWaveRuns / std::max(1.0, runs_per_row));
 }
 
-inline void add_run(std::vector<Run>& runs, uint32_t file, uint64_t offset, uint64_t target,
-                    uint64_t bytes) {
-  if (!runs.empty()) {
-    Run& last = runs.back();
-    if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
-        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
-      last.bytes += bytes;
-      return;
-    }
-  }
-  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-    Run& run = runs.emplace_back();  // set in place: copying a temporary stalls on its stores
-    run.offset = offset + done;
-    run.target = target + done;
-    run.file = file;
-    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
-  }
-}
-
 }  // namespace
 
 Planner::Planner(const Stack& stack, Selection selection)
@@ -93,7 +74,7 @@ void Planner::plan_plain_rows(size_t run_limit) {
         selection_.top(box) + height > stack_.first_row(member + 1)) {
       break;
     }
-    add_run(runs_, in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
+    add_run(in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
     target += height * row_bytes;
   }
   next_ = {box, target};
@@ -173,7 +154,7 @@ void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block
   const bool dense = block.depth > 0 && inner.source_stride <= block.bytes + kLocalGapBytes &&
                      inner.source_stride <= kMaxBufferedBytes / 2;
   block.for_each(dense, [&](uint64_t source, uint64_t target) {
-    if (!dense) return add_run(runs_, file, chunk_offset + source, target, block.bytes);
+    if (!dense) return add_run(file, chunk_offset + source, target, block.bytes);
     const uint64_t most = kMaxBufferedBytes / inner.source_stride;
     for (uint64_t done = 0; done < inner.count; done += most) {
       runs_.push_back({.offset = chunk_offset + source + done * inner.source_stride,
@@ -185,6 +166,24 @@ void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block
                        .target_stride = inner.target_stride});
     }
   });
+}
+
+inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes) {
+  if (!runs_.empty()) {
+    Run& last = runs_.back();
+    if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
+        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
+      last.bytes += bytes;
+      return;
+    }
+  }
+  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
+    Run& run = runs_.emplace_back();  // set in place: copying a temporary stalls on its stores
+    run.offset = offset + done;
+    run.target = target + done;
+    run.file = file;
+    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
+  }
 }
 
 // The `count` chunks from `first` are only ever wanted together, so they share one list of uses.

@@ -129,6 +129,7 @@ class Planner {
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
   void plan_slab(uint32_t member, const Slab& slab);
   void add_block(uint32_t file, uint64_t chunk_offset, const Block& block);
+  void add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes);
   void add_use(uint32_t member, uint64_t first, uint64_t count, uint32_t slab);
   uint32_t& slot_of(uint32_t member, uint64_t number);
 

@@ -87,11 +87,9 @@ class Loader:
         elif batch_size is not None:
             sampler_options["batch_size"] = batch_size
         self.source, self.sampler = source, sampler
-        adopted = _adopt(sampler, len(source), sampler_options)
-        checked = isinstance(adopted, Sampler) and adopted._order.length <= len(source)
         self._feed = Feed(
-            sampler=adopted,
-            pipeline=Pipeline(source, allocator, transform, checked=checked),
+            sampler=_adopt(sampler, len(source), sampler_options),
+            pipeline=Pipeline(source, allocator, transform),
             patience=Patience(seconds("timeout", timeout), seconds("warn_after", warn_after)),
             tally=Tally(source),
             prefetch=checks.integer("prefetch", prefetch),

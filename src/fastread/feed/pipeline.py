@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastread import _core
 from fastread._transforms import takes_rng
 from fastread.feed.background import Job, Threads
 from fastread.feed.own_source import OwnSource
@@ -20,15 +21,8 @@ _SOURCE_STREAM, _TRANSFORM_STREAM = 0, 1
 
 
 class Pipeline:
-    """`checked` says that the indices are a `Sampler`'s for this source, and so need no check."""
-
     def __init__(
-        self,
-        source: Any,
-        allocator: Allocator | None,
-        transform: Callable[..., Any] | None,
-        *,
-        checked: bool,
+        self, source: Any, allocator: Allocator | None, transform: Callable[..., Any] | None
     ) -> None:
         for name, function in {"allocator": allocator, "transform": transform}.items():
             if function is not None and not callable(function):
@@ -37,7 +31,6 @@ class Pipeline:
         #: A user's own source may be tied to the consumer's thread.
         self.starts_on_any_thread = isinstance(source, Source)
         self._allocator = allocator
-        self._checked = checked
         self._transform = transform
         self._takes_rng = transform is not None and takes_rng(transform)
 
@@ -53,7 +46,8 @@ class Pipeline:
             job = Job(self._source.start(indices), transform)
         else:
             rng = partial(_generator, key, _SOURCE_STREAM)
-            rows = indices if self._checked else as_rows(indices, len(self._source))
+            length = len(self._source)
+            rows = indices if _core.are_rows(indices, length) else as_rows(indices, length)
             pending = self._source._submit(rows, self._allocator, rng)
             if transform is None:
                 return pending

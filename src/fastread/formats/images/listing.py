@@ -41,7 +41,7 @@ class Listing(NamedTuple):
 
 def list_folder(root: str, split: str | None) -> Listing:
     files, folders = _entries(root, "")
-    splits = splits_of(root)
+    splits = _splits_among(root, folders)
     chosen = _choose(root, split, folders, splits)
     if chosen:
         files = list(filter(is_metadata, files))
@@ -63,8 +63,7 @@ def list_folder(root: str, split: str | None) -> Listing:
 
 def splits_of(root: str) -> list[str]:
     """The top-level folders that have a split's name and hold images or metadata."""
-    named = (folder for folder in _entries(root, "")[1] if folder.lower() in _SPLIT_OF_FOLDER)
-    return sorted(folder for folder in named if any(files_under(root, folder)))
+    return _splits_among(root, _entries(root, "")[1])
 
 
 def files_under(root: str, folder: str) -> Iterator[str]:
@@ -75,6 +74,11 @@ def files_under(root: str, folder: str) -> Iterator[str]:
 
 def is_metadata(name: str) -> bool:
     return name.rpartition("/")[2].lower() in _METADATA_NAMES
+
+
+def _splits_among(root: str, folders: list[str]) -> list[str]:
+    named = (folder for folder in folders if folder.lower() in _SPLIT_OF_FOLDER)
+    return sorted(folder for folder in named if any(files_under(root, folder)))
 
 
 def _choose(root: str, split: str | None, folders: list[str], splits: list[str]) -> list[str]:
