@@ -24,9 +24,9 @@ endfunction()
 
 add_part(codec codec)
 target_link_libraries(codec PUBLIC codec_libraries)
-add_part(image image)
-add_part(record record)
-add_part(core plan io cache engine)
+add_part(image decode/image)
+add_part(record decode/record)
+add_part(core plan store cache engine)
 target_link_libraries(core PUBLIC codec Threads::Threads)
 
 if(SKBUILD)

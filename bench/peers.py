@@ -18,7 +18,7 @@ from bench.harness import Bench, Contender, Indices, Read, random_rows
 from bench.results import Unavailable
 from bench.workloads import DATASET, Workload
 from fastread._core import limit_memory, release_spare_buffers
-from fastread._resources import allowed_memory
+from fastread.runtime.resources import allowed_memory
 
 CACHE_BYTES = 1 << 30  # in the cached state, for every reader that has a chunk cache
 

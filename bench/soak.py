@@ -26,7 +26,7 @@ from bench.harness import DEFAULT_DATA, Bench, Indices, Read
 from bench.process import anonymous_bytes
 from bench.results import Result, Timing
 from bench.workloads import DATASET, WORKLOADS, Workload
-from fastread._resources import allowed_memory
+from fastread.runtime.resources import allowed_memory
 
 _FILE_OVER_MEMORY = 1.5
 _SPARE_DISK_BYTES = 1 << 30  # left free

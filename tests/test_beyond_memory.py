@@ -12,7 +12,7 @@ from fault_tools import LAYOUTS, child_cgroup, evict, make_rows, open_uncached, 
 
 import fastread
 from fastread import _core
-from fastread._resources import allowed_memory
+from fastread.runtime.resources import allowed_memory
 
 MIB = 1 << 20
 ROWS = make_rows(16_384)  # 16 MiB

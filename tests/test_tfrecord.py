@@ -13,8 +13,8 @@ import pytest
 from tfrecord_writer import as_lists, example, framed, header, integers, write
 
 import fastread
-from fastread import _progress
 from fastread.formats.tfrecord import index, is_tfrecord
+from fastread.runtime import progress
 
 RECORDS = [example(n=integers([n] * (n + 1))) for n in range(10)]
 PACKERS = [pytest.param(gzip.compress, id="gzip"), pytest.param(zlib.compress, id="zlib")]
@@ -137,7 +137,7 @@ def test_shards_are_scanned_side_by_side_with_progress(tmp_path, monkeypatch, ca
         return scan(*arguments)
 
     monkeypatch.setattr(index.Index, "scan", together)
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     paths = [write(tmp_path / name, [bytes(184)]) for name in "ab"]
     assert len(fastread.open_tfrecord(paths)) == 2
     assert capsys.readouterr().err.endswith("indexing TFRecord files: 400 bytes of 400 bytes\n")

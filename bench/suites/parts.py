@@ -83,8 +83,8 @@ CASES: dict[str, Callable[[Bench], Result]] = {
     "planner/filtered": partial(planner, "filtered"),
     "cache/hits": partial(cache, chunks=_FITTING_CHUNKS),
     "cache/misses": partial(cache, chunks=_ROWS),
-    "io/cold/uring": partial(io_path, "uring", "uring", cold=True),
-    "io/cold/pread": partial(io_path, "pread", "pread", cold=True),
-    "io/warm/pread": partial(io_path, "pread", "pread", cold=False),
-    "io/warm/mmap": partial(io_path, "mmap", "memcpy", cold=False),
+    "store/cold/uring": partial(io_path, "uring", "uring", cold=True),
+    "store/cold/pread": partial(io_path, "pread", "pread", cold=True),
+    "store/warm/pread": partial(io_path, "pread", "pread", cold=False),
+    "store/warm/mmap": partial(io_path, "mmap", "memcpy", cold=False),
 }

@@ -171,7 +171,7 @@ bool ArrayRequest::start_wave() {
 void ArrayRequest::read_runs(std::vector<Run> runs, Runtime::Place place) {
   used_io_path_ = true;
   auto reads = coalesce(std::span(runs), {merge_gap(*dataset_), kMaxBufferedBytes});
-  transfer_runs(self(), runtime().path_for(place), std::move(runs), std::move(reads));
+  transfer_runs(self(), runtime().backend_for(place), std::move(runs), std::move(reads));
 }
 
 bool ArrayRequest::start_known_chunks() {
@@ -222,7 +222,7 @@ bool ArrayRequest::start_round() {
   }
   const auto reads = std::span(chunk_reads_).subspan(first, next_chunk_read_ - first);
   const Runtime::Place place = place_of(runtime(), *dataset_, reads, /*preloading=*/!out_);
-  transfer_chunks(self(), runtime().path_for(place), missing_, {reads.begin(), reads.end()});
+  transfer_chunks(self(), runtime().backend_for(place), missing_, {reads.begin(), reads.end()});
   return true;
 }
 

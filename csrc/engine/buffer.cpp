@@ -7,7 +7,7 @@
 #include <list>
 #include <new>
 
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "io/path.h"
+#include "store/backend.h"
 
 namespace fastread {
 
@@ -15,7 +15,7 @@ struct Counters {
 
   Count bytes_requested = 0;
   Count bytes_read = 0;
-  std::array<Count, 4> reads{};  // by PathKind
+  std::array<Count, 4> reads{};  // by BackendKind
   Count fallback_reads = 0;
   Count cache_hits = 0;
   Count cache_misses = 0;
@@ -23,8 +23,8 @@ struct Counters {
   Count read_ns = 0;
   Count decode_ns = 0;
 
-  uint64_t reads_by(PathKind path) const { return reads[static_cast<size_t>(path)]; }
-  void add_reads(PathKind path, uint64_t count, uint64_t bytes) {
+  uint64_t reads_by(BackendKind path) const { return reads[static_cast<size_t>(path)]; }
+  void add_reads(BackendKind path, uint64_t count, uint64_t bytes) {
     reads[static_cast<size_t>(path)] += count;
     bytes_read += bytes;
   }

@@ -11,8 +11,8 @@
 #include "codec/pipeline.h"
 #include "engine/residency.h"
 #include "engine/turnover.h"
-#include "io/file.h"
 #include "plan/layout.h"
+#include "store/file.h"
 
 namespace fastread {
 

@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {

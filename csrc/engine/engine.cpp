@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -16,19 +16,19 @@ constexpr size_t kMaxRings = 4;
 }  // namespace
 
 Runtime::Runtime(const EngineOptions& options)
-    : forced_path(options.forced_path),
+    : forced_backend(options.forced_backend),
       cache(options.cache_bytes),
       workers(ThreadPool::Role::kComputing, options.threads),
       waiters(ThreadPool::Role::kWaiting, std::max(kWaiters, options.threads)) {}
 
-IoPath& Runtime::path_for(Place place) {
-  if (forced_path == PathKind::kMmap) return mapped_;
-  if (forced_path == PathKind::kUring) {
+Backend& Runtime::backend_for(Place place) {
+  if (forced_backend == BackendKind::kMmap) return mapped_;
+  if (forced_backend == BackendKind::kUring) {
     if (const auto refusal = rings_refusal()) std::rethrow_exception(refusal);
     return uring_;
   }
   if (place == Place::kPageCache) return resident_pread_;
-  if (place == Place::kRemote || forced_path || rings_refusal()) return waiting_pread_;
+  if (place == Place::kRemote || forced_backend || rings_refusal()) return waiting_pread_;
   return place == Place::kBeyondMemory ? direct_ : uring_;
 }
 
@@ -50,7 +50,7 @@ std::exception_ptr Runtime::rings_refusal() {
 }
 
 Engine::Engine(EngineOptions options) : options_(options) {
-  if (options.forced_path) runtime()->path_for(Runtime::Place::kLocalDevice);
+  if (options.forced_backend) runtime()->backend_for(Runtime::Place::kLocalDevice);
 }
 
 Engine::~Engine() { leave_parents_runtime(); }

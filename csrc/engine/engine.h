@@ -10,22 +10,22 @@
 
 #include "cache/chunk_cache.h"
 #include "engine/dataset.h"
-#include "io/pooled_path.h"
-#include "io/uring_path.h"
+#include "store/pooled_backend.h"
+#include "store/uring_backend.h"
 
 namespace fastread {
 
 struct EngineOptions {
   size_t threads;
   uint64_t cache_bytes;
-  std::optional<PathKind> forced_path;
+  std::optional<BackendKind> forced_backend;
 };
 
 class Runtime {
  public:
   explicit Runtime(const EngineOptions& options);
 
-  const std::optional<PathKind> forced_path;
+  const std::optional<BackendKind> forced_backend;
   ChunkCache cache;
   ThreadPool workers;  // one for each CPU: they plan, copy and decode
   ThreadPool waiters;  // many more, since they only wait for the storage
@@ -33,20 +33,20 @@ class Runtime {
   // The forced path if there is one, else the best for data in such a place. Throws
   // std::system_error if io_uring is forced and refused.
   enum class Place { kPageCache, kLocalDevice, kBeyondMemory, kRemote };
-  IoPath& path_for(Place place);
+  Backend& backend_for(Place place);
 
  private:
   // Starts them on first use. Null if they work.
   std::exception_ptr rings_refusal();
 
-  PooledPath mapped_{PathKind::kMmap, workers};
-  PooledPath resident_pread_{PathKind::kPread, workers};
-  PooledPath waiting_pread_{PathKind::kPread, waiters};
+  PooledBackend mapped_{BackendKind::kMmap, workers};
+  PooledBackend resident_pread_{BackendKind::kPread, workers};
+  PooledBackend waiting_pread_{BackendKind::kPread, waiters};
   std::mutex rings_mutex_;  // guards the two below, which change only once
   std::deque<RingThread> rings_;
   std::exception_ptr refusal_at_start_;
-  UringPath uring_{PathKind::kUring, rings_};
-  UringPath direct_{PathKind::kDirect, rings_};
+  UringBackend uring_{BackendKind::kUring, rings_};
+  UringBackend direct_{BackendKind::kDirect, rings_};
 };
 
 class Engine {

@@ -4,7 +4,7 @@
 #include <new>
 #include <system_error>
 
-#include "io/errors.h"
+#include "store/errors.h"
 
 namespace fastread {
 

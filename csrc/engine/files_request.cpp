@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 
@@ -67,7 +67,7 @@ void FilesRequest::read(size_t item) {
   file.size = read_fully(*descriptor, path, 0, {file.bytes.get(), size});
   if (file.size < size) throw ReadError("the file was cut short as it was read", path, file.size);
   counters().bytes_requested += size;
-  counters().add_reads(PathKind::kPread, 1, size);
+  counters().add_reads(BackendKind::kPread, 1, size);
 }
 
 void FilesRequest::finished() noexcept {

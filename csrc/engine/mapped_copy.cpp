@@ -9,7 +9,7 @@
 #include "engine/file_checks.h"
 #include "engine/memory_hints.h"
 #include "engine/shared_stage.h"
-#include "io/fault_guard.h"
+#include "store/fault_guard.h"
 
 namespace fastread {
 namespace {
@@ -51,7 +51,7 @@ class MappedCopy : public SharedStage {
   // Calls copy(i) for each i below `count`, which copies about `bytes`. After every few, and at
   // most `max_step`, it looks whether to give up.
   void copy_each(size_t count, uint64_t bytes, size_t max_step, FaultWatch& watch, auto copy) {
-    const bool watching = !request_->runtime().forced_path;
+    const bool watching = !request_->runtime().forced_backend;
     const size_t step = std::clamp<uint64_t>(kStepBytes / bytes, 1, max_step);
     for (size_t first = 0; first < count && !abandoned_; first += step) {
       const bool copied = guarded([copy, first, end = std::min(first + step, count)] {
@@ -70,7 +70,7 @@ class MappedCopy : public SharedStage {
     request_->counters().read_ns += now_ns() - started_ns_;
     if (!abandoned_) {
       request_->dataset().residency().note_hit(started_ns_);
-      request_->counters().add_reads(PathKind::kMmap, copies, bytes_);
+      request_->counters().add_reads(BackendKind::kMmap, copies, bytes_);
     }
     return !abandoned_;
   }

@@ -1,6 +1,6 @@
 #include "engine/request.h"
 
-#include "io/spin.h"
+#include "store/spin.h"
 
 namespace fastread {
 

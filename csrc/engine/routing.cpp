@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/counters.h"
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -59,7 +59,7 @@ bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
 
 bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner) {
   if (!dataset.residency().trusted()) return false;
-  if (runtime.forced_path) return runtime.forced_path == PathKind::kMmap;
+  if (runtime.forced_backend) return runtime.forced_backend == BackendKind::kMmap;
   const Selection& rows = planner.selection();
   if (rows.bytes() < kBytesPerProbe && dataset.residency().just_hit(now_ns())) return true;
   const size_t count =
@@ -74,13 +74,13 @@ bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Plan
 
 Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
                  uint64_t bytes, bool preloading) {
-  if (runtime.forced_path == PathKind::kMmap) {
+  if (runtime.forced_backend == BackendKind::kMmap) {
     return {!preloading && map_all(dataset, runs, /*required=*/true), Place::kLocalDevice};
   }
   // Never map a remote file: a page fault that is stuck holds the process's address space.
   if (dataset.remote()) return {false, Place::kRemote};
   ResidencyRecord& record = dataset.residency();
-  if (runtime.forced_path == PathKind::kUring || !record.should_try()) {
+  if (runtime.forced_backend == BackendKind::kUring || !record.should_try()) {
     return {false, Place::kLocalDevice};
   }
 
@@ -91,14 +91,14 @@ Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const
     return {false, place_of_absent(dataset, runs.size(), bytes, preloading)};
   }
   // Where the probe can't tell, the copy will: it gives up once it meets missing pages.
-  return {!preloading && !runtime.forced_path && map_all(dataset, runs, /*required=*/false),
+  return {!preloading && !runtime.forced_backend && map_all(dataset, runs, /*required=*/false),
           found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice};
 }
 
 Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const MergedRead> reads,
                bool preloading) {
   if (dataset.remote()) return Place::kRemote;
-  if (runtime.forced_path.value_or(PathKind::kPread) != PathKind::kPread)
+  if (runtime.forced_backend.value_or(BackendKind::kPread) != BackendKind::kPread)
     return Place::kLocalDevice;
   const Residency found = probe(dataset, reads, kProbesInDoubt);
   if (found == Residency::kAbsent) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/request.h"
-#include "io/process.h"
+#include "store/process.h"
 
 namespace fastread {
 

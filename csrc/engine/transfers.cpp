@@ -30,7 +30,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
     return {&request_->dataset().file(read.file), read.offset, {into, read.bytes}};
   }
 
-  void end(size_t item, PathKind used, std::exception_ptr error) noexcept final {
+  void end(size_t item, BackendKind used, std::exception_ptr error) noexcept final {
     if (--in_flight_ == 0) busy_ns_ += now_ns();
     request_->note_read_ended();
     if (error) {
@@ -98,7 +98,8 @@ class RunTransfer : public Transfer {
       for (const Run& run : std::span(runs_).subspan(read.first, read.count).subspan(!!placed)) {
         copy_run(run, bytes + (run.offset - read.offset), out);
       }
-    } else if (request_->runtime().forced_path.value_or(PathKind::kMmap) == PathKind::kMmap) {
+    } else if (request_->runtime().forced_backend.value_or(BackendKind::kMmap) ==
+               BackendKind::kMmap) {
       request_->dataset().file(read.file).prefault(read.offset, read.bytes);  // a preload
     }
     release(item);
@@ -144,12 +145,12 @@ class ChunkTransfer : public Transfer {
 
 }  // namespace
 
-void transfer_runs(std::shared_ptr<ArrayRequest> request, IoPath& path, std::vector<Run> runs,
+void transfer_runs(std::shared_ptr<ArrayRequest> request, Backend& path, std::vector<Run> runs,
                    std::vector<MergedRead> reads) {
   path.run(std::make_shared<RunTransfer>(std::move(request), std::move(runs), reads));
 }
 
-void transfer_chunks(std::shared_ptr<ArrayRequest> request, IoPath& path,
+void transfer_chunks(std::shared_ptr<ArrayRequest> request, Backend& path,
                      std::span<const MissingChunk> chunks, std::vector<MergedRead> reads) {
   path.run(std::make_shared<ChunkTransfer>(std::move(request), chunks, reads));
 }

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "record/parser.h"
-#include "record/survey.h"
+#include "decode/record/parser.h"
+#include "decode/record/survey.h"
 #include "tests/record_helpers.h"
 
 using namespace fastread::record;

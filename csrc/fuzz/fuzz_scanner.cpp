@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "record/scanner.h"
+#include "decode/record/scanner.h"
 #include "tests/record_helpers.h"
 
 using namespace fastread::record;

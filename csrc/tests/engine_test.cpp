@@ -55,7 +55,7 @@ TEST_CASE("threads read and abandon batches side by side, on every path") {
   const TemporaryFile data(kRows * kRowBytes);
   const std::array datasets{dataset_over(data, false), dataset_over(data, true)};
   for (const auto path : available_paths()) {
-    Engine engine({.threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_path = path});
+    Engine engine({.threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = path});
     std::atomic<int> wrong = 0;
     const auto read_batches = [&](unsigned seed) {
       std::mt19937 random(seed);
@@ -83,7 +83,7 @@ TEST_CASE("rows that were cut off fail, even within a mapping's last page, and t
     for (const bool filtered : {false, true}) {
       const TemporaryFile data(kRows * kRowBytes);
       const auto dataset = dataset_over(data, filtered);
-      Engine engine({.threads = 2, .cache_bytes = 0, .forced_path = path});
+      Engine engine({.threads = 2, .cache_bytes = 0, .forced_backend = path});
       data.cut_to(10 * kChunkBytes - 1);
       for (const int64_t row : {39, 399, 35}) {
         Batch batch(engine, dataset, {0, row});

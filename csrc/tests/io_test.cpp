@@ -16,7 +16,7 @@ class Pieces : public ReadSet {
   Read begin(size_t item) override {
     return {&file_, item * 1000, std::span(out).subspan(item * 1000, 1000)};
   }
-  void end(size_t, PathKind, std::exception_ptr error) noexcept override {
+  void end(size_t, BackendKind, std::exception_ptr error) noexcept override {
     failures += error != nullptr;
     settle();
   }
@@ -38,10 +38,10 @@ class Pieces : public ReadSet {
 TEST_CASE("every path fills its reads, and fails those past the end of a cut file") {
   for (const auto kind : available_paths()) {
     const TemporaryFile data(4096 * 125);
-    Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_path = kind});
+    Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_backend = kind});
     const auto read_all = [&] {
       auto pieces = std::make_shared<Pieces>(*data.file);
-      runtime.path_for(Runtime::Place::kLocalDevice).run(pieces);
+      runtime.backend_for(Runtime::Place::kLocalDevice).run(pieces);
       pieces->done.wait();
       return pieces;
     };
@@ -53,9 +53,9 @@ TEST_CASE("every path fills its reads, and fails those past the end of a cut fil
 
 TEST_CASE("reads past the page cache fill their targets, at any alignment") {
   const TemporaryFile data(4096 * 125);
-  Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_path = std::nullopt});
+  Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_backend = std::nullopt});
   const auto pieces = std::make_shared<Pieces>(*data.file);
-  runtime.path_for(Runtime::Place::kBeyondMemory).run(pieces);
+  runtime.backend_for(Runtime::Place::kBeyondMemory).run(pieces);
   pieces->done.wait();
   CHECK(pieces->out == data.bytes);
 }

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "record/crc32c.h"
-#include "record/frame.h"
-#include "record/parser.h"
+#include "decode/record/crc32c.h"
+#include "decode/record/frame.h"
+#include "decode/record/parser.h"
 
 namespace fastread::record {
 

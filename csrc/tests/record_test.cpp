@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "record/parser.h"
-#include "record/scanner.h"
+#include "decode/record/parser.h"
+#include "decode/record/scanner.h"
 #include "tests/record_helpers.h"
 
 namespace fastread::record {

@@ -33,11 +33,12 @@ struct TemporaryFile {
 };
 
 // "auto" and each path that this kernel allows.
-inline std::vector<std::optional<PathKind>> available_paths() {
-  std::vector<std::optional<PathKind>> paths{std::nullopt, PathKind::kPread, PathKind::kMmap};
+inline std::vector<std::optional<BackendKind>> available_paths() {
+  std::vector<std::optional<BackendKind>> paths{std::nullopt, BackendKind::kPread,
+                                                BackendKind::kMmap};
   try {
     const RingThread probe(1);
-    paths.push_back(PathKind::kUring);
+    paths.push_back(BackendKind::kUring);
   } catch (const std::system_error& refusal) {
     MESSAGE("skipped: ", refusal.what());
   }

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from fastread._engine import Engine as Engine
     from fastread._errors import CorruptDataError as CorruptDataError
+    from fastread._errors import DataWarning as DataWarning
     from fastread._errors import FallbackWarning as FallbackWarning
     from fastread._errors import ReadTimeout as ReadTimeout
     from fastread._errors import StallWarning as StallWarning
+    from fastread.api.opening import open as open
+    from fastread.api.opening import open_raw as open_raw
+    from fastread.api.opening import take as take
     from fastread.feed.loader import Loader as Loader
     from fastread.feed.sampler import Sampler as Sampler
     from fastread.formats.images import open_images as open_images
-    from fastread.formats.opening import open as open
-    from fastread.formats.opening import open_raw as open_raw
-    from fastread.formats.opening import take as take
     from fastread.formats.tfrecord import open_tfrecord as open_tfrecord
     from fastread.readers.ragged import Ragged as Ragged
+    from fastread.runtime.engine import Engine as Engine
     from fastread.sources.array import Array as Array
     from fastread.sources.concat import concat as concat
     from fastread.sources.ragged import RaggedArray as RaggedArray
@@ -32,7 +33,8 @@ else:
     _HOMES = {
         "Array": "sources.array",
         "CorruptDataError": "_errors",
-        "Engine": "_engine",
+        "DataWarning": "_errors",
+        "Engine": "runtime.engine",
         "FallbackWarning": "_errors",
         "Loader": "feed.loader",
         "Ragged": "readers.ragged",
@@ -43,11 +45,11 @@ else:
         "StallWarning": "_errors",
         "Table": "sources.table",
         "concat": "sources.concat",
-        "open": "formats.opening",
+        "open": "api.opening",
         "open_images": "formats.images",
-        "open_raw": "formats.opening",
+        "open_raw": "api.opening",
         "open_tfrecord": "formats.tfrecord",
-        "take": "formats.opening",
+        "take": "api.opening",
     }
     __all__ = list(_HOMES)
 

@@ -42,11 +42,11 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
     const size_t kMaxRank
     const uint64_t kMaxFilteredChunkBytes
 
-    enum PathKind "fastread::PathKind":
-        URING "fastread::PathKind::kUring"
-        DIRECT "fastread::PathKind::kDirect"
-        PREAD "fastread::PathKind::kPread"
-        MMAP "fastread::PathKind::kMmap"
+    enum BackendKind "fastread::BackendKind":
+        URING "fastread::BackendKind::kUring"
+        DIRECT "fastread::BackendKind::kDirect"
+        PREAD "fastread::BackendKind::kPread"
+        MMAP "fastread::BackendKind::kMmap"
 
     cdef cppclass Filter:
         uint32_t id
@@ -57,7 +57,7 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
     cdef cppclass EngineOptions:
         size_t threads
         uint64_t cache_bytes
-        optional[PathKind] forced_path
+        optional[BackendKind] forced_backend
 
     cdef cppclass CEngine "fastread::Engine":
         CEngine(EngineOptions) except +raise_current
@@ -66,7 +66,7 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
     cdef cppclass CCounters "fastread::Counters":
         atomic[uint64_t] bytes_requested, bytes_read, cache_hits, cache_misses, chunks_decoded
         atomic[uint64_t] fallback_reads, read_ns, decode_ns
-        uint64_t reads_by(PathKind)
+        uint64_t reads_by(BackendKind)
 
     cdef cppclass FileVersion:
         string path

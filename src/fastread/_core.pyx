@@ -131,7 +131,7 @@ cdef class Engine:
         options.threads = threads
         options.cache_bytes = cache_bytes
         if io != "auto":
-            options.forced_path = <PathKind>(URING if io == "uring" else MMAP if io == "mmap" else PREAD)
+            options.forced_backend = <BackendKind>(URING if io == "uring" else MMAP if io == "mmap" else PREAD)
         self.engine.reset(new CEngine(options))
 
     def forget(self, Dataset dataset not None):

@@ -43,3 +43,7 @@ class FallbackWarning(UserWarning):
 
 class StallWarning(UserWarning):
     """A loader has been waiting unusually long for a batch."""
+
+
+class DataWarning(UserWarning):
+    """The bytes are right, but they may not be the data that was meant."""

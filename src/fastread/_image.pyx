@@ -6,7 +6,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint8_t
 
 
-cdef extern from "image/scale.h" namespace "fastread::image" nogil:
+cdef extern from "decode/image/scale.h" namespace "fastread::image" nogil:
     cdef struct Interval:
         double start, stop
 

@@ -27,7 +27,7 @@ def unframe(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
     """Verify the frames and move their bare records to the start of `data`."""
 
 class Scanner:
-    """Indexes one file, which the caller reads for it; see csrc/record/scanner.h."""
+    """Indexes one file, which the caller reads for it; see csrc/decode/record/scanner.h."""
 
     def __init__(self, file_bytes: int, window_bytes: int, skip_corrupt: bool) -> None: ...
     def wanted(self) -> tuple[int, int]:
@@ -45,10 +45,10 @@ class Scanner:
         """The number of the record that makes `features` unusable, and the cause."""
 
     def features(self) -> list[tuple[str, _Kind | None, int, _Kind | None, int, int, int, int]]:
-        """The fields of each SeenFeature; see csrc/record/survey.h."""
+        """The fields of each SeenFeature; see csrc/decode/record/survey.h."""
 
 class Parser:
-    """Parses one batch; see csrc/record/parser.h."""
+    """Parses one batch; see csrc/decode/record/parser.h."""
 
     def __init__(
         self, columns: Iterable[tuple[str, _Kind, int | None, Sequence[bytes] | None]]

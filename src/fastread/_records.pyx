@@ -20,7 +20,7 @@ cdef extern from "<span>" nogil:
         Offsets(const int64_t*, size_t)
 
 
-cdef extern from "record/frame.h" namespace "fastread::record" nogil:
+cdef extern from "decode/record/frame.h" namespace "fastread::record" nogil:
     const size_t kFramingBytes
 
     cdef cppclass Bytes:
@@ -39,7 +39,7 @@ cdef extern from "record/frame.h" namespace "fastread::record" nogil:
     void c_unframe "fastread::record::unframe"(const Frames&, byte*)
 
 
-cdef extern from "record/scanner.h" namespace "fastread::record" nogil:
+cdef extern from "decode/record/scanner.h" namespace "fastread::record" nogil:
     cdef enum class Kind:
         pass
 
@@ -65,7 +65,7 @@ cdef extern from "record/scanner.h" namespace "fastread::record" nogil:
         const optional[Failure]& first_damage()
 
 
-cdef extern from "record/parser.h" namespace "fastread::record" nogil:
+cdef extern from "decode/record/parser.h" namespace "fastread::record" nogil:
     cdef cppclass Column:
         string name
         Kind kind

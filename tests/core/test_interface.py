@@ -11,7 +11,7 @@ import pytest
 from arrays import assert_same, random_array, store
 
 import fastread
-from fastread import _resources
+from fastread.runtime import resources
 
 VALUES = random_array((20, 6), "<f4")
 
@@ -242,5 +242,5 @@ def test_a_containers_cgroups_are_found_under_either_version(tmp_path):
         "31 25 0:27 / /other rw - cgroup cgroup rw,memory\n"
         "32 25 0:28 / /v2 rw shared:9 - cgroup2 cgroup2 rw\n"
     )
-    folders = map(str, _resources._cgroup_folders("cpu", tmp_path))
+    folders = map(str, resources._cgroup_folders("cpu", tmp_path))
     assert list(folders) == ["/v1", "/v2/pods/p1", "/v2/pods", "/v2"]

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import fastread
-from fastread._engine import default_engine
+from fastread.runtime.engine import default_engine
 
 torch = pytest.importorskip("torch")
 

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from fastread._progress import notice
 from fastread.cli.arguments import parse
 from fastread.cli.text import explain, printable
+from fastread.runtime.progress import notice
 
 _FAILED = 1
 _KILLED_BY = 128  # plus the signal's number, as shells report it

@@ -3,15 +3,15 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from fastread import _cache_folder
-from fastread._progress import size_in_words
 from fastread.cli.output import Page, print_json
 from fastread.cli.text import counted
+from fastread.runtime.progress import size_in_words
+from fastread.store import cache_folder
 
 
 def run(options: Namespace) -> None:
-    freed = _cache_folder.clear() if options.clear else 0
-    folder, entries = _cache_folder.folder(), _cache_folder.entries()
+    freed = cache_folder.clear() if options.clear else 0
+    folder, entries = cache_folder.folder(), cache_folder.entries()
     total = sum(entry.size for entry in entries)
     if options.json:
         listed = [asdict(entry) | {"path": str(entry.path)} for entry in entries]

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fastread import _cache_folder
-from fastread._progress import track
 from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
@@ -19,11 +17,13 @@ from fastread.formats.images.listing import splits_of
 from fastread.formats.named import source_in
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.readers.whole_files import WholeFiles
+from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
+from fastread.store import cache_folder
 
 _UNREADABLE = OSError, ValueError, TypeError, KeyError, ImportError
 
@@ -90,7 +90,7 @@ def _container(container: Container, name: str | None) -> Contents:
         attributes = container.attrs()
     notes = []
     if container.format != "HDF5" and any(entry.layout == "unpacked" for entry in entries):
-        notes.append(f"What is compressed is read from a copy in {_cache_folder.folder()}.")
+        notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
     return Contents(container.format, entries, _as_text(attributes), notes)
 
 
@@ -154,7 +154,7 @@ def _badness(part: Part | None) -> tuple[bool, float]:
 def _layout(source: Source[Any], part: Part) -> str:
     if part.by_column:
         return "Fortran order"
-    if any(_cache_folder.folder() in Path(each.file.path).parents for each in layouts_of(source)):
+    if any(cache_folder.folder() in Path(each.file.path).parents for each in layouts_of(source)):
         return "unpacked"
     return "chunked" if part.tiling.chunks else "contiguous"
 

@@ -6,12 +6,12 @@ from argparse import Namespace
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from fastread._progress import size_in_words
 from fastread.cli.advice import Advice, layout_advice, print_advice
 from fastread.cli.contents import Contents, Entry, contents_of
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import counted, times
+from fastread.runtime.progress import size_in_words
 
 # What tf.data's authors advise for shards that are read from start to end.
 _SEQUENTIAL_SHARD_BYTES = 100_000_000

@@ -8,15 +8,16 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastread._engine import Engine
 from fastread._errors import FallbackWarning
-from fastread.formats import opening, signatures
+from fastread.api import opening
+from fastread.formats import signatures
 from fastread.formats.images import open_images
 from fastread.formats.images.listing import files_under
-from fastread.formats.paths import expand, natural_key, opened
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.formats.tfrecord.shard import is_tfrecord
+from fastread.runtime.engine import Engine
 from fastread.sources.source import Source
+from fastread.store.paths import expand, natural_key, opened
 
 Kind = Literal["hdf5", "arrays", "raw", "tfrecord", "images"]
 

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from fastread._warn import warn
 from fastread.feed.orders import Shuffled, runs
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
 from fastread.readers.reader import DECODES_PER_REPEAT
+from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 
 _CACHE_SHARE = 15 / 16  # the rest is for the cache's bookkeeping and for narrower columns' chunks

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastread._warn import warn
 from fastread.feed import checks
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.permutation import Indices, Key
 from fastread.feed.sampler import given_or_fresh
+from fastread.runtime.warn import warn
 
 _STATE_VERSION = 1
 

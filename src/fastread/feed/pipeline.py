@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastread import _core
-from fastread._transforms import takes_rng
 from fastread.feed.background import Job, Threads
 from fastread.feed.own_source import OwnSource
 from fastread.feed.permutation import Indices, Key
 from fastread.readers.batch import Allocator
+from fastread.runtime.transforms import takes_rng
 from fastread.sources.indices import as_rows
 from fastread.sources.pending import Pending
 from fastread.sources.source import Source

@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastread._warn import warn
 from fastread.feed import checks
 from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
 from fastread.feed.epochs import Epochs, Pass
@@ -16,6 +15,7 @@ from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
 from fastread.feed.permutation import LONGEST, Indices, Key
 from fastread.feed.ranks import find_rank, launched_world_size
 from fastread.feed.schedule import Batching, Schedule
+from fastread.runtime.warn import warn
 
 _STATE_VERSION = 1
 _BLOCK_ROWS = 8192  # at a time: hides the cost of the calls, yet malloc reuses such arrays

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fastread._errors import ReadTimeout, StallWarning
-from fastread._warn import warn
 from fastread.feed.background import Job
+from fastread.runtime.warn import warn
 from fastread.sources.pending import Pending
 
 _LONGEST_WAIT_SECONDS = 86_400.0  # at a time, as locks refuse an infinite timeout

@@ -1,6 +1,6 @@
 """Checks of arguments that all the opening functions take."""
 
-from fastread._engine import Engine
+from fastread.runtime.engine import Engine
 
 
 def check_engine(engine: object) -> None:

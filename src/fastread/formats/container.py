@@ -23,12 +23,12 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread._engine import Engine
-from fastread.formats.paths import natural_key
 from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
+from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
+from fastread.store.paths import natural_key
 
 # More names than this in an error message hide the rest of it.
 _MOST_NAMES_LISTED = 30

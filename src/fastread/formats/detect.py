@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Hashable
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats import idx, npy, safetensors, signatures
 from fastread.formats.container import Container
-from fastread.formats.paths import opened
 from fastread.formats.unpack import unpack_stream
+from fastread.runtime.engine import Engine
+from fastread.store.paths import opened
 
 _HEAD_BYTES = 512
 # Enough of a gzip or zlib stream to get past its header and its first code tables.

@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
 from fastread.readers.layout import FileVersion, Layout, is_too_large
+from fastread.runtime.engine import Engine
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MAGIC_BYTES = 4

@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastread._progress import track
 from fastread.formats import packed, sparse
 from fastread.formats.container import Container, as_one_row, check_rank, listing
 from fastread.formats.netcdf import with_packing
-from fastread.formats.paths import natural_key
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
 from fastread.readers.stored import Stored
+from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.concat import concat
 from fastread.sources.source import Source
 from fastread.sources.table import Table
+from fastread.store.paths import natural_key
 
 Name: TypeAlias = str | Sequence[str] | None
 

@@ -8,16 +8,16 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, check_rank
 from fastread.formats.npy_header import Header, read_header
-from fastread.formats.paths import current_version
 from fastread.formats.unpack import unpack_member, zip_errors
 from fastread.readers.layout import FileVersion, Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
+from fastread.runtime.engine import Engine
+from fastread.store.paths import current_version
 
 # A zip member's signature, and the sizes of its name and its extra field. The central directory
 # has those sizes too, but NumPy writes a longer extra field here than there.

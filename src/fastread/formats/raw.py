@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import check_rank
-from fastread.formats.paths import absolute, current_version
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import rows_in
 from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
+from fastread.runtime.engine import Engine
+from fastread.store.paths import absolute, current_version
 
 
 class Window(NamedTuple):

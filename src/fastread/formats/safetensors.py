@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
 from fastread.readers.layout import FileVersion, Layout, is_too_large
+from fastread.runtime.engine import Engine
 
 _DTYPES = {
     "BOOL": "?",

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fastread import _cache_folder
 from fastread._errors import CorruptDataError
-from fastread._progress import Advance, notice, track
 from fastread.formats.signatures import GZIP_OR_ZLIB_HEADER
+from fastread.runtime.progress import Advance, notice, track
+from fastread.store import cache_folder
 
 _INPUT_BLOCK_BYTES = 1 << 18
 # Deflate expands up to 1,000 times, so the output of one step needs its own bound.
@@ -34,7 +34,7 @@ def unpack_stream(path: str, *, salvage: bool = False) -> Path:
         ):
             out.writelines(_inflate(packed, path, advance))
 
-    return _cache_folder.cached("salvaged" if salvage else "unpacked", path, "", build)
+    return cache_folder.cached("salvaged" if salvage else "unpacked", path, "", build)
 
 
 def unpack_member(path: str, member: str) -> Path:
@@ -48,11 +48,11 @@ def unpack_member(path: str, member: str) -> Path:
                 out.write(block)
                 advance(len(block))
 
-    return _cache_folder.cached("unpacked", path, member, build, size=size)
+    return cache_folder.cached("unpacked", path, member, build, size=size)
 
 
 def _announced(what: str, size: int) -> contextlib.AbstractContextManager[Advance]:
-    notice(f"unpacking {what} once, into {_cache_folder.folder()}", routine=True)
+    notice(f"unpacking {what} once, into {cache_folder.folder()}", routine=True)
     return track(f"unpacking {os.path.basename(what)}", size, unit="bytes")
 
 

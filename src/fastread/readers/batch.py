@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread._engine import Engine, default_engine, quiet_engine
-from fastread._resources import allowed_memory
+from fastread.runtime.engine import Engine, default_engine, quiet_engine
+from fastread.runtime.resources import allowed_memory
 
 T = TypeVar("T")
 Shape = tuple[int, ...]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread._engine import Engine
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import Boxes
+from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
 

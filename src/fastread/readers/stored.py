@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread._engine import Engine, default_engine
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes
 from fastread.readers.layout import FileVersion, Layout
 from fastread.readers.reader import ArrayReader, Storage
+from fastread.runtime.engine import Engine, default_engine
 
 # Arrays in one file share its descriptor and its mapping.
 _open_files: weakref.WeakValueDictionary[FileVersion, _core.File] = weakref.WeakValueDictionary()

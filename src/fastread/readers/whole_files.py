@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastread._engine import Engine
 from fastread.readers.batch import Allocator, Batch, Indices, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
+from fastread.runtime.engine import Engine
 
 # Enough to keep a disk busy, and little memory even when the files are large photographs.
 _PRELOAD_FILES = 64

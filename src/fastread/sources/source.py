@@ -10,9 +10,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from fastread import _core
-from fastread._engine import Engine, default_engine
 from fastread.readers.batch import Allocator, Batch, Indices
 from fastread.readers.reader import Reader, Storage
+from fastread.runtime.engine import Engine, default_engine
 from fastread.sources.indices import as_rows, selected_rows
 from fastread.sources.pending import Pending
 from fastread.sources.stats import Stats

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from fastread._progress import size_in_words
 from fastread.cli.advice import print_advice
 from fastread.cli.bench import plot
 from fastread.cli.bench.survey import Survey, survey
@@ -12,6 +11,7 @@ from fastread.cli.bench.verdict import Verdict, judge, why_path
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import duration, times
+from fastread.runtime.progress import size_in_words
 
 
 def run(options: Namespace) -> None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastread.cli.tiling import PAGE_BYTES
-from fastread.formats.paths import opened
 from fastread.readers.layout import FileVersion
 from fastread.readers.stored import core_file
+from fastread.store.paths import opened
 
 _PROBE_SECONDS = 0.5
 _MOST_SMALL_READS = 200

@@ -12,9 +12,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fastread._engine import Engine, default_engine
-from fastread._progress import track
-from fastread._resources import allowed_memory, sharing_processes
 from fastread.cli.bench import peers, storage
 from fastread.cli.bench.timing import Opener, Read, State, Stopwatch, Timing
 from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
@@ -22,6 +19,9 @@ from fastread.cli.subject import Subject
 from fastread.cli.tiling import PAGE_BYTES
 from fastread.feed.loader import Loader
 from fastread.readers.batch import Indices
+from fastread.runtime.engine import Engine, default_engine
+from fastread.runtime.progress import track
+from fastread.runtime.resources import allowed_memory, sharing_processes
 from fastread.sources.source import Source
 
 PREFETCH_DEPTHS = 2, 16  # the Loader's default, and the one that is tried against it

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fastread._engine import Engine, default_engine
-from fastread._progress import size_in_words
 from fastread.cli.advice import Advice, layout_advice, repack_command
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
 from fastread.cli.bench.timing import Timing
 from fastread.cli.text import duration, times
+from fastread.runtime.engine import Engine, default_engine
+from fastread.runtime.progress import size_in_words
 
 # Smaller differences are within the noise of so short a run.
 _CLEAR_GAIN = 2

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from fastread._progress import size_in_words
 from fastread.cli.output import Page, print_json
 from fastread.cli.repack import child, pack, rechunk
 from fastread.cli.repack.placing import Target
 from fastread.cli.subject import Subject
 from fastread.cli.text import counted
+from fastread.runtime.progress import size_in_words
 
 _HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf", ".he5"
 _DEFAULT_SHARD_BYTES = 10**9

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, TypeVar
 
-from fastread._progress import track
 from fastread.cli.text import explain, printable
+from fastread.runtime.progress import track
 
 T = TypeVar("T")
 

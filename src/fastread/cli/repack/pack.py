@@ -13,8 +13,7 @@ import numpy as np
 from h5py import h5f, h5p
 from numpy.typing import NDArray
 
-from fastread._engine import Engine
-from fastread._warn import warn
+from fastread.api import opening
 from fastread.cli.repack.blocks import BLOCK_BYTES
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.compression import filters_for, set_filters
@@ -23,10 +22,12 @@ from fastread.cli.repack.tree import shrink_metadata_cache
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling
-from fastread.formats import opening, packed
+from fastread.formats import packed
 from fastread.formats.detect import open_container
 from fastread.formats.hdf5 import files
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 
 _FIRST_BATCH_ROWS = 1

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from h5py import h5d, h5i, h5l
 
-from fastread._warn import warn
 from fastread.cli.repack import datasets
 from fastread.cli.repack.compression import filters_for
 from fastread.cli.repack.tree import ROOT, Tree
@@ -15,6 +14,7 @@ from fastread.cli.repack.values import Structure
 from fastread.cli.tiling import Tiling
 from fastread.formats.hdf5.files import decode_name, encode_name
 from fastread.formats.hdf5.filters import filters_of, prepare_h5py
+from fastread.runtime.warn import warn
 
 # A layout that is nearly as good as ours is the author's to keep.
 _LEAST_GAIN = 1.5

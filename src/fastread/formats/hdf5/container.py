@@ -11,7 +11,6 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p
 from numpy.typing import NDArray
 
-from fastread._engine import Engine
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, as_one_row
 from fastread.formats.hdf5 import files, self_check, virtual
@@ -25,6 +24,7 @@ from fastread.readers.layout import CHUNK, FileVersion, Layout
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
+from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 
 _NETCDF_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"

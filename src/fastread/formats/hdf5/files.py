@@ -12,9 +12,9 @@ from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
 from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
-from fastread.formats.paths import absolute, opened
 from fastread.formats.signatures import find_superblock
 from fastread.readers.layout import FileVersion
+from fastread.store.paths import absolute, opened
 
 # The fallback's chunk cache lives for one batch. It holds two rows of chunks, within these.
 _LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 1 << 20, 1 << 30

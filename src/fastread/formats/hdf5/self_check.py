@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.filters import h5py_decodes
 from fastread.formats.hdf5.library import NotNative
-from fastread.formats.paths import opened
 from fastread.readers.batch import Shape
 from fastread.readers.boxes import Boxes
 from fastread.readers.fallback import read_slabs
 from fastread.readers.layout import Layout
 from fastread.readers.stored import Stored
+from fastread.store.paths import opened
 
 _SAMPLE_BYTES = 4096  # a page
 # A sample costs a whole chunk, decoded twice. At this size that is some tens of milliseconds.

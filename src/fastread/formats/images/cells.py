@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from fastread._warn import warn
+from fastread.runtime.warn import warn
 
 # What spreadsheets, R and pandas write for a missing number. In text they are just text.
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from fastread._engine import default_engine
 from fastread._errors import CorruptDataError
-from fastread._transforms import takes_rng
 from fastread.formats.images import pixels, workers
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import rows_in
 from fastread.readers.reader import WholeRowReader
 from fastread.readers.whole_files import WholeFiles
+from fastread.runtime.engine import default_engine
+from fastread.runtime.transforms import takes_rng
 
 
 class Decoded(WholeRowReader):

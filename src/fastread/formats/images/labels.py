@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastread._warn import warn
 from fastread.formats.images.listing import Listing, files_under, is_metadata
 from fastread.readers.batch import Indices
+from fastread.runtime.warn import warn
 
 
 class Labels(NamedTuple):

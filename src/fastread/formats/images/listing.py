@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from fastread._progress import track
+from fastread.runtime.progress import track
 
 # Still pictures that Pillow decodes by itself.
 _IMAGE_SUFFIXES = (

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from fastread._engine import Engine
 from fastread.formats.checks import check_engine
 from fastread.formats.images.columns import columns_of
 from fastread.formats.images.labels import labels_of
 from fastread.formats.images.listing import list_folder
 from fastread.formats.images.metadata import Metadata
-from fastread.formats.paths import with_home
 from fastread.readers.memory import InMemory
 from fastread.readers.whole_files import WholeFiles
+from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.table import Table
+from fastread.store.paths import with_home
 
 # Pillow's modes of one byte a channel, to which it can convert any picture.
 _MODES = "RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV"

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fastread._warn import warn
+from fastread.runtime.warn import warn
 
 FILE_NAME = "file_name"
 

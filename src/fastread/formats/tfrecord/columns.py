@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastread.formats.container import listing
-from fastread.formats.paths import label_of
 from fastread.formats.tfrecord.index import Kind, SeenFeature
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Shape
+from fastread.store.paths import label_of
 
 Features = str | Iterable[str] | Mapping[str, Any]
 

@@ -24,7 +24,7 @@ Kind = Literal["bytes", "float32", "int64"]
 
 
 class SeenFeature(NamedTuple):
-    """One feature over all the records of a shard; csrc/record/survey.h explains the fields."""
+    """One feature over all the records of a shard; survey.h explains the fields."""
 
     name: str
     kind: Kind | None

@@ -7,16 +7,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from fastread._engine import Engine
-from fastread._warn import warn
 from fastread.formats.checks import check_engine
-from fastread.formats.paths import Paths, expand, label_of
 from fastread.formats.tfrecord.columns import Column, Features, inferred_columns, stated_columns
 from fastread.formats.tfrecord.readers import BYTE, FixedColumn, RaggedColumn, Records
 from fastread.formats.tfrecord.shard import Shard, open_shards
+from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.table import Table
+from fastread.store.paths import Paths, expand, label_of
 
 
 @overload

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _records
-from fastread._engine import Engine
 from fastread.formats.tfrecord.columns import Column
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Allocator, Batch, Indices, Shape, empty
@@ -17,6 +16,7 @@ from fastread.readers.layout import Layout
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, WholeRowReader
 from fastread.readers.stored import Stored
+from fastread.runtime.engine import Engine
 
 BYTE = np.dtype(np.uint8)
 

@@ -8,15 +8,15 @@ from threading import Event
 from typing import BinaryIO
 
 from fastread import _records
-from fastread._cache_folder import cached
 from fastread._errors import CorruptDataError
-from fastread._progress import track
-from fastread._resources import allowed_cpus
-from fastread.formats.paths import current_version, opened
 from fastread.formats.signatures import GZIP, inflated
 from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
 from fastread.readers.layout import FileVersion
+from fastread.runtime.progress import track
+from fastread.runtime.resources import allowed_cpus
+from fastread.store.cache_folder import cached
+from fastread.store.paths import current_version, opened
 
 # Enough for a gzip header with a long file name, and for deflate's first code tables.
 _HEAD_BYTES = 4096

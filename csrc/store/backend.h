@@ -1,0 +1,51 @@
+// The one seam between planning and I/O: a set of reads, and the ways to run them.
+//
+// Ownership: a path holds the set until each read that it claimed has ended. The set owns the
+// buffers, or knows who does, and keeps them and the files until then.
+// Threads: Backend::run may be called from any. The set's methods are called from the path's.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+
+#include "store/file.h"
+#include "store/work.h"
+
+namespace fastread {
+
+enum class BackendKind { kUring, kDirect, kPread, kMmap };
+
+struct Read {
+  const File* file;
+  uint64_t offset;
+  std::span<std::byte> into;
+};
+
+class ReadSet : public Work {
+ public:
+  using Work::Work;
+
+  // The read that a claimed item stands for. It may allocate, and so throw.
+  virtual Read begin(size_t item) = 0;
+  // Called for each claimed item, and sees to settling it. A path continues short reads, so
+  // without an error `into` is full; the end of the file is an error.
+  virtual void end(size_t item, BackendKind used, std::exception_ptr error) noexcept = 0;
+
+  // The tag for ThreadPool::write_off.
+  virtual const void* owner() const = 0;
+  // Of all the reads.
+  virtual uint64_t bytes() const = 0;
+  // How many reads are worth having in flight, at most.
+  virtual size_t width() const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  // Returns at once. If it throws, it has claimed nothing.
+  virtual void run(std::shared_ptr<ReadSet> reads) = 0;
+};
+
+}  // namespace fastread

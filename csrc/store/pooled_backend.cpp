@@ -1,0 +1,37 @@
+#include "store/pooled_backend.h"
+
+#include <cstring>
+
+#include "store/fault_guard.h"
+
+namespace fastread {
+namespace {
+
+void read_by_pread(const Read& read) { read.file->read(read.offset, read.into); }
+
+void read_by_mapping(const Read& read) {
+  const std::byte* mapping = read.file->mapping(/*required=*/true);
+  const auto copy = [&] { std::memcpy(read.into.data(), mapping + read.offset, read.into.size()); };
+  // A fault gives no reason, but pread will.
+  if (read.offset + read.into.size() > read.file->size() || !guarded(copy)) read_by_pread(read);
+}
+
+}  // namespace
+
+void PooledBackend::run(std::shared_ptr<ReadSet> reads) {
+  const bool mapped = kind_ == BackendKind::kMmap;
+  if (mapped) install_fault_guard();
+  pool_.post(reads->owner(), reads->width(), [reads, mapped, kind = kind_] {
+    while (const auto item = reads->claim()) {
+      std::exception_ptr error;
+      try {
+        (mapped ? read_by_mapping : read_by_pread)(reads->begin(*item));
+      } catch (...) {
+        error = std::current_exception();
+      }
+      reads->end(*item, kind, std::move(error));
+    }
+  });
+}
+
+}  // namespace fastread

@@ -1,0 +1,25 @@
+// The two paths on which rings keep many reads in flight: through the page cache, and past it.
+//
+// Ownership: a path borrows its rings. Threads: as path.h says.
+#pragma once
+
+#include <deque>
+
+#include "store/ring_thread.h"
+
+namespace fastread {
+
+class UringBackend : public Backend {
+ public:
+  // `kind` is kUring or kDirect. There is at least one ring by the time that run() is called.
+  UringBackend(BackendKind kind, std::deque<RingThread>& rings) : kind_(kind), rings_(rings) {}
+
+  void run(std::shared_ptr<ReadSet> reads) override;
+
+ private:
+  const BackendKind kind_;
+  std::deque<RingThread>& rings_;
+  std::atomic<size_t> next_ring_ = 0;  // small sets take turns, so that many use all the rings
+};
+
+}  // namespace fastread

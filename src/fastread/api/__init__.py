@@ -1,0 +1,1 @@
+"""Private. The functions that open data. They know no format."""

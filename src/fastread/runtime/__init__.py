@@ -1,0 +1,1 @@
+"""Private. What a process shares: engines, threads, its allowance, progress and warnings."""

@@ -1,0 +1,1 @@
+"""Private. Where bytes lie: from paths to blobs, and the cache folder."""
