@@ -143,7 +143,7 @@ class ArrayReader(Reader[NDArray[Any]]):
         """Reads `boxes`, or else the whole array, leaving no trace in `stats()` or the cache."""
         out = empty(boxes.shape if boxes else self.shape, self.dtype)
         if out.size:
-            batch = Batch(quiet=True)
+            batch = Batch(internal=True)
             ndim = len(self.shape)
             whole = Boxes(np.zeros((1, ndim), np.int64), self.shape, (1,) * ndim)
             self.fill_boxes(batch, boxes or whole, out)

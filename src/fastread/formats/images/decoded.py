@@ -95,7 +95,7 @@ class Decoded(WholeRowReader):
             raise
 
     def _first_result(self) -> NDArray[Any]:
-        batch = Batch(quiet=True)
+        batch = Batch(internal=True)
         encoded = self._files.request(batch, np.zeros(1, np.int64))
         batch.run()
         result = self._transformed(0, encoded()[0].tobytes(), seed=0)
