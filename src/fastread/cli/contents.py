@@ -182,7 +182,7 @@ def _joined(shards: list[Contents], paths: list[str]) -> Contents:
 
 def _records(subject: Subject) -> Contents:
     records = open_tfrecord(subject.paths)
-    size = records._row_bytes
+    size = records._reader.locality().row_bytes
     entries = [Entry("(records)", (len(records), None), "uint8", "records", True, None, size, size)]
     try:
         table = open_tfrecord(subject.paths, [subject.name] if subject.name else "infer")

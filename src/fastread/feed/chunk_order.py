@@ -18,7 +18,8 @@ import numpy as np
 from fastread.feed.orders import Shuffled, runs
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
-from fastread.readers.reader import DECODES_PER_REPEAT
+from fastread.readers.locality import DECODES_PER_REPEAT
+from fastread.readers.reader import ArrayReader
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 
@@ -100,10 +101,11 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
     """The order for `source` and its cache; None if a full shuffle decodes no more than it."""
     if not isinstance(source, Source) or not len(source):
         return None
-    if (starts := source._chunk_starts()) is None:
+    locality = source._reader.locality()
+    if (starts := locality.starts) is None:
         return None
     longest = int(np.diff(starts, append=len(source)).max())
-    reach = source._chunk_reach()
+    reach = locality.reach(1)
     if not reach and 2 * len(starts) > len(source) and _has_tall_chunks(source):
         warn(
             f'{source._label}: shuffle="chunks" can\'t help, since few neighbouring rows share a '
@@ -111,7 +113,7 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
         )
     if longest == 1 and not reach:
         return None
-    budget, chunk_bytes = source._engine.cache_bytes, max(longest * source._row_bytes, 1)
+    budget, chunk_bytes = source._engine.cache_bytes, max(longest * locality.row_bytes, 1)
     if (needed := (1 + reach) * chunk_bytes) > budget and longest > batching.batch_size:
         warn(
             f"{source._label}: the cache of {budget:,} bytes can't hold the {needed:,.0f} that "
@@ -123,8 +125,8 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
 
 
 def _has_tall_chunks(source: Source[Any]) -> bool:
-    widest = max(source._storages(), key=lambda storage: getattr(storage, "row_bytes", 0))
-    chunks = getattr(widest, "chunks", None)
+    arrays = (storage for storage in source._storages() if isinstance(storage, ArrayReader))
+    chunks = max(arrays, key=lambda array: array.locality().row_bytes).chunks
     return chunks is not None and chunks[0] > 2
 
 

@@ -65,7 +65,7 @@ class Fallback(ArrayReader, Storage):
         self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
 
     def preload(self) -> None:
-        self.read_through(max(1, _PRELOAD_BYTES // max(1, int(self.row_bytes))))
+        self.read_through(max(1, _PRELOAD_BYTES // max(1, int(self.locality().row_bytes))))
 
     def close(self) -> None:
         self._closed = True

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,12 +12,10 @@ from numpy.typing import NDArray
 from fastread import _core
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import Boxes
+from fastread.readers.locality import Locality
 from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
-
-#: Chunk shuffling gives up some mixing to keep repeated decoding to one part in this many.
-DECODES_PER_REPEAT = 4
 
 
 class Storage(ABC):
@@ -66,34 +65,17 @@ class Reader(ABC, Generic[T_co]):
             self.take(np.arange(first, min(first + block_rows, self.length)))
 
     def storages(self) -> Iterator[Storage]:
-        if isinstance(self, Storage):
-            yield self
-        for base in self.bases:
-            yield from base.storages()
+        waiting: list[Reader[Any]] = [self]
+        while waiting:
+            if isinstance(reader := waiting.pop(), Storage):
+                yield reader
+            waiting += reversed(reader.bases)
 
-    def chunk_starts(self) -> Indices | None:
-        """The first row of each run of rows that share their chunks; None without chunks."""
-        return None
-
-    def chunk_reach(self, density: float = 1) -> int:
-        """How many later runs of `chunk_starts` a run overlaps with, as patches do.
-
-        It is 0 where too little overlaps to be worth mixing less. `density` is the share of a
-        run's rows that are read.
-        """
-        reaches = [base.chunk_reach(density) for base in self.bases]
-        if not any(reaches):
-            return 0
-        sizes = [
-            0 if base.chunk_starts() is None else base.row_bytes * base.length
-            for base in self.bases
-        ]
-        return max(reaches) if repeats_matter(np.dot(reaches, sizes), sum(sizes)) else 0
-
-    @property
-    def row_bytes(self) -> float:
-        """The decoded size of an average row as it is stored."""
-        return sum(base.row_bytes * base.length for base in self.bases) / max(1, self.length)
+    def locality(self) -> Locality:
+        """By default, a reader with the length of its one base has that base's rows."""
+        bases = [base.locality() for base in self.bases]
+        same_rows = [base.length for base in bases] == [self.length]
+        return Locality.over(self.length, bases, bases[0].starts if same_rows else None)
 
 
 class ArrayReader(Reader[NDArray[Any]]):
@@ -128,16 +110,10 @@ class ArrayReader(Reader[NDArray[Any]]):
     def corners(self, rows: Indices) -> Indices:
         raise TypeError("only a view made by patches() has corners")
 
-    def chunk_starts(self) -> Indices | None:
-        return np.arange(0, self.length, self.chunks[0]) if self.chunks else None
-
-    @property
-    def row_bytes(self) -> float:
+    def locality(self) -> Locality:
         if self.bases:
-            return super().row_bytes
-        chunks = self.chunks or (1,) * len(self.shape)
-        padded = (-(-size // chunk) * chunk for size, chunk in zip(self.shape, chunks, strict=True))
-        return math.prod(list(padded)[1:]) * self.dtype.itemsize
+            return super().locality()
+        return Locality.of_grid(self.shape, self.chunks, self.dtype.itemsize)
 
     def read_quietly(self, boxes: Boxes | None = None) -> NDArray[Any]:
         """Reads `boxes`, or else the whole array, leaving no trace in `stats()` or the cache."""
@@ -162,12 +138,7 @@ class WholeRowReader(ArrayReader):
         within = boxes._replace(corners=np.column_stack([positions, boxes.corners[:, 1:]]))
         batch.then(lambda: np.copyto(out.reshape(within.shape), whole[within.grid()]))
 
-    @property
-    def row_bytes(self) -> float:
-        """Its own, since what it is made from may have no known size."""
-        return math.prod(self.shape[1:]) * self.dtype.itemsize
-
-
-def repeats_matter(repeated: float, total: float) -> bool:
-    """Whether decoding `repeated` of `total` for a second time is worth preventing."""
-    return bool(repeated > total / DECODES_PER_REPEAT)
+    def locality(self) -> Locality:
+        """With its own size, since what it is made from may have no known one."""
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        return replace(super().locality(), row_bytes=row_bytes)

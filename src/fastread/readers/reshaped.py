@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices, Shape
 from fastread.readers.boxes import Boxes
-from fastread.readers.reader import ArrayReader, repeats_matter
+from fastread.readers.locality import Locality
+from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View
 
 # Past this, a few requests for each line cost less than one request for all the pieces.
@@ -49,27 +50,8 @@ class Reshaped(View):
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(rows) if self.length == self.base.length else super().corners(rows)
 
-    def chunk_starts(self) -> Indices | None:
-        starts = self.base.chunk_starts()
-        if starts is None or self.length == self.base.length:
-            return starts
-        rows, rests = self._places_of(starts)
-        firsts = np.unique(rows + (rests > 0))
-        return firsts[firsts < self.length]
-
-    def chunk_reach(self, density: float = 1) -> int:
-        starts, reach = self.base.chunk_starts(), self.base.chunk_reach(density)
-        if reach or starts is None:
-            return reach
-        rows, rests = self._places_of(starts)
-        # A border within a row is shared only if the next row starts in the chunk that follows it.
-        shared = (rests[:-1] > 0) & (rows[1:] > rows[:-1])
-        return int(repeats_matter(density * np.count_nonzero(shared), len(starts)))
-
-    def _places_of(self, base_rows: Indices) -> tuple[Indices, Indices]:
-        """The row in which each of `base_rows` starts, and how many elements into that row."""
-        flat = base_rows * math.prod(self.base.shape[1:])
-        return np.divmod(flat, max(1, math.prod(self.shape[1:])))
+    def locality(self) -> Locality:
+        return self.base.locality().reshaped(self.base.shape, self.shape)
 
 
 def _strides(shape: Shape) -> list[int]:

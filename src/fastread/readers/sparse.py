@@ -94,9 +94,6 @@ class Cast(Reader[Csr]):
         batch.then(lambda: cast.append(stored().data.astype(self._dtype)))
         return lambda: stored()._replace(data=cast[0])
 
-    def chunk_starts(self) -> Indices | None:
-        return self._base.chunk_starts()
-
 
 class Dense(ArrayReader):
     """The rows with their zeros. Entries that share a place are summed, as SciPy does."""
@@ -130,9 +127,6 @@ class Dense(ArrayReader):
             out.reshape(boxes.shape)[...] = block[places]
 
         batch.then(cut)
-
-    def chunk_starts(self) -> Indices | None:
-        return self._base.chunk_starts()
 
 
 def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.stored import Stored
 
@@ -35,16 +36,8 @@ class _Joined(Reader[T]):
         self._borders = offsets_of(np.array([base.length for base in bases], np.int64))
         self.length = int(self._borders[-1])
 
-    def chunk_starts(self) -> Indices | None:
-        each = [base.chunk_starts() for base in self.bases]
-        if all(starts is None for starts in each):
-            return None
-        return np.concatenate(
-            [
-                first + (np.arange(base.length) if starts is None else starts)
-                for base, first, starts in zip(self.bases, self._borders, each, strict=False)
-            ]
-        )
+    def locality(self) -> Locality:
+        return Locality.of_joined([base.locality() for base in self.bases])
 
     def _base_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._borders, rows, side="right") - 1

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastread import _core
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes
 from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader, Storage
 from fastread.runtime.engine import Engine, default_engine
 
@@ -71,15 +73,9 @@ class Stored(ArrayReader, Storage):
             submission.run(False)
         return out
 
-    def chunk_starts(self) -> Indices | None:
-        if not any(layout.chunks for layout in self.layouts):
-            return None
-        starts, first = [], 0
-        for layout in self.layouts:
-            rows = layout.shape[0]
-            starts.append(np.arange(first, first + rows, layout.chunks[0] if layout.chunks else 1))
-            first += rows
-        return np.concatenate(starts)
+    def locality(self) -> Locality:
+        each = [Locality.of_grid(layout.shape, layout.chunks, 1) for layout in self.layouts]
+        return replace(super().locality(), starts=Locality.of_joined(each).starts)
 
     def preload(self) -> None:
         batch = Batch()

@@ -1,13 +1,14 @@
 """Some of another reader's rows, given as a range (in constant memory) or as indices."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader, Reader
 
 T = TypeVar("T")
@@ -28,36 +29,8 @@ class Subset(Reader[T]):
     def request(self, batch: Batch, rows: Indices) -> Callable[[], T]:
         return self.base.request(batch, self.in_base(rows))
 
-    def chunk_starts(self) -> Indices | None:
-        starts, rows = self.base.chunk_starts(), self._rows
-        if starts is None:
-            return None
-        if isinstance(rows, range) and rows.step > 0:
-            firsts = np.unique(np.maximum(0, -((rows.start - starts) // rows.step)))
-            return firsts[firsts < len(rows)]
-        chunk_of_row = np.searchsorted(starts, self.in_base(np.arange(len(rows))), side="right")
-        return np.flatnonzero(np.diff(chunk_of_row, prepend=-1))
-
-    def chunk_reach(self, density: float = 1) -> int:
-        """Unless the rows ascend, what a run overlaps with does not follow it."""
-        rows = self._rows
-        ascend = rows.step > 0 if isinstance(rows, range) else (rows[1:] >= rows[:-1]).all()
-        return self.base.chunk_reach(density * self._density()) if ascend else 0
-
-    @property
-    def row_bytes(self) -> float:
-        """A chunk is decoded whole, so the rows that are left out of it count too."""
-        return self.base.row_bytes / self._density()
-
-    def _density(self) -> float:
-        """The share that it keeps of the rows in the chunks that it touches."""
-        starts = self.base.chunk_starts()
-        if starts is None or not self.length:
-            return 1
-        firsts = self.in_base(cast(Indices, self.chunk_starts()))
-        touched = np.unique(np.searchsorted(starts, firsts, side="right") - 1)
-        base_rows = int(np.diff(starts, append=self.base.length)[touched].sum())
-        return min(1, self.length / base_rows)
+    def locality(self) -> Locality:
+        return self.base.locality().subset(self._rows)
 
 
 class ArraySubset(ArrayReader):
@@ -85,12 +58,5 @@ class ArraySubset(ArrayReader):
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(self._subset.in_base(rows))
 
-    def chunk_starts(self) -> Indices | None:
-        return self._subset.chunk_starts()
-
-    def chunk_reach(self, density: float = 1) -> int:
-        return self._subset.chunk_reach(density)
-
-    @property
-    def row_bytes(self) -> float:
-        return self._subset.row_bytes
+    def locality(self) -> Locality:
+        return self._subset.locality()

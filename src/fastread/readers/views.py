@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader
 
 
@@ -57,9 +58,6 @@ class Converted(View):
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(rows)
 
-    def chunk_starts(self) -> Indices | None:
-        return self.base.chunk_starts()
-
 
 class Transposed(View):
     """The axes in reverse order."""
@@ -76,6 +74,10 @@ class Transposed(View):
         self.base.fill_boxes(batch, flipped, stored)
         axes = 0, *range(len(self.shape), 0, -1)
         batch.then(lambda: np.copyto(out.reshape(boxes.shape), stored.transpose(axes)))
+
+    def locality(self) -> Locality:
+        starts = Locality.of_grid(self.shape, self.chunks, 1).starts
+        return Locality.over(self.length, [self.base.locality()], starts)
 
 
 class Patches(View):
@@ -104,24 +106,5 @@ class Patches(View):
         boxes = Boxes(self.corners(rows_in(starts, lengths)), patch, (1,) * len(patch))
         self.base.fill_boxes(batch, boxes, out)
 
-    def chunk_starts(self) -> Indices | None:
-        starts = self.base.chunk_starts()
-        if starts is None:
-            return None
-        return self._first_corners(starts) * math.prod(self._grid[1:])
-
-    def chunk_reach(self, density: float = 1) -> int:
-        starts = self.base.chunk_starts()
-        if starts is None:
-            return 0
-        firsts, stride = self._first_corners(starts), self._stride[0]
-        lasts = np.append(firsts[1:], self._grid[0]) - 1
-        first_chunks = np.searchsorted(starts, firsts * stride, side="right")
-        last_chunks = np.searchsorted(starts, lasts * stride + self.shape[1] - 1, side="right")
-        last_runs = np.searchsorted(first_chunks, last_chunks, side="right") - 1
-        return int((last_runs - np.arange(len(firsts))).max()) + self.base.chunk_reach()
-
-    def _first_corners(self, chunk_starts: Indices) -> Indices:
-        """On axis 0 of the grid, the first corner in each chunk that has any."""
-        firsts = np.unique(-(-chunk_starts // self._stride[0]))
-        return firsts[firsts < self._grid[0]]
+    def locality(self) -> Locality:
+        return self.base.locality().patches(self._grid, self.shape[1], self._stride[0])

@@ -219,19 +219,6 @@ class Source(ABC, Generic[T]):
     def _storages(self) -> list[Storage]:
         return list(dict.fromkeys(self._reader.storages()))
 
-    def _chunk_starts(self) -> Indices | None:
-        """The first row of each run of rows that share their chunks; None without chunks."""
-        return self._reader.chunk_starts()
-
-    def _chunk_reach(self) -> int:
-        """How many later runs of rows each of those shares chunks with."""
-        return self._reader.chunk_reach()
-
-    @property
-    def _row_bytes(self) -> float:
-        """What an average row takes up in the cache."""
-        return self._reader.row_bytes
-
     @property
     def _engine(self) -> Engine:
         return next((s.engine for s in self._storages() if s.engine), None) or default_engine()

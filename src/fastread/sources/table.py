@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from fastread.readers.batch import Batch, Indices
+from fastread.readers.locality import Locality
 from fastread.readers.reader import Reader
 from fastread.sources.array import as_array
 from fastread.sources.concat import concat
@@ -26,16 +27,8 @@ class Together(Reader[dict[str, Any]]):
         results = {n: c._request(batch, rows, out.get(n)) for n, c in self._columns.items()}
         return lambda: {name: result() for name, result in results.items()}
 
-    def chunk_starts(self) -> Indices | None:
-        """Those of the widest chunked column, which costs the most to decode."""
-        widest_first = sorted(self.bases, key=lambda base: -base.row_bytes)
-        return next((s for base in widest_first if (s := base.chunk_starts()) is not None), None)
-
-    @property
-    def row_bytes(self) -> float:
-        """Of the chunked columns, if there are any: the others take up no cache."""
-        chunked = [base for base in self.bases if base.chunk_starts() is not None]
-        return sum(base.row_bytes for base in chunked or self.bases)
+    def locality(self) -> Locality:
+        return Locality.of_columns([base.locality() for base in self.bases])
 
 
 class Table(Source[dict[str, Any]]):
