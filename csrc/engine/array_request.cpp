@@ -71,17 +71,17 @@ ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
       watched_(dataset_),
       planner_(dataset_->stack(), std::move(selection)),
       out_(out),
-      needed_end_(dataset_->file_count()) {}
+      needed_end_(dataset_->blob_count()) {}
 
 Outstanding ArrayRequest::outstanding() const {
   const auto dataset = watched_.lock();
-  return dataset ? Outstanding{reads_left_, dataset->file(last_file_).path()} : Outstanding{};
+  return dataset ? Outstanding{reads_left_, dataset->blob(last_file_).name()} : Outstanding{};
 }
 
 void ArrayRequest::start(bool caller_helps) {
   const Selection& selection = planner_.selection();
   counters().bytes_requested += selection.bytes();
-  if (caller_helps && !dataset_->remote() && selection.count() <= kMaxBoxesOnCaller &&
+  if (caller_helps && !dataset_->profile().may_block && selection.count() <= kMaxBoxesOnCaller &&
       selection.bytes() <= kMaxBytesOnCaller) {
     return advance();
   }
@@ -169,8 +169,8 @@ bool ArrayRequest::start_wave() {
 }
 
 void ArrayRequest::read_runs(std::vector<Run> runs, Runtime::Place place) {
-  used_io_path_ = true;
-  auto reads = coalesce(std::span(runs), {merge_gap(*dataset_), kMaxBufferedBytes});
+  const Profile& profile = dataset_->profile();
+  auto reads = coalesce(std::span(runs), {profile.gap_bytes, profile.read_bytes});
   transfer_runs(self(), runtime().backend_for(place), std::move(runs), std::move(reads));
 }
 
@@ -204,9 +204,10 @@ bool ArrayRequest::start_known_chunks() {
 
   // One thread decodes all of a read, so leave enough reads to keep every thread busy.
   const uint64_t fair_share = missing_bytes / (4 * runtime().workers.size());
-  chunk_reads_ = coalesce(
-      std::span(missing_),
-      {merge_gap(*dataset_), std::clamp<uint64_t>(fair_share, 16 << 10, kMaxBufferedBytes)});
+  const Profile& profile = dataset_->profile();
+  chunk_reads_ =
+      coalesce(std::span(missing_),
+               {profile.gap_bytes, std::clamp<uint64_t>(fair_share, 16 << 10, profile.read_bytes)});
 
   if (known.empty() || !out_) return false;
   copy_known_chunks(self(), std::move(known));
@@ -233,7 +234,7 @@ void ArrayRequest::conclude() noexcept {
     for (uint32_t file = 0; file < needed_end_.size() && (failed() || !stopped()); ++file) {
       if (needed_end_[file] > 0) files.push_back({file, needed_end_[file]});
     }
-    check_files(self(), std::move(files), !used_io_path_ && !looked_in_cache_);
+    check_files(self(), std::move(files));
   } catch (...) {
     files_checked(std::current_exception());
   }

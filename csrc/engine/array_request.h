@@ -54,7 +54,7 @@ class ArrayRequest : public Request {
   // For one thread at a time.
   void note_needed(uint32_t file, uint64_t offset, uint64_t end) {
     if (end <= needed_end_[file]) return;
-    if (end > dataset_->file(file).size()) throw dataset_->file(file).cut_short(offset);
+    if (end > dataset_->blob(file).size()) throw dataset_->blob(file).cut_short(offset);
     needed_end_[file] = end;
   }
 
@@ -85,7 +85,6 @@ class ArrayRequest : public Request {
   bool decodes_ = true;
 
   bool tried_rows_ = false;
-  bool used_io_path_ = false;
   bool looked_in_cache_ = false;
   std::vector<MissingChunk> missing_;
   std::vector<MergedRead> chunk_reads_;

@@ -43,7 +43,7 @@ void decode_and_place(const ArrayRequest& request, const MissingChunk& chunk,
     try {
       part.pipeline.decode({stored, chunk.size}, chunk.skipped, {into, bytes});
     } catch (const DecodeError& cause) {
-      ReadError error(cause.what(), part.file->path(), chunk.offset);
+      ReadError error(cause.what(), part.blob->name(), chunk.offset);
       error.dataset = part.name;
       throw error;
     }

@@ -22,13 +22,15 @@ Runtime::Runtime(const EngineOptions& options)
       waiters(ThreadPool::Role::kWaiting, std::max(kWaiters, options.threads)) {}
 
 Backend& Runtime::backend_for(Place place) {
+  if (place == Place::kNotAFile) return waiting_pread_;
   if (forced_backend == BackendKind::kMmap) return mapped_;
   if (forced_backend == BackendKind::kUring) {
     if (const auto refusal = rings_refusal()) std::rethrow_exception(refusal);
     return uring_;
   }
   if (place == Place::kPageCache) return resident_pread_;
-  if (place == Place::kRemote || forced_backend || rings_refusal()) return waiting_pread_;
+  if (place == Place::kNetworkFilesystem || forced_backend || rings_refusal())
+    return waiting_pread_;
   return place == Place::kBeyondMemory ? direct_ : uring_;
 }
 

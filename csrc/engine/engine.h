@@ -30,9 +30,9 @@ class Runtime {
   ThreadPool workers;  // one for each CPU: they plan, copy and decode
   ThreadPool waiters;  // many more, since they only wait for the storage
 
-  // The forced path if there is one, else the best for data in such a place. Throws
-  // std::system_error if io_uring is forced and refused.
-  enum class Place { kPageCache, kLocalDevice, kBeyondMemory, kRemote };
+  // The forced backend if there is one and it can read such data, else the best for data in such a
+  // place. Throws std::system_error if io_uring is forced and refused.
+  enum class Place { kPageCache, kLocalDevice, kBeyondMemory, kNetworkFilesystem, kNotAFile };
   Backend& backend_for(Place place);
 
  private:

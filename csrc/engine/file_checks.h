@@ -12,7 +12,6 @@ struct NeededFile {
   uint64_t end;  // of the last byte that the batch took from it
 };
 
-void check_files(std::shared_ptr<ArrayRequest> request, std::vector<NeededFile> files,
-                 bool copied_from_mappings);
+void check_files(std::shared_ptr<ArrayRequest> request, std::vector<NeededFile> files);
 
 }  // namespace fastread

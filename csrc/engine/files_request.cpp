@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "store/lazy_file.h"
 #include "store/process.h"
 
 namespace fastread {
@@ -54,18 +55,14 @@ void FilesRequest::start(bool) {
 }
 
 void FilesRequest::read(size_t item) {
-  const std::string& path = paths_[item];
-  const auto descriptor = Descriptor::open(path);
-  struct stat status;
-  if (fstat(descriptor->number(), &status) != 0) throw ReadError(errno, path);
-  if (!S_ISREG(status.st_mode)) throw ReadError(S_ISDIR(status.st_mode) ? EISDIR : EINVAL, path);
-  const size_t size = status.st_size;
-  if (size > memory_limit()) throw ReadError(EFBIG, path);
+  const LazyFile blob(paths_[item]);
+  const size_t size = blob.size();
+  if (size > memory_limit()) throw ReadError(EFBIG, blob.name());
 
   Contents& file = contents_[item];
   file.bytes = std::make_unique_for_overwrite<std::byte[]>(size);
-  file.size = read_fully(*descriptor, path, 0, {file.bytes.get(), size});
-  if (file.size < size) throw ReadError("the file was cut short as it was read", path, file.size);
+  blob.read(0, {file.bytes.get(), size});
+  file.size = size;
   counters().bytes_requested += size;
   counters().add_reads(BackendKind::kPread, 1, size);
 }

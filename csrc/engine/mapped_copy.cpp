@@ -1,7 +1,5 @@
 #include "engine/mapped_copy.h"
 
-#include <sys/resource.h>
-
 #include <array>
 #include <mutex>
 #include <utility>
@@ -10,6 +8,7 @@
 #include "engine/memory_hints.h"
 #include "engine/shared_stage.h"
 #include "store/fault_guard.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -29,10 +28,9 @@ class FaultWatch {
     constexpr int64_t kFastestReadNs = 15'000;
     const int64_t before = std::exchange(last_ns_, now_ns());
     if (last_ns_ - before > kFastestReadNs + static_cast<int64_t>(bytes / 4)) {
-      rusage usage;
-      getrusage(RUSAGE_THREAD, &usage);
-      if (baseline_ < 0) baseline_ = usage.ru_majflt;
-      faults_ = usage.ru_majflt - baseline_;
+      const long total = major_faults_of_this_thread();
+      if (baseline_ < 0) baseline_ = total;
+      faults_ = total - baseline_;
     }
     return faults_ > 1 + std::exchange(runs_, runs_ + runs) / kRunsPerFault;
   }

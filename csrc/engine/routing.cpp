@@ -16,9 +16,6 @@ constexpr size_t kProbesInDoubt = 16;
 constexpr size_t kMaxProbes = 128;
 constexpr uint64_t kBytesPerProbe = 1 << 20;
 
-// What a network moves in a fraction of one round trip.
-constexpr uint64_t kRemoteGapBytes = 32 << 10;
-
 uint64_t middle_of(const Run& run) { return run.offset + run.bytes / 2; }
 uint64_t middle_of(const MergedRead& read) { return read.offset + read.bytes / 2; }
 
@@ -34,7 +31,8 @@ Residency probe(const Dataset& dataset, std::span<const Piece> pieces, size_t co
   for (size_t i = 0; i < count; ++i) {
     const Piece& piece = pieces[spread(i, count, pieces.size())];
     const Residency found = dataset.file(piece.file).residency(middle_of(piece));
-    if (beyond_memory(dataset)) dataset.turnover().note_probe(found == Residency::kResident);
+    if (beyond_memory(dataset))
+      dataset.page_cache_policy().note_probe(found == Residency::kResident);
     if (found != Residency::kResident) return found;
   }
   return Residency::kResident;
@@ -43,14 +41,14 @@ Residency probe(const Dataset& dataset, std::span<const Piece> pieces, size_t co
 // For `pieces` of `bytes` in all, which a probe has found absent.
 Place place_of_absent(const Dataset& dataset, size_t pieces, uint64_t bytes, bool preloading) {
   if (preloading || !beyond_memory(dataset)) return Place::kLocalDevice;
-  const bool futile = dataset.turnover().cache_is_futile(memory_limit());
-  dataset.turnover().note_fetch(
+  const bool futile = dataset.page_cache_policy().cache_is_futile(memory_limit());
+  dataset.page_cache_policy().note_fetch(
       std::max(bytes, pieces * kSmallestPageBytes));  // the cache holds pages
   return futile ? Place::kBeyondMemory : Place::kLocalDevice;
 }
 
 bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
-  if (dataset.file_count() == 1) runs = runs.first(1);
+  if (dataset.blob_count() == 1) runs = runs.first(1);
   return std::ranges::all_of(
       runs, [&](const Run& run) { return dataset.file(run.file).mapping(required) != nullptr; });
 }
@@ -58,7 +56,7 @@ bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
 }  // namespace
 
 bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner) {
-  if (!dataset.residency().trusted()) return false;
+  if (!dataset.all_files() || !dataset.residency().trusted()) return false;
   if (runtime.forced_backend) return runtime.forced_backend == BackendKind::kMmap;
   const Selection& rows = planner.selection();
   if (rows.bytes() < kBytesPerProbe && dataset.residency().just_hit(now_ns())) return true;
@@ -74,11 +72,12 @@ bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Plan
 
 Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
                  uint64_t bytes, bool preloading) {
+  if (!dataset.all_files()) return {false, Place::kNotAFile};
   if (runtime.forced_backend == BackendKind::kMmap) {
     return {!preloading && map_all(dataset, runs, /*required=*/true), Place::kLocalDevice};
   }
   // Never map a remote file: a page fault that is stuck holds the process's address space.
-  if (dataset.remote()) return {false, Place::kRemote};
+  if (dataset.profile().may_block) return {false, Place::kNetworkFilesystem};
   ResidencyRecord& record = dataset.residency();
   if (runtime.forced_backend == BackendKind::kUring || !record.should_try()) {
     return {false, Place::kLocalDevice};
@@ -97,7 +96,8 @@ Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const
 
 Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const MergedRead> reads,
                bool preloading) {
-  if (dataset.remote()) return Place::kRemote;
+  if (!dataset.all_files()) return Place::kNotAFile;
+  if (dataset.profile().may_block) return Place::kNetworkFilesystem;
   if (runtime.forced_backend.value_or(BackendKind::kPread) != BackendKind::kPread)
     return Place::kLocalDevice;
   const Residency found = probe(dataset, reads, kProbesInDoubt);
@@ -105,10 +105,6 @@ Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const M
     return place_of_absent(dataset, reads.size(), total_bytes(reads), preloading);
   }
   return found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice;
-}
-
-uint64_t merge_gap(const Dataset& dataset) {
-  return dataset.remote() ? kRemoteGapBytes : kLocalGapBytes;
 }
 
 }  // namespace fastread

@@ -28,7 +28,4 @@ Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const
 Runtime::Place place_of(const Runtime& runtime, const Dataset& dataset,
                         std::span<const MergedRead> reads, bool preloading);
 
-// The longest hole that is worth reading to save a request.
-uint64_t merge_gap(const Dataset& dataset);
-
 }  // namespace fastread

@@ -32,8 +32,8 @@ void Submission::abandon() {
 void Submission::replace_stuck_threads() {
   for (const auto& started : started_) {
     if (const auto request = started.lock()) {
-      request->runtime().workers.write_off(request.get());
-      request->runtime().waiters.write_off(request.get());
+      request->runtime().workers.replace_threads_of(request.get());
+      request->runtime().waiters.replace_threads_of(request.get());
     }
   }
 }

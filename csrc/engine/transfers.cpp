@@ -27,7 +27,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
       buffers_[item] = std::make_unique_for_overwrite<std::byte[]>(read.bytes);
       into = buffers_[item].get();
     }
-    return {&request_->dataset().file(read.file), read.offset, {into, read.bytes}};
+    return {&request_->dataset().blob(read.file), read.offset, {into, read.bytes}};
   }
 
   void end(size_t item, BackendKind used, std::exception_ptr error) noexcept final {
@@ -47,7 +47,9 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
 
   size_t width() const final {
     const size_t workers = request_->runtime().workers.size();
-    return std::min<uint64_t>(count(), std::max(workers, kBytesInFlight * count() / (bytes() + 1)));
+    const size_t depth = std::min(count(), request_->dataset().profile().depth);
+    return std::min<uint64_t>(
+        depth, std::max<uint64_t>(workers, kBytesInFlight * count() / (bytes() + 1)));
   }
 
  protected:
@@ -98,8 +100,8 @@ class RunTransfer : public Transfer {
       for (const Run& run : std::span(runs_).subspan(read.first, read.count).subspan(!!placed)) {
         copy_run(run, bytes + (run.offset - read.offset), out);
       }
-    } else if (request_->runtime().forced_backend.value_or(BackendKind::kMmap) ==
-               BackendKind::kMmap) {
+    } else if (request_->dataset().all_files() && request_->runtime().forced_backend.value_or(
+                                                      BackendKind::kMmap) == BackendKind::kMmap) {
       request_->dataset().file(read.file).prefault(read.offset, read.bytes);  // a preload
     }
     release(item);

@@ -1,8 +1,8 @@
 // The one seam between planning and I/O: a set of reads, and the ways to run them.
 //
-// Ownership: a path holds the set until each read that it claimed has ended. The set owns the
-// buffers, or knows who does, and keeps them and the files until then.
-// Threads: Backend::run may be called from any. The set's methods are called from the path's.
+// Ownership: a backend holds the set until each read that it claimed has ended. The set owns the
+// buffers, or knows who does, and keeps them and the blobs until then.
+// Threads: Backend::run may be called from any. The set's methods are called from the backend's.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 #include <memory>
 #include <span>
 
-#include "store/file.h"
+#include "store/blob.h"
 #include "store/work.h"
 
 namespace fastread {
@@ -18,7 +18,7 @@ namespace fastread {
 enum class BackendKind { kUring, kDirect, kPread, kMmap };
 
 struct Read {
-  const File* file;
+  const Blob* blob;
   uint64_t offset;
   std::span<std::byte> into;
 };
@@ -27,13 +27,14 @@ class ReadSet : public Work {
  public:
   using Work::Work;
 
-  // The read that a claimed item stands for. It may allocate, and so throw.
+  // The read that a claimed item stands for. It may allocate, and so throw. Where the blob
+  // is no File it is called on a thread that may block, so it may open() the blob for its size.
   virtual Read begin(size_t item) = 0;
-  // Called for each claimed item, and sees to settling it. A path continues short reads, so
-  // without an error `into` is full; the end of the file is an error.
+  // Called for each claimed item, and sees to settling it. A backend continues short reads, so
+  // without an error `into` is full; the end of the blob is an error.
   virtual void end(size_t item, BackendKind used, std::exception_ptr error) noexcept = 0;
 
-  // The tag for ThreadPool::write_off.
+  // The tag for ThreadPool::replace_threads_of.
   virtual const void* owner() const = 0;
   // Of all the reads.
   virtual uint64_t bytes() const = 0;

@@ -62,7 +62,7 @@ size_t DescriptorSlot::capacity() {
   return std::max<rlim_t>(2, limit.rlim_cur / 2);
 }
 
-void DescriptorSlot::evict_down_to(size_t count) {
+size_t DescriptorSlot::evict_down_to(size_t count) {
   std::vector<std::shared_ptr<const Descriptor>> closing;  // after the lock: close may block
   std::lock_guard lock(process_mutex());
   for (auto place = kept.end(); kept.size() > count && place != kept.begin();) {
@@ -71,6 +71,7 @@ void DescriptorSlot::evict_down_to(size_t count) {
     closing.push_back(std::move(slot.descriptor_));
     place = kept.erase(place);
   }
+  return closing.size();
 }
 
 }  // namespace fastread

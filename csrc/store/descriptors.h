@@ -39,12 +39,15 @@ class DescriptorSlot {
   std::shared_ptr<const Descriptor> get();
   void keep(std::shared_ptr<const Descriptor> descriptor);
 
+  // Closes all that no read is using, and says how many that was.
+  static size_t close_idle() { return evict_down_to(0); }
+
   // How many stay open: half of the process's limit.
   static size_t capacity();
 
  private:
   friend class Descriptor;
-  static void evict_down_to(size_t count);
+  static size_t evict_down_to(size_t count);
 
   // Guarded by process_mutex().
   std::shared_ptr<const Descriptor> descriptor_;

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 
-#include "store/fault_guard.h"
 #include "store/process.h"
 
 namespace fastread {
@@ -33,10 +32,6 @@ constexpr uint32_t kRemoteFilesystems[] = {
     0x6b414653,  // kAFS
 };
 
-// Where every write passes through this kernel and this inode, and so reaches inotify.
-constexpr uint32_t kWatchableFilesystems[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                              F2FS_SUPER_MAGIC, TMPFS_MAGIC};
-
 // Page tables take 2 MB for each GB touched and are not reclaimed, so no more is mapped than could
 // be resident. The count leaves most of vm.max_map_count to the rest of the program.
 constexpr size_t kMaxMappings = 16384;
@@ -50,9 +45,19 @@ File::File(FileVersion version) : version_(std::move(version)) {
   if (fstatfs(descriptor()->number(), &filesystem) == 0) {
     const uint32_t type = filesystem.f_type;
     remote_ = std::ranges::count(kRemoteFilesystems, type);
-    watchable_ = std::ranges::count(kWatchableFilesystems, type);
     in_memory_ = type == TMPFS_MAGIC;
   }
+}
+
+File::File(std::string path) : remote_(true) {  // asking would cost a network a round trip
+  auto opened = Descriptor::open(path);
+  struct stat status;
+  if (fstat(opened->number(), &status) != 0) throw ReadError(errno, path);
+  if (!S_ISREG(status.st_mode)) throw ReadError(S_ISDIR(status.st_mode) ? EISDIR : EINVAL, path);
+  const int64_t mtime_ns = status.st_mtim.tv_sec * 1'000'000'000LL + status.st_mtim.tv_nsec;
+  version_ = {std::move(path),          status.st_dev, status.st_ino,
+              uint64_t(status.st_size), mtime_ns,      {}};
+  slot_.keep(std::move(opened));
 }
 
 File::~File() {
@@ -77,9 +82,9 @@ void File::note_direct_refusal(uint32_t block) const {
 
 std::shared_ptr<const Descriptor> File::descriptor_in(DescriptorSlot& slot, int flags) const {
   if (auto kept = slot.get()) return kept;
-  auto opened = Descriptor::open(path(), flags);
+  auto opened = Descriptor::open(name(), flags);
   struct stat status;
-  if (fstat(opened->number(), &status) != 0) throw ReadError(errno, path());
+  if (fstat(opened->number(), &status) != 0) throw ReadError(errno, name());
   check_identity(status);
   // Readahead would move 20 to 100 times the bytes that small rows need.
   posix_fadvise(opened->number(), 0, 0, POSIX_FADV_RANDOM);
@@ -88,7 +93,7 @@ std::shared_ptr<const Descriptor> File::descriptor_in(DescriptorSlot& slot, int 
 }
 
 void File::read(uint64_t offset, std::span<std::byte> into) const {
-  if (read_fully(*descriptor(), path(), offset, into) < into.size()) throw cut_short(offset);
+  if (read_fully(*descriptor(), name(), offset, into) < into.size()) throw cut_short(offset);
 }
 
 Residency File::residency(uint64_t offset) const {
@@ -109,7 +114,7 @@ const std::byte* File::map(bool required) const {
   void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, opened->number(), 0);
   if (address == MAP_FAILED) {
     if (!required) return nullptr;
-    ReadError error(std::string("io='mmap' can't map it: ") + std::strerror(errno), path());
+    ReadError error(std::string("io='mmap' can't map it: ") + std::strerror(errno), name());
     error.code = ENODEV;
     throw error;
   }
@@ -135,55 +140,30 @@ void File::prefault(uint64_t offset, uint64_t bytes) const noexcept try {
   // Only a hint. Whatever is wrong with the file, the reads will report it.
 }
 
-bool File::vouched_for(uint64_t end, const ChangeWatch& watch) const {
-  if (watched_by_ != watch.id()) return false;
-  // A truncation is announced only once it is over. Until then the mapping gives zeros up to the
-  // end of a page, and faults after that; so any other byte from here to the page's end rules it
-  // out.
-  const std::byte* last = mapping_ + end - 1;
-  const std::byte* page_end = last + (kSmallestPageBytes - (end - 1) % kSmallestPageBytes);
-  bool intact = false;
-  return guarded([&] {
-           intact = std::any_of(last, page_end, [](std::byte one) { return one != std::byte{0}; });
-         }) &&
-         intact;
-}
-
-void File::verify(uint64_t end, ChangeWatch* watch) const {
-  // First the watch and then the status, so that no change falls between the two.
-  const bool newly_watched = watch && watchable_ && mapping_ && watched_by_ != watch->id() &&
-                             !watch->full() && watch->add(*descriptor());
+void File::verify(uint64_t end) const {
   struct stat status;
   const auto kept = slot_.get();
   // glibc's fstat goes through the kernel's path lookup, which is much slower.
-  if ((kept ? syscall(SYS_fstat, kept->number(), &status) : stat(path().c_str(), &status)) != 0) {
-    throw ReadError(errno, path());
+  if ((kept ? syscall(SYS_fstat, kept->number(), &status) : stat(name().c_str(), &status)) != 0) {
+    throw ReadError(errno, name());
   }
   check_identity(status);
-  if (is_unchanged(status)) {
-    if (newly_watched) watched_by_ = watch->id();
-    return;
-  }
+  if (is_unchanged(status)) return;
 
   const uint64_t size_now = status.st_size;
-  const auto survives = [&](const auto& landmark) {
-    std::string now(landmark.second.size(), '\0');
+  const auto survives = [&](const auto& sample) {
+    std::string now(sample.second.size(), '\0');
     now.resize(
-        read_fully(*descriptor(), path(), landmark.first, std::as_writable_bytes(std::span(now))));
-    return landmark.second.starts_with(now);
+        read_fully(*descriptor(), name(), sample.first, std::as_writable_bytes(std::span(now))));
+    return sample.second.starts_with(now);
   };
-  if (size_now >= size() || !std::ranges::all_of(version_.landmarks, survives)) {
-    throw ReadError("the file has changed since it was opened; open it again", path());
+  if (size_now >= size() || !std::ranges::all_of(version_.samples, survives)) {
+    throw ReadError("the file has changed since it was opened; open it again", name());
   }
   if (end > size_now) {
-    throw ReadError("the file has been cut short (truncated) here since it was opened", path(),
+    throw ReadError("the file has been cut short (truncated) here since it was opened", name(),
                     size_now);
   }
-}
-
-ReadError File::cut_short(uint64_t offset) const {
-  return ReadError("the data runs past the end of the file, which is truncated or damaged", path(),
-                   offset);
 }
 
 bool File::is_unchanged(const struct stat& status) const {
@@ -195,7 +175,7 @@ void File::check_identity(const struct stat& status) const {
   // Some network filesystems number a file anew whenever they look it up.
   if ((status.st_dev != version_.device || status.st_ino != version_.inode) &&
       !(remote_ && is_unchanged(status))) {
-    throw ReadError("the file has been replaced since it was opened; open it again", path());
+    throw ReadError("the file has been replaced since it was opened; open it again", name());
   }
 }
 

@@ -14,36 +14,48 @@
 #include <utility>
 #include <vector>
 
-#include "store/change_watch.h"
+#include "store/blob.h"
 #include "store/descriptors.h"
-#include "store/errors.h"
 
 namespace fastread {
 
 inline constexpr uint64_t kSmallestPageBytes = 4096;
 
-// As FileVersion in layout.py.
+// A hole under a page saves the device nothing, and a merged read of this size stays in the L2
+// cache.
+inline constexpr Profile kLocalProfile{
+    .gap_bytes = 4 << 10, .read_bytes = 256 << 10, .depth = 256, .may_block = false};
+// The gap is what a network moves in a fraction of one round trip.
+inline constexpr Profile kNetworkProfile{
+    .gap_bytes = 32 << 10, .read_bytes = 256 << 10, .depth = 256, .may_block = true};
+
 struct FileVersion {
   std::string path;
   uint64_t device;
   uint64_t inode;
   uint64_t size;
   int64_t mtime_ns;
-  std::vector<std::pair<uint64_t, std::string>> landmarks;  // its header and samples, by offset
+  std::vector<std::pair<uint64_t, std::string>> samples;  // of its bytes, by offset
 };
 
 // Some filesystems, such as Docker's overlay, can't say.
 enum class Residency { kAbsent, kUnknown, kResident };
 
-class File {
+class File final : public Blob {
  public:
   explicit File(FileVersion version);
-  ~File();
+  // Whichever version is there now, which must be a regular file.
+  explicit File(std::string path);
+  ~File() override;
 
-  const std::string& path() const { return version_.path; }
-  uint64_t size() const { return version_.size; }
-  // On a network or FUSE filesystem, where a read may take long or never end.
-  bool remote() const { return remote_; }
+  const std::string& name() const override { return version_.path; }
+  const Profile& profile() const override { return remote_ ? kNetworkProfile : kLocalProfile; }
+  void open() const override {}
+  uint64_t size() const override { return version_.size; }
+  void read(uint64_t offset, std::span<std::byte> into) const override;
+  // Relies on a write changing the file's time before it changes any byte.
+  void verify(uint64_t end) const override;
+  const File* as_file() const override { return this; }
 
   std::shared_ptr<const Descriptor> descriptor() const;
 
@@ -52,9 +64,6 @@ class File {
   std::shared_ptr<const Descriptor> direct_descriptor() const;
   uint32_t direct_block() const { return direct_block_; }
   void note_direct_refusal(uint32_t block) const;
-
-  // Fills `into` with blocking reads.
-  void read(uint64_t offset, std::span<std::byte> into) const;
 
   // Whether the byte is in the page cache. A miss starts the read of its page.
   Residency residency(uint64_t offset) const;
@@ -69,18 +78,6 @@ class File {
   // Enters resident bytes in the page tables, if the file can be mapped, to spare later faults.
   void prefault(uint64_t offset, uint64_t bytes) const noexcept;
 
-  // Throws unless the file is still this version, at least up to `end`. Called after reading, it
-  // vouches for what was read: a write changes the time before it changes any byte.
-  // If the file is mapped and unchanged, `watch` is given the job of noticing later changes.
-  void verify(uint64_t end, ChangeWatch* watch = nullptr) const;
-
-  // Whether verify() can be skipped, given a watch that was quiet after the reads. Call
-  // install_fault_guard() first.
-  bool vouched_for(uint64_t end, const ChangeWatch& watch) const;
-
-  // The error for wanted bytes at `offset` that the file does not have.
-  ReadError cut_short(uint64_t offset) const;
-
  private:
   std::shared_ptr<const Descriptor> descriptor_in(DescriptorSlot& slot, int flags) const;
   const std::byte* map(bool required) const;
@@ -88,12 +85,10 @@ class File {
   void check_identity(const struct stat& status) const;
 
   mutable std::atomic<const std::byte*> mapping_ = nullptr;
-  mutable std::atomic<uint64_t> watched_by_ = 0;
   mutable DescriptorSlot slot_, direct_slot_;
   mutable std::atomic<uint32_t> direct_block_ = 512;
   bool remote_ = false;
   bool in_memory_ = false;
-  bool watchable_ = false;
   FileVersion version_;
 };
 

@@ -3,17 +3,18 @@
 #include <cstring>
 
 #include "store/fault_guard.h"
+#include "store/file.h"
 
 namespace fastread {
 namespace {
 
-void read_by_pread(const Read& read) { read.file->read(read.offset, read.into); }
+void read_by_pread(const Read& read) { read.blob->read(read.offset, read.into); }
 
 void read_by_mapping(const Read& read) {
-  const std::byte* mapping = read.file->mapping(/*required=*/true);
+  const std::byte* mapping = read.blob->as_file()->mapping(/*required=*/true);
   const auto copy = [&] { std::memcpy(read.into.data(), mapping + read.offset, read.into.size()); };
   // A fault gives no reason, but pread will.
-  if (read.offset + read.into.size() > read.file->size() || !guarded(copy)) read_by_pread(read);
+  if (read.offset + read.into.size() > read.blob->size() || !guarded(copy)) read_by_pread(read);
 }
 
 }  // namespace

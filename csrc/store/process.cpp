@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
@@ -43,6 +44,12 @@ std::mutex& process_mutex() { return mutex; }
 uint64_t fork_generation() { return generation; }
 uint64_t memory_limit() { return allowed_bytes; }
 void set_memory_limit(uint64_t bytes) { allowed_bytes = bytes; }
+
+long major_faults_of_this_thread() {
+  rusage usage;
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_majflt;
+}
 
 void start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "store/bounce_buffers.h"
+#include "store/file.h"
 #include "store/process.h"
 #include "store/ring.h"
 
@@ -139,14 +140,15 @@ class RingThread::Loop {
   void queue(uint64_t tag) {
     Slot& slot = slots_[tag];
     slot.block = 0;
-    slot.descriptor = slot.read.file->descriptor();
+    slot.descriptor = slot.read.blob->as_file()->descriptor();
     ring_.queue_read(slot.descriptor->number(), slot.read.offset + slot.done,
                      slot.read.into.subspan(slot.done), tag);
   }
 
   bool queue_direct(uint64_t tag) {
     Slot& slot = slots_[tag];
-    const auto& [file, offset, into] = slot.read;
+    const auto& [blob, offset, into] = slot.read;
+    const File* file = blob->as_file();
     const uint32_t block = file->direct_block();
     if (block == 0) return false;
     try {
@@ -164,14 +166,15 @@ class RingThread::Loop {
 
   void complete(uint64_t tag, int result) try {
     Slot& slot = slots_[tag];
-    const auto& [file, offset, into] = slot.read;
+    const auto& [blob, offset, into] = slot.read;
+    const File* file = blob->as_file();
     if (slot.bounce) {
       unbounce(slot, result);
     } else if (result > 0) {
       slot.done += result;
     } else if (result != -EINTR && result != -EAGAIN) {
       throw result == 0 ? file->cut_short(offset)
-                        : ReadError(-result, file->path(), offset + slot.done);
+                        : ReadError(-result, file->name(), offset + slot.done);
     }
     slot.done == into.size() ? end(tag, nullptr) : queue(tag);
   } catch (...) {
@@ -181,7 +184,7 @@ class RingThread::Loop {
   // What a direct read fails to bring, for whatever reason, is left to an ordinary one.
   void unbounce(Slot& slot, int result) {
     const int64_t lead = slot.read.offset % slot.block;
-    if (result == -EINVAL) slot.read.file->note_direct_refusal(slot.block);
+    if (result == -EINVAL) slot.read.blob->as_file()->note_direct_refusal(slot.block);
     slot.done = std::clamp<int64_t>(result - lead, 0, slot.read.into.size());
     std::memcpy(slot.read.into.data(), slot.bounce.get() + lead, slot.done);
     bounces_.give_back(std::move(slot.bounce));

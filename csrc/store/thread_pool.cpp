@@ -17,7 +17,7 @@ namespace fastread {
 namespace {
 
 // Each is a stack and a kernel task. Past this, a dead disk just has to be waited for.
-constexpr size_t kMaxWrittenOff = 256;
+constexpr size_t kMaxReplaced = 256;
 // Each thread that takes a task rouses this many more: quick to spread, and cheap for the poster.
 constexpr size_t kFanOut = 2;
 
@@ -41,12 +41,12 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     rouse(lock);
   }
 
-  void write_off(const void* owner) {
+  void replace_threads_of(const void* owner) {
     std::unique_lock lock(mutex_);
     for (Worker& worker : workers_) {
-      if (worker.owner == owner && !worker.written_off && written_off_ < kMaxWrittenOff) {
-        worker.written_off = true;
-        ++written_off_;
+      if (worker.owner == owner && !worker.replaced && replaced_ < kMaxReplaced) {
+        worker.replaced = true;
+        ++replaced_;
       }
     }
     rouse(lock);
@@ -66,7 +66,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   };
   struct Worker {
     const void* owner = nullptr;
-    bool written_off = false;
+    bool replaced = false;
   };
 
   void start_worker() {
@@ -82,7 +82,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     for (size_t i = 0; i < kFanOut && on_the_way_ < wanted_; ++i) {
       if (asleep_ > 0) {
         --asleep_, ++wakeups_, ++on_the_way_, ++woken;
-      } else if (threads_ - written_off_ < size_) {
+      } else if (threads_ - replaced_ < size_) {
         try {
           start_worker();
         } catch (const std::system_error&) {
@@ -105,7 +105,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     const auto worker = workers_.emplace(workers_.end());
     while (wait_for_task(lock)) {
       run_next(*worker, lock);
-      if (std::exchange(worker->written_off, false) && threads_ - --written_off_ > size_) break;
+      if (std::exchange(worker->replaced, false) && threads_ - --replaced_ > size_) break;
     }
     workers_.erase(worker);
     --threads_;
@@ -161,7 +161,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   std::list<Worker> workers_;
   std::atomic<size_t> wanted_ = 0;  // the sum of the queue's `unstarted`; a spinner reads it
   size_t threads_ = 0;
-  size_t written_off_ = 0;
+  size_t replaced_ = 0;
   size_t asleep_ = 0;
   size_t wakeups_ = 0;     // sent and not yet taken
   size_t on_the_way_ = 0;  // woken, started or spinning, and yet to look at the queue
@@ -180,6 +180,6 @@ void ThreadPool::post(const void* owner, size_t width, std::function<void()> tas
   state_->post(owner, width, std::move(task));
 }
 
-void ThreadPool::write_off(const void* owner) { state_->write_off(owner); }
+void ThreadPool::replace_threads_of(const void* owner) { state_->replace_threads_of(owner); }
 
 }  // namespace fastread

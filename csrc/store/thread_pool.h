@@ -1,4 +1,4 @@
-// Threads that start when they are needed, and can be written off when they are stuck.
+// Threads that start when they are needed, and can be replaced when they are stuck.
 //
 // Ownership: the pool owns each task until it has run. Destroying the pool waits for nothing: its
 // threads finish the queue and exit.
@@ -26,13 +26,14 @@ class ThreadPool {
   bool is_current_thread() const;
 
   // Runs `task`, which must not throw, on up to `width` threads at once. The copies are meant to
-  // share a supply of work: once one returns, no more start. `owner` is a tag for write_off().
-  // Throws only if the pool has no thread and can't start one; then the task never runs.
+  // share a supply of work: once one returns, no more start. `owner` is a tag for
+  // replace_threads_of(). Throws only if the pool has no thread and can't start one; then the task
+  // never runs.
   void post(const void* owner, size_t width, std::function<void()> task);
 
   // Stops counting the threads that now work for `owner`, so that others start in their place, up
   // to a cap. They exit if their task ever returns.
-  void write_off(const void* owner);
+  void replace_threads_of(const void* owner);
 
  private:
   class State;

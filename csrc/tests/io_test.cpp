@@ -82,7 +82,7 @@ TEST_CASE("a task runs on as many threads as it asks for") {
   CHECK(*count == 5);
 }
 
-TEST_CASE("a thread that is written off is replaced") {
+TEST_CASE("a thread that is replaced is replaced") {
   ThreadPool pool(ThreadPool::Role::kWaiting, 1);
   const auto stuck = std::make_shared<std::latch>(1), released = std::make_shared<std::latch>(1);
   pool.post(&pool, 1, [=] {
@@ -94,7 +94,7 @@ TEST_CASE("a thread that is written off is replaced") {
   auto next = ran->get_future();
   pool.post(nullptr, 1, [=] { ran->set_value(); });
   CHECK(next.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
-  pool.write_off(&pool);
+  pool.replace_threads_of(&pool);
   CHECK(next.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
   released->count_down();
 }

@@ -72,11 +72,14 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
         string path
         uint64_t device, inode, size
         int64_t mtime_ns
-        vector[pair[uint64_t, string]] landmarks
+        vector[pair[uint64_t, string]] samples
+
+    cdef cppclass Profile:
+        bool may_block
 
     cdef cppclass CFile "fastread::File":
         CFile(FileVersion) except +raise_current
-        bool remote()
+        Profile profile()
 
     cdef cppclass StoredChunk:
         pass
@@ -113,6 +116,7 @@ cdef extern from "engine/files_request.h" namespace "fastread" nogil:
 
 cdef extern from "engine/submission.h" namespace "fastread" nogil:
     void set_memory_limit(uint64_t)
+    size_t close_idle "fastread::DescriptorSlot::close_idle"()
 
     cdef cppclass Outstanding:
         uint64_t reads

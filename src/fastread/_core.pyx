@@ -105,6 +105,11 @@ def wrap_indices(indices, int64_t length):
             values[i] += length
 
 
+def close_idle_descriptors():
+    """Closes the files that no read is using, which reopen when needed, and says how many."""
+    return close_idle()
+
+
 def release_spare_buffers():
     release_spares()
 
@@ -178,18 +183,18 @@ cdef class File:
     cdef shared_ptr[CFile] file
     cdef object __weakref__
 
-    def __cinit__(self, path, device, inode, size, mtime_ns, landmarks):
+    def __cinit__(self, path, device, inode, size, mtime_ns, samples):
         cdef FileVersion version
         version.path = os.fsencode(path)
         version.device, version.inode = device, inode
         version.size, version.mtime_ns = size, mtime_ns
-        version.landmarks = landmarks
+        version.samples = samples
         with nogil:
             self.file.reset(new CFile(version))
 
     @property
     def remote(self):
-        return self.file.get().remote()
+        return self.file.get().profile().may_block
 
 
 cdef class Part:

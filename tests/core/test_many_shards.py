@@ -1,6 +1,5 @@
-"""Changes to one of many resident shards, which are watched rather than checked one by one."""
+"""Changes to one of many resident shards."""
 
-import gc
 import os
 
 import numpy as np
@@ -54,16 +53,3 @@ def test_a_changed_shard_fails_every_time_and_the_others_read(shards, change):
     change(paths[30])
     with pytest.raises(fastread.CorruptDataError, match=r"30\.npy"):
         source.take(EVERY_SHARD[8:])
-
-
-def test_closing_leaves_no_watch(shards):
-    def watches():
-        links = (os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd"))
-        return sum("inotify" in link for link in links)
-
-    gc.collect()  # the sources of earlier tests share the watch
-    open_watches = watches()
-    if not open_watches:
-        pytest.skip("inotify is refused here")
-    shards[0].close()
-    assert watches() == open_watches - 1

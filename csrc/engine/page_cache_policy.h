@@ -12,7 +12,7 @@
 
 namespace fastread {
 
-class Turnover {
+class PageCachePolicy {
  public:
   void note_probe(bool found) {
     found_share_ = found_share_ + (found - found_share_) / kProbesKept;
