@@ -11,7 +11,7 @@ import pytest
 from arrays import assert_same, random_array, store
 
 import fastread
-from fastread.runtime import resources
+from fastread.runtime import system
 
 VALUES = random_array((20, 6), "<f4")
 
@@ -235,12 +235,13 @@ def test_the_environment_sets_the_default_engine(tmp_path, monkeypatch):
     assert printed == "{'pread': 1} set()\n"
 
 
-def test_a_containers_cgroups_are_found_under_either_version(tmp_path):
+def test_a_containers_cgroups_are_found_under_either_version(tmp_path, monkeypatch):
     (tmp_path / "cgroup").write_text("4:cpu,cpuacct:/docker/abc\n0::/pods/p1\n")
     (tmp_path / "mountinfo").write_text(
         "30 25 0:26 /docker/abc /v1 rw - cgroup cgroup rw,cpu,cpuacct\n"
         "31 25 0:27 / /other rw - cgroup cgroup rw,memory\n"
         "32 25 0:28 / /v2 rw shared:9 - cgroup2 cgroup2 rw\n"
     )
-    folders = map(str, resources._cgroup_folders("cpu", tmp_path))
+    monkeypatch.setattr(system, "_PROC", tmp_path)
+    folders = map(str, system._cgroup_folders("cpu"))
     assert list(folders) == ["/v1", "/v2/pods/p1", "/v2/pods", "/v2"]

@@ -15,6 +15,7 @@ from waiting import eventually
 import fastread
 from fastread import Loader, ReadTimeout, StallWarning
 from fastread.feed.stalls import filesystem_of
+from fastread.runtime import system
 
 ROWS = np.arange(256 * 4096, dtype=np.int32).reshape(256, 4096)
 
@@ -151,10 +152,11 @@ def test_a_stuck_transform_is_named():
     ("path", "kind"),
     [("/mnt/my data/x", "lustre"), ("/mnt/my database", "ext4"), ("/mnt/over/x", "nfs4")],
 )
-def test_the_filesystem_is_that_of_the_innermost_latest_mount(tmp_path, path, kind):
-    lines = ["a / ext4", r"b /mnt/my\040data lustre", "c /mnt/over autofs", "d /mnt/over nfs4"]
-    (tmp_path / "mounts").write_text("".join(f"{line} rw 0 0\n" for line in lines))
-    assert filesystem_of(path, tmp_path / "mounts") == kind
+def test_the_filesystem_is_that_of_the_innermost_latest_mount(tmp_path, monkeypatch, path, kind):
+    lines = ["/ - ext4", r"/mnt/my\040data - lustre", "/mnt/over - autofs", "/mnt/over - nfs4"]
+    (tmp_path / "mountinfo").write_text("".join(f"2 1 0:9 / {line} disk rw\n" for line in lines))
+    monkeypatch.setattr(system, "_PROC", tmp_path)
+    assert filesystem_of(path) == kind
 
 
 def test_a_cancelled_batch_with_steps_frees_its_buffer_without_a_collection(mount):

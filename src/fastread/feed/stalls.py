@@ -2,15 +2,14 @@
 
 import math
 import os
-import re
 import threading
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fastread._errors import ReadTimeout, StallWarning
 from fastread.feed.background import Job
+from fastread.runtime import system
 from fastread.runtime.warn import warn
 from fastread.sources.pending import Pending
 
@@ -47,22 +46,14 @@ def seconds(name: str, value: float | None) -> float:
     return math.inf if value is None else value
 
 
-def filesystem_of(path: str, mounts: Path = Path("/proc/self/mounts")) -> str:
+def filesystem_of(path: str) -> str:
     """The type of the mount that holds `path`."""
     # Following links asks the filesystem, which may hang as the read does.
     paths = [path]
     follower = threading.Thread(target=lambda: paths.append(os.path.realpath(path)), daemon=True)
     follower.start()
     follower.join(_FOLLOW_LINKS_SECONDS)
-    real = Path(paths[-1])
-
-    kind, longest = "an unknown filesystem", 0
-    for line in mounts.read_bytes().splitlines() if mounts.exists() else ():
-        _, escaped, mounted, *_ = line.split(b" ")
-        point = re.sub(rb"\\([0-7]{3})", lambda digits: bytes([int(digits[1], 8)]), escaped)
-        if len(point) >= longest and real.is_relative_to(os.fsdecode(point)):
-            kind, longest = os.fsdecode(mounted), len(point)
-    return kind
+    return system.mount_of(paths[-1])[1]
 
 
 def _hold_up(job: Job | Pending[Any]) -> str:

@@ -3,7 +3,6 @@
 import math
 import mmap
 import os
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
+from fastread.runtime import system
 from fastread.runtime.engine import Engine
 from fastread.store.paths import absolute, current_version
 
@@ -61,7 +61,7 @@ def window_of(view: NDArray[Any]) -> Window:
         raise ValueError(f"{path} is mapped copy-on-write, so the file may hold other values")
     if not view.ndim:
         raise ValueError(f"this numpy.memmap of {path} is a scalar, so it has no rows to read")
-    if _is_deleted(whole.ctypes.data):
+    if system.maps_deleted_file(whole.ctypes.data):
         raise ValueError(f"{path} has been deleted or replaced since it was mapped")
     # A view's own `offset` is that of the whole.
     offset = whole.offset + view.ctypes.data - whole.ctypes.data
@@ -119,13 +119,3 @@ def _is_contiguous(window: Window) -> bool:
             return False
         expected *= size
     return True
-
-
-def _is_deleted(address: int) -> bool:
-    """Whether the file that is mapped at `address` has lost its name."""
-    with suppress(OSError), open("/proc/self/maps", "rb") as mappings:
-        for line in mappings:
-            start, end = (int(bound, 16) for bound in line.split(b" ", 1)[0].split(b"-"))
-            if start <= address < end:
-                return line.endswith(b" (deleted)\n")
-    return False

@@ -24,6 +24,7 @@ from typing import Any, BinaryIO
 
 import platformdirs
 
+from fastread.runtime import system
 from fastread.runtime.progress import size_in_words
 
 _FORMAT_VERSION = 1
@@ -240,19 +241,17 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
 @contextlib.contextmanager
 def _written_atomically(path: Path, part: Path, source: str) -> Iterator[BinaryIO]:
     """A file that appears at `path` whole or not at all, by way of the name `part`."""
-    try:
-        # A file without a name vanishes even if the process is killed.
-        descriptor, named = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), False
-    except OSError:
-        descriptor, named = os.open(part, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666), True
+    # A file without a name vanishes even if the process is killed.
+    unnamed = system.open_unnamed(path.parent)
+    flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY
+    descriptor = os.open(part, flags, 0o666) if unnamed is None else unnamed
     try:
         with io.BufferedWriter(_SparingFile(descriptor, path.parent, source)) as file:
             yield file
             file.flush()
             os.fsync(descriptor)
-            if not named:
-                # The unused src_dir_fd makes Python call linkat, which follows this link.
-                os.link(f"/proc/self/fd/{descriptor}", part, src_dir_fd=descriptor)
+            if unnamed is not None:
+                system.link_unnamed(unnamed, part)
         part.replace(path)
     finally:
         part.unlink(missing_ok=True)

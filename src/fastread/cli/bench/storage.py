@@ -2,17 +2,16 @@
 
 import os
 import random
-import re
 import statistics
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from fastread.cli.tiling import PAGE_BYTES
 from fastread.readers.layout import FileVersion
 from fastread.readers.stored import core_file
+from fastread.runtime import system
 from fastread.store.paths import opened
 
 _PROBE_SECONDS = 0.5
@@ -39,7 +38,7 @@ class Storage:
 def probe(paths: Sequence[str]) -> Storage:
     """`paths` are files that are not empty, and that this process has not mapped."""
     remote = is_remote(paths[0])
-    mount_point, filesystem = _mount_of(paths[0])
+    mount_point, filesystem = system.mount_of(os.path.realpath(paths[0]))
     evict(paths, sync=True)
     evictable = filesystem not in _IN_MEMORY and not _is_resident(paths)
     evict(paths)
@@ -60,20 +59,8 @@ def evict(paths: Sequence[str], *, sync: bool = False) -> None:
         with opened(path) as descriptor:
             if sync:
                 with suppress(OSError):  # a read-only mount has nothing to write
-                    os.fdatasync(descriptor)
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _mount_of(path: str) -> tuple[str, str]:
-    """The mount point and the file system's type."""
-    mounts, real = {"/": "an unknown file system"}, Path(os.path.realpath(path))
-    with suppress(OSError):
-        for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines():
-            before, _, after = line.partition(" - ")
-            point = re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), before.split(" ")[4])
-            mounts[point] = after.split(" ")[0]
-    point = max(filter(real.is_relative_to, mounts), key=len)
-    return point, mounts[point]
+                    os.fsync(descriptor)
+            system.advise(descriptor, "DONTNEED")
 
 
 def _pages(paths: Sequence[str], count: int) -> list[tuple[str, int]]:
@@ -88,9 +75,8 @@ def _is_resident(paths: Sequence[str]) -> bool:
     """Whether most pages are in memory, as they stay while another process maps them."""
     pages, found = _pages(paths, _RESIDENCY_PROBES), 0
     for path, offset in pages:
-        with opened(path) as descriptor, suppress(OSError):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-            found += os.preadv(descriptor, [bytearray(1)], offset, os.RWF_NOWAIT)
+        with opened(path) as descriptor:
+            found += system.is_cached(descriptor, offset)
     return 2 * found > len(pages)
 
 
@@ -101,7 +87,7 @@ def _latencies(paths: Sequence[str]) -> tuple[float, float]:
         start = time.perf_counter()
         with opened(path) as descriptor:
             opens.append(time.perf_counter() - start)
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+            system.advise(descriptor, "RANDOM")
             start = time.perf_counter()
             os.pread(descriptor, PAGE_BYTES, offset)
             seconds.append(time.perf_counter() - start)

@@ -14,6 +14,7 @@ from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
 from fastread.formats.signatures import find_superblock
 from fastread.readers.layout import FileVersion
+from fastread.runtime import system
 from fastread.store.paths import absolute, opened
 
 # The fallback's chunk cache lives for one batch. It holds two rows of chunks, within these.
@@ -80,7 +81,7 @@ def path_of(file: h5f.FileID) -> str | None:
     if file.get_access_plist().get_driver() != h5fd.SEC2:
         return None
     descriptor = file.get_vfd_handle()
-    for path in absolute(os.fsdecode(file.name)), os.path.realpath(f"/proc/self/fd/{descriptor}"):
+    for path in absolute(os.fsdecode(file.name)), system.path_of_descriptor(descriptor):
         with suppress(OSError):
             if os.path.samestat(os.stat(path), os.fstat(descriptor)):
                 return path

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastread import _records
 from fastread.readers.batch import Indices
+from fastread.runtime import system
 
 FORMAT_VERSION = 1
 
@@ -54,7 +55,7 @@ class Index:
         """Scans an uncompressed file, and tells `reached` what share of it is done."""
         with open(path, "rb") as file:
             file_bytes = os.fstat(file.fileno()).st_size
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+            system.advise(file.fileno(), "SEQUENTIAL")
             scanner = _records.Scanner(file_bytes, _WINDOW_BYTES, skip_corrupt)
             start, size = scanner.wanted()
             while size:
