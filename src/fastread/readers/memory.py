@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.boxes import Boxes
+from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader
 
 
@@ -28,7 +29,13 @@ class InMemory(ArrayReader):
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
-        self._gather(batch, (rows_in(starts, lengths),), out.reshape(-1, *self.shape[1:]))
+        out = out.reshape(-1, *self.shape[1:])
+        if lengths is None:
+            self._gather(batch, (starts,), out)
+        elif self._is_mapped:
+            batch.then(lambda: copy_ranges(self.values, starts, lengths, out))
+        else:
+            copy_ranges(self.values, starts, lengths, out)
 
     def _gather(self, batch: Batch, index: tuple[Indices, ...], out: NDArray[Any]) -> None:
         if self._is_mapped:

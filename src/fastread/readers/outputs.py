@@ -50,10 +50,14 @@ def check_output(array: object, shape: Shape, dtype: np.dtype[Any], what: str) -
         raise ValueError(f"{what} must be writable and C-contiguous")
 
 
-def _refuse_past_memory(shape: Shape, dtype: np.dtype[Any]) -> None:
-    size = math.prod(shape) * dtype.itemsize
+def require_memory(size: int, batch: str) -> None:
     if size > allowed_memory():
         raise MemoryError(
-            f"a batch of shape {shape} and dtype {dtype} takes {size:,} bytes, but this process "
-            f"may use {allowed_memory():,}; ask for fewer rows at a time"
+            f"a batch of {batch} takes {size:,} bytes, but this process may use "
+            f"{allowed_memory():,}; ask for fewer rows at a time"
         )
+
+
+def _refuse_past_memory(shape: Shape, dtype: np.dtype[Any]) -> None:
+    if (size := math.prod(shape) * dtype.itemsize) > allowed_memory():  # naming a dtype is slow
+        require_memory(size, f"shape {shape} and dtype {dtype}")

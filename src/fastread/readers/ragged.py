@@ -8,14 +8,12 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices
+from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.spans import Spans
 from fastread.readers.stacked import Stacked, stack_arrays
-
-# From this average length, copying slice by slice beats an index for every value.
-_LONG_ROW_VALUES = 256
 
 
 class Ragged:
@@ -75,16 +73,14 @@ class Ragged:
 
 def pick(batch: Ragged, rows: Indices) -> Ragged:
     """A new batch of the given rows."""
-    starts, stops = batch.offsets[rows], batch.offsets[rows + 1]
-    lengths = stops - starts
+    starts = batch.offsets[rows].astype(np.int64, copy=False)  # a user's may be of any width
+    lengths = batch.offsets[rows + 1].astype(np.int64, copy=False) - starts
     offsets = offsets_of(lengths)
     if isinstance(batch.values, Ragged):
         return Ragged(pick(batch.values, rows_in(starts, lengths)), offsets)
-    if offsets[-1] > _LONG_ROW_VALUES * len(rows):
-        slices = map(slice, starts.tolist(), stops.tolist())
-        pieces = list(map(batch.values.__getitem__, slices))
-        return Ragged(np.concatenate(pieces, dtype=batch.values.dtype), offsets)
-    return Ragged(batch.values[rows_in(starts, lengths)], offsets)
+    values = empty((int(offsets[-1]), *batch.values.shape[1:]), batch.values.dtype)
+    copy_ranges(batch.values, starts, lengths, values)
+    return Ragged(values, offsets)
 
 
 def join(batches: Sequence[Ragged]) -> Ragged:

@@ -1,10 +1,11 @@
 """The same elements under another shape.
 
-A box of the new shape is a set of lines through the flat array, and each line is cut into the
+A box of the new shape is a set of slices of the flat array, and each slice is cut into the
 largest pieces that are boxes of the base.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, Shape
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
+from fastread.readers.ranges import fill_flat_ranges
 from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View
 
-# Past this, a few requests for each line cost less than one request for all the pieces.
-_MOST_BOXES_A_LINE = 64
+# Past this, a few requests for each slice cost less than one request for all the pieces.
+_MOST_BOXES_A_SLICE = 64
+# Their corners and their plan take about 20 MB.
+_MOST_BOXES_AT_ONCE = 1 << 17
 
 
 class Reshaped(View):
@@ -29,23 +33,50 @@ class Reshaped(View):
     ) -> None:
         if self.length == self.base.length:
             self.base.fill_rows(batch, starts, lengths, out)
-        else:
+        elif lengths is None:
             super().fill_rows(batch, starts, lengths, out)
+        else:
+            items = math.prod(self.shape[1:])
+            fill_flat_ranges(batch, self.base, starts * items, lengths * items, out)
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
-        starts, count, step = _lines(boxes, self.shape)
+        starts, count, step = _flat_slices(boxes, self.shape)
         if step > 1 and not _within_last_axis(starts, count, step, self.base.shape):
-            starts, count, step = _each_followed_by(starts, count, step), 1, 1
+            self._fill_across_rows(batch, starts, count, step, out.reshape(-1))
+            return
         if alike := _alike_boxes(starts, count, step, self.base.shape):
             self.base.fill_boxes(batch, alike, out)
             return
-        for start, line in zip(starts.tolist(), out.reshape(-1, count), strict=True):
+        for start, items in zip(starts.tolist(), out.reshape(-1, count), strict=True):
             done = 0
             while done < count:
                 box = _largest_box(start + done, count - done, self.base.shape)
                 size = math.prod(box.extent)
-                self.base.fill_boxes(batch, box, line[done : done + size])
+                self.base.fill_boxes(batch, box, items[done : done + size])
                 done += size
+
+    def _fill_across_rows(
+        self, batch: Batch, starts: Indices, count: int, step: int, out: NDArray[Any]
+    ) -> None:
+        """For steps that pass the end of the base's last axis: in equal pieces that don't."""
+        shape, piece = self.base.shape, 1
+        if shape[-1] % step == 0:
+            piece = math.gcd(count, shape[-1] // step, int(np.gcd.reduce(starts // step)))
+        ones, pieces = (1,) * (len(shape) - 1), out.reshape(-1, piece)
+
+        def fill(batch: Batch, first: int) -> None:
+            some = pieces[first : first + _MOST_BOXES_AT_ONCE]
+            which, done = np.divmod((first + np.arange(len(some))) * piece, count)
+            corners = _unravel(starts[which] + done * step, shape)
+            self.base.fill_boxes(batch, Boxes(corners, (*ones, piece), (*ones, step)), some)
+
+        def fill_later(first: int) -> None:
+            fill(later := Batch(), first)
+            later.run()
+
+        fill(batch, 0)
+        for first in range(_MOST_BOXES_AT_ONCE, len(pieces), _MOST_BOXES_AT_ONCE):
+            batch.then(partial(fill_later, first))
 
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(rows) if self.length == self.base.length else super().corners(rows)
@@ -58,8 +89,8 @@ def _strides(shape: Shape) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _lines(boxes: Boxes, shape: Shape) -> tuple[Indices, int, int]:
-    """The boxes as lines of `count` flat positions, `step` apart: (starts, count, step)."""
+def _flat_slices(boxes: Boxes, shape: Shape) -> tuple[Indices, int, int]:
+    """The boxes as slices of `count` flat positions, `step` apart: (starts, count, step)."""
     strides = _strides(shape)
     loops = [
         (count, step * stride)
@@ -80,22 +111,22 @@ def _within_last_axis(starts: Indices, count: int, step: int, shape: Shape) -> b
 
 
 def _alike_boxes(starts: Indices, count: int, step: int, shape: Shape) -> Boxes | None:
-    """Boxes of one shape that hold the lines' elements in order, unless they would be too many."""
+    """Boxes of one shape that hold the slices' elements in order, unless they would be too many."""
     ndim = len(shape)
     if step > 1:
         ones = (1,) * (ndim - 1)
         return Boxes(_unravel(starts, shape), (*ones, count), (*ones, step))
 
-    # The outermost axis on which each line is a whole number of sub-arrays.
+    # The outermost axis on which each slice is a whole number of sub-arrays.
     axis, stride = next(
         (axis, stride)
         for axis, stride in enumerate(_strides(shape))
         if count % stride == 0 and not (starts % stride).any()
     )
     width, places = count // stride, starts // stride % shape[axis]
-    if (places + width > shape[axis]).any():  # some line wraps round the end of that axis
+    if (places + width > shape[axis]).any():  # some slice wraps round the end of that axis
         piece = math.gcd(width, shape[axis], int(np.gcd.reduce(places)))
-        if width // piece > _MOST_BOXES_A_LINE:
+        if width // piece > _MOST_BOXES_A_SLICE:
             return None
         starts, width = _each_followed_by(starts, width // piece, piece * stride), piece
     return Boxes(_unravel(starts, shape), (*(1,) * axis, width, *shape[axis + 1 :]), (1,) * ndim)

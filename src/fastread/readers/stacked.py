@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.stored import Stored
 
@@ -85,15 +86,18 @@ class StackedArrays(_Joined[NDArray[Any]], ArrayReader):
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
         out = out.reshape(-1, *self.shape[1:])
-        if lengths is not None:
+        as_rows = lengths is None
+        if lengths is None:
+            lengths = np.ones_like(starts)
+        else:
             starts, lengths = self._cut_at_borders(starts, lengths)
-            offsets = offsets_of(lengths)
+        targets = offsets_of(lengths)
         for number, positions, within in self._split(starts):
-            counts = None if lengths is None else lengths[positions]
-            places = positions if counts is None else rows_in(offsets[positions], counts)
-            piece = empty((len(places), *self.shape[1:]), self.dtype)
-            self.bases[number].fill_rows(batch, within, counts, piece)
-            batch.then(partial(out.__setitem__, places, piece))
+            counts = lengths[positions]
+            offsets = offsets_of(counts)
+            piece = empty((int(offsets[-1]), *self.shape[1:]), self.dtype)
+            self.bases[number].fill_rows(batch, within, None if as_rows else counts, piece)
+            batch.then(partial(copy_ranges, piece, offsets[:-1], counts, out, targets[positions]))
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         tops, height, step = boxes.corners[:, 0], boxes.extent[0], boxes.step[0]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.ranges import fill_small_rows
 from fastread.readers.reader import ArrayReader, Reader
 
 T = TypeVar("T")
@@ -51,7 +52,9 @@ class ArraySubset(ArrayReader):
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
-        if self._spacing != 1:
+        if self._spacing != 1 and lengths is not None:
+            if self._spacing and fill_small_rows(batch, self, starts, lengths, out):
+                return
             starts, lengths = rows_in(starts, lengths), None
         self.base.fill_rows(batch, self._subset.in_base(starts), lengths, out)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.ranges import fill_small_rows
 from fastread.readers.reader import ArrayReader
 
 
@@ -28,7 +29,8 @@ class View(ArrayReader):
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
-        self.fill_boxes(batch, Boxes.whole_rows(rows_in(starts, lengths), self.shape), out)
+        if lengths is None or not fill_small_rows(batch, self, starts, lengths, out):
+            self.fill_boxes(batch, Boxes.whole_rows(rows_in(starts, lengths), self.shape), out)
 
 
 class Converted(View):
@@ -67,7 +69,7 @@ class Transposed(View):
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         flipped = Boxes(boxes.corners[:, ::-1], boxes.extent[::-1], boxes.step[::-1])
-        if sum(size > 1 for size in boxes.extent) <= 1:  # a line reads the same either way
+        if sum(size > 1 for size in boxes.extent) <= 1:  # a vector reads the same either way
             self.base.fill_boxes(batch, flipped, out)
             return
         stored = empty(flipped.shape, self.dtype)

@@ -1,6 +1,8 @@
 """Rows of one shape and dtype."""
 
 import math
+import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, cast
@@ -79,6 +81,8 @@ class Array(Source[NDArray[Any]]):
         if out is None and _core.are_rows(indices, self._reader.length):  # the usual call
             self._count(len(indices))
             return self._reader.take(indices)
+        if out is None:
+            self._require_memory(indices)
         batch = Batch()
         result = self._fill(batch, as_indices(indices, self._reader.length), out)
         batch.run(out is not None)
@@ -166,6 +170,9 @@ class Array(Source[NDArray[Any]]):
         if not (alike and cast(Array, other).dtype == self.dtype):
             super()._check_joinable(other)
 
+    def _least_row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
     def _subset(self, rows: range | Indices) -> Self:
         return self._view(ArraySubset(self._reader, rows))
 
@@ -206,15 +213,31 @@ class Array(Source[NDArray[Any]]):
 
 
 def as_array(values: Any, what: str) -> Array:
-    """`values` itself if it is an `Array`, else an `Array` over it in memory."""
+    """`values` itself if it is an `Array`, else an `Array` over it, where it lies."""
     if isinstance(values, Array):
         return values
-    if not (hasattr(values, "__array__") or isinstance(values, list | tuple)) or not np.ndim(
-        values
-    ):
+    if _can_be_reopened(values):
+        from fastread.api.opening import open  # the one import that points up
+
+        return cast(Array, open(values))
+    is_array = hasattr(values, "__array__") or isinstance(values, list | tuple)
+    if not is_array or not (array := np.asarray(values)).ndim:
         raise TypeError(f"{what} must be a source or a NumPy array, not {type(values).__name__}")
-    array = Array(InMemory(np.asarray(values)), "an array in memory")
-    return array._remember(partial(as_array, values, what))
+    return _in_memory(array, array.dtype)
+
+
+def _in_memory(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
+    """`dtype` restores the byte order, which a pickle of `values` does not keep."""
+    array = Array(InMemory(np.asarray(values, dtype)), "an array in memory")
+    return array._remember(partial(_in_memory, values, dtype))
+
+
+def _can_be_reopened(values: Any) -> bool:
+    """Any other h5py.Dataset is loaded, so that it outlives its file's handle all the same."""
+    if not (isinstance(values, getattr(sys.modules.get("h5py"), "Dataset", ())) and values.shape):
+        return False
+    file = values.file
+    return file.mode == "r" and file.driver == "sec2" and os.path.exists(file.filename)
 
 
 def _cast(stored: NDArray[Any], out: NDArray[Any]) -> None:

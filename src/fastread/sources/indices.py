@@ -13,6 +13,8 @@ _INT64 = np.iinfo(np.int64)
 
 def as_indices(indices: Any, length: int) -> Indices:
     """A private C-ordered copy, of any number of dimensions, with negative indices wrapped."""
+    if isinstance(indices, range) and max(abs(indices.start), abs(indices.stop)) < _INT64.max:
+        indices = np.arange(indices.start, indices.stop, indices.step)  # with no list of objects
     array = np.asarray(indices)
     if array.dtype.kind != "i":
         array = _as_integers(indices, array, length)

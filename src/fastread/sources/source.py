@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 
 from fastread import _core
 from fastread.readers.batch import Allocator, Batch, Indices
+from fastread.readers.outputs import require_memory
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine, default_engine
 from fastread.sources.indices import as_rows, selected_rows
@@ -18,6 +19,11 @@ from fastread.sources.pending import Pending
 from fastread.sources.stats import Stats
 
 T = TypeVar("T")
+
+# With fewer, listing the rows costs little, and each column refuses for itself.
+_MANY_ROWS = 1 << 16
+# How deep pickle may follow a source that was made from another, and that from another.
+_PICKLE_DEPTH = 16
 
 _open_blocks: ContextVar[tuple["Source[Any]", ...]] = ContextVar("open_blocks", default=())
 
@@ -56,6 +62,10 @@ class Source(ABC, Generic[T]):
         self._meaning = meaning or {}
         self._usage = Usage()
         self._recipe: Callable[[], Source[Any]] | None = None
+        self._depth = 0
+        #: Every `_PICKLE_DEPTH`th source that it descends from, oldest first. Pickled first, they
+        #: end the recursion early.
+        self._ancestors: tuple[Source[Any], ...] = ()
 
     def __len__(self) -> int:
         return self._reader.length
@@ -74,14 +84,16 @@ class Source(ABC, Generic[T]):
         """
         if axis != 0:
             raise ValueError(f"a {type(self).__name__} is read along axis 0 only, not {axis}")
+        if out is None:
+            self._require_memory(indices)
         batch = Batch()
-        rows = as_rows(indices, self._reader.length)
-        result = self._request(batch, rows, out)
+        result = self._request(batch, as_rows(indices, self._reader.length), out)
         batch.run(drain=out is not None)
         return result()
 
     def submit(self, indices: Any) -> Pending[T]:
         """Starts to read the rows at `indices`; the handle's ``result(timeout=None)`` has them."""
+        self._require_memory(indices)
         return self._submit(as_rows(indices, self._reader.length))
 
     def __getitem__(self, key: Any) -> Any:
@@ -91,10 +103,7 @@ class Source(ABC, Generic[T]):
             key = slice(None)
         if not isinstance(key, slice | range) and np.ndim(key) == 0:
             return self._only_row(self.take([key]))
-        rows = selected_rows(key, len(self))
-        return self.take(
-            np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-        )
+        return self.take(selected_rows(key, len(self)))
 
     def subset(self, rows: Any) -> Self:
         """A lazy view of some rows: indices, a mask, or (in constant memory) a slice or range."""
@@ -145,7 +154,7 @@ class Source(ABC, Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is None:
             raise TypeError(f"{self._label} can't be opened again, so it can't be pickled")
-        return _reopen, (self._recipe, self._description())
+        return _reopen, (self._ancestors, self._recipe, self._description())
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -178,6 +187,16 @@ class Source(ABC, Generic[T]):
                 f"can't join {other._label}, which has {other._row_description()}, "
                 f"to {self._label}, which has {self._row_description()}"
             )
+
+    def _least_row_bytes(self) -> int:
+        """What each row is sure to add to a batch."""
+        return 0
+
+    def _require_memory(self, indices: Any) -> None:
+        """Refuses a batch that can't fit before its rows are even listed."""
+        count = len(indices) if isinstance(indices, range) else getattr(indices, "size", 0)
+        if isinstance(count, int) and count >= _MANY_ROWS:
+            require_memory(count * self._least_row_bytes(), f"{count:,} rows of {self._label}")
 
     def _only_row(self, batch: Any) -> Any:
         """The row of a batch of one."""
@@ -214,6 +233,11 @@ class Source(ABC, Generic[T]):
     def _remember(self, recipe: Callable[[], "Source[Any]"]) -> Self:
         """Sets the picklable call, on absolute paths, that makes this source again."""
         self._recipe = recipe
+        parent = max(_sources_in(recipe), key=lambda source: source._depth, default=None)
+        if parent is not None:
+            self._depth, self._ancestors = parent._depth + 1, parent._ancestors
+            if self._depth % _PICKLE_DEPTH == 0:
+                self._ancestors += (parent,)
         return self
 
     def _storages(self) -> list[Storage]:
@@ -224,7 +248,16 @@ class Source(ABC, Generic[T]):
         return next((s.engine for s in self._storages() if s.engine), None) or default_engine()
 
 
-def _reopen(recipe: Callable[[], Source[Any]], description: str) -> Source[Any]:
+def _sources_in(recipe: Callable[[], object]) -> Iterator[Source[Any]]:
+    """Those that are its first argument, alone, in a list or in a dict."""
+    first = next(iter(getattr(recipe, "args", ())), None)
+    items = first.values() if isinstance(first, dict) else first
+    for item in items if isinstance(first, dict | list) else [first]:
+        if isinstance(item, Source):
+            yield item
+
+
+def _reopen(_ancestors: object, recipe: Callable[[], Source[Any]], description: str) -> Source[Any]:
     source = recipe()
     if source._description() != description:
         raise ValueError(

@@ -59,7 +59,7 @@ class Table(Source[dict[str, Any]]):
                     f"rows, and {name!r} ({column._label}) has {len(column)}"
                 )
         super().__init__(Together(self._columns), first._label)
-        self._recipe = partial(Table, self._columns)
+        super()._remember(partial(Table, self._columns))
 
     @property
     def columns(self) -> list[str]:
@@ -113,6 +113,9 @@ class Table(Source[dict[str, Any]]):
         # The columns are compared one by one as they are joined, in whatever order they stand.
         if not (isinstance(other, Table) and set(other.columns) == set(self.columns)):
             super()._check_joinable(other)
+
+    def _least_row_bytes(self) -> int:
+        return sum(column._least_row_bytes() for column in self._columns.values())
 
     def _only_row(self, batch: Any) -> Any:
         return {name: column._only_row(batch[name]) for name, column in self._columns.items()}
