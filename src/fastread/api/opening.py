@@ -14,9 +14,9 @@ from numpy.typing import DTypeLike
 from fastread._errors import FallbackWarning
 from fastread.formats import raw
 from fastread.formats.checks import check_engine
+from fastread.formats.conventions.packing import with_packing
 from fastread.formats.detect import open_container
 from fastread.formats.named import Name, source_in
-from fastread.formats.netcdf import with_packing
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track

@@ -10,11 +10,11 @@ from typing import Any
 from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
-from fastread.formats import packed, sparse
+from fastread.formats import packed
 from fastread.formats.container import Container
 from fastread.formats.detect import open_container
 from fastread.formats.images.listing import splits_of
-from fastread.formats.named import source_in
+from fastread.formats.named import is_encoded, source_in
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.progress import track
@@ -99,7 +99,7 @@ def _names(container: Container) -> list[str]:
     names: dict[str, None] = {}
     for name in container.names():
         group = posixpath.dirname(name)
-        is_member = name != group and sparse.is_encoded(container, group)
+        is_member = name != group and is_encoded(container, group)
         names[group if is_member else name] = None
     return list(names)
 

@@ -3,26 +3,19 @@
 A format plugs in with a function ``(path, engine) -> Container`` and a test of the file's first
 bytes, both listed in `formats.detect`. One without groups needs only to describe its arrays to
 `FlatContainer`.
-
-A convention that spreads one source over several arrays, such as a sparse matrix or a categorical
-column, builds on any container through three functions of `formats.sparse`:
-
-``main_matrix(container) -> str | None``
-    The name that is meant when none is given.
-``is_encoded(container, name) -> bool``
-    Whether the group or array `name` is such a source. Such a group is one column, not a table.
-``open_encoded(container, name) -> Source``
-    That source. `open` sets its recipe for pickling.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
+from fastread._errors import CorruptDataError
 from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
@@ -77,6 +70,18 @@ class Container(ABC):
     def has_attribute(self, key: str, name: str = "") -> bool:
         """Spares reading them all, where they may be many."""
         return key in self.attrs(name)
+
+    def text(self, key: str, name: str = "") -> str:
+        """An attribute that is a string; "" for any other, or none."""
+        return as_text(self.attrs(name).get(key))
+
+    def vector(self, name: str, kinds: str = "iu") -> ArrayReader:
+        """Reads an array that a convention requires to be there, flat, and of these dtype kinds."""
+        if not self.is_array(name) or len(self.shape(name)) != 1:
+            raise CorruptDataError("it is missing, or not of one dimension", self.path, name)
+        if (reader := self.reader(name)).dtype.kind not in kinds:
+            raise CorruptDataError(f"it can't have dtype {reader.dtype}", self.path, name)
+        return reader
 
     def load(self, name: str) -> NDArray[Any]:
         """The whole of a small array or a scalar, without a warning or a trace in `stats()`.
@@ -176,6 +181,27 @@ def listing(names: Iterable[str]) -> str:
     listed = ", ".join(map(repr, ordered[:_MOST_NAMES_LISTED])) or "no arrays"
     more = len(ordered) - _MOST_NAMES_LISTED
     return f"{listed} and {more:,} more" if more > 0 else listed
+
+
+def as_text(value: object) -> str:
+    """A string that may be stored as bytes, or in an array of one. Anything else is ""."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return value if isinstance(value, str) else ""
+
+
+def decoded_labels(values: NDArray[Any]) -> NDArray[Any]:
+    values = np.atleast_1d(values)
+    return _decoded(tuple(values.tolist())) if values.dtype.kind in "OS" else values
+
+
+@functools.lru_cache(maxsize=8)  # so that a thousand shards share one list of genes
+def _decoded(texts: tuple[bytes | str, ...]) -> NDArray[np.str_]:
+    decoded = np.array([as_text(text) for text in texts], str)
+    decoded.flags.writeable = False
+    return decoded
 
 
 def check_rank(shape: tuple[int, ...], label: str) -> None:

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastread.formats import packed, sparse
+from fastread.formats import packed
 from fastread.formats.container import Container, as_one_row, check_rank, listing
-from fastread.formats.netcdf import with_packing
+from fastread.formats.conventions import anndata, sparse
+from fastread.formats.conventions.packing import with_packing
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
@@ -44,11 +45,23 @@ def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
     return _table(container, "", columns)
 
 
+def is_encoded(container: Container, name: str) -> bool:
+    """Whether a convention makes one source of `name`, which may be a group."""
+    return sparse.is_sparse(container, name) or anndata.is_annotated(container, name)
+
+
 def _default_name(container: Container) -> str:
     if container.is_array(""):
         return ""
-    if (main := sparse.main_matrix(container)) is not None:
-        return main
+    if all(name in container for name in ("X", "obs", "var")):
+        return "X"
+    if container.is_array("matrix") and container.is_group("col_attrs"):  # loom
+        return "matrix"
+    # 10x calls it "matrix", and in version 2 names it after the genome.
+    children = container.children()
+    for name in "", children[0] if len(children) == 1 else "matrix":
+        if sparse.is_sparse(container, name):
+            return name
     arrays = list(islice(filter(container.has_rows, container.names()), 2))
     if len(arrays) == 1:
         return arrays[0]
@@ -70,8 +83,10 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
         return _stacked(container, name, _matches(container, name), decode)
     if name not in container or name.strip("/") in container:
         name = name.strip("/")
-    if sparse.is_encoded(container, name):
-        return sparse.open_encoded(container, name)
+    if sparse.is_sparse(container, name):
+        return sparse.open_sparse(container, name)
+    if anndata.is_annotated(container, name):
+        return anndata.open_annotated(container, name)
     if container.is_group(name):
         return _group(container, name, decode)
     if name not in container:
@@ -84,9 +99,7 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
 def _listing(container: Container) -> str:
     """The names to type: a sparse matrix's or a categorical column's, not those of its parts."""
     parents = {name: posixpath.dirname(name) for name in container.names()}
-    wholes = {
-        group for group in set(parents.values()) - {""} if sparse.is_encoded(container, group)
-    }
+    wholes = {group for group in set(parents.values()) - {""} if is_encoded(container, group)}
     return listing({parent if parent in wholes else name for name, parent in parents.items()})
 
 
@@ -96,7 +109,7 @@ def _group(container: Container, group: str, decode: bool) -> Table:
     columns = {
         child: _named(container, name, decode)
         for child, name in names.items()
-        if container.has_rows(name) or sparse.is_encoded(container, name)
+        if container.has_rows(name) or is_encoded(container, name)
     }
     if not columns:
         raise ValueError(
