@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastread
-from fastread import Loader, Sampler
+from fastread import DataWarning, Loader, Sampler
 from fastread.feed.chunk_order import ChunkShuffled
 
 LENGTH, CHUNK_ROWS, CHUNKS = 6370, 100, 64
 CHUNK_BYTES = CHUNK_ROWS * 64 * 4
 # Rows of 7 straddle six chunk borders in seven, and rows of 10 none.
 STRADDLING, ALIGNED = np.arange(0, LENGTH + 1, 7), np.arange(0, LENGTH + 1, 10)
+window_from_cache = pytest.mark.filterwarnings("ignore:.*Pass the same window")
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +63,7 @@ def decoded_in_an_epoch(source):
     return source.stats().chunks_decoded
 
 
+@window_from_cache
 @given(st.integers(2, 70), st.integers(2, 300), st.integers(1, 6), st.integers(0, 150))
 def test_ranks_get_each_row_once_and_share_few_chunks(path, cached, size, world_size, first):
     source = opened(path, cached).subset(slice(first, None))
@@ -128,6 +130,7 @@ def test_patches_that_reach_into_later_chunks_decode_each_about_once(
     assert decoded_in_an_epoch(source) / tiles <= 1.35 * CHUNKS
 
 
+@window_from_cache
 @given(st.integers(1, 350), st.integers(1, 250), st.integers(8, 70), st.integers(1, 4))
 def test_ranks_that_resume_with_another_cache_get_each_patch_once(
     path, height, stride, cached, world_size
@@ -262,6 +265,7 @@ def test_each_epoch_groups_other_chunks(path):
     assert len(first & second) < 4
 
 
+@window_from_cache
 def test_the_order_and_the_state_are_pinned(path):
     sampler = chunked(opened(path), 6, seed=2024, rank=1, world_size=2)
     assert next(iter(sampler)).tolist() == [3142, 3186, 15, 727, 4753, 941]
@@ -286,6 +290,7 @@ def test_the_order_of_grouped_chunks_is_pinned_and_follows_the_state(path):
 
 
 @pytest.mark.parametrize("num_samples", [1000, 2 * LENGTH])
+@window_from_cache
 def test_num_samples_repeats_no_row_within_a_lap(path, num_samples):
     options = {"num_samples": num_samples, "world_size": 3}
     counts = Counter(
@@ -295,6 +300,7 @@ def test_num_samples_repeats_no_row_within_a_lap(path, num_samples):
     assert set(counts.values()) == {-(-num_samples // LENGTH)}
 
 
+@window_from_cache
 def test_resuming_with_another_cache_and_batch_size_yields_just_the_rest(path):
     rows = []
     for rank in range(3):
@@ -341,3 +347,36 @@ def test_it_warns_where_it_cannot_help(path):
         chunked(opened(path, 1.5).patches(16))
     with pytest.warns(UserWarning, match="sort its indices"):
         chunked(opened(path).subset(np.random.default_rng(0).permutation(LENGTH)))
+
+
+def patches_on_two_ranks(path, **options):
+    sources = (opened(path, cached).patches(150) for cached in (33, 29))
+    return [chunked(x, rank=rank, world_size=2, **options) for rank, x in enumerate(sources)]
+
+
+def test_ranks_with_other_caches_agree_on_a_given_window(path):
+    samplers = patches_on_two_ranks(path, window=25)
+    assert sorted(rows_of([*samplers[0], *samplers[1]])) == list(range(LENGTH - 149))
+    assert Loader(opened(path), 8, shuffle="chunks", window=5).state_dict()["window"] == 5
+
+
+def test_a_window_from_the_cache_warns_once_when_sharded(path):
+    sampler, _ = patches_on_two_ranks(path)
+    with pytest.warns(DataWarning, match="window=30") as caught:
+        rows_of([*sampler, *sampler])
+    assert len(caught) == 1
+    list(chunked(opened(path, 100), rank=0, world_size=2))  # all chunks fit
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_a_restored_window_is_quiet_for_as_long_as_it_holds(path, steps):
+    before = patches_on_two_ranks(path, window=30)
+    rows = [row for sampler in before for row in rows_of(islice(sampler, steps))]
+    same, smaller = patches_on_two_ranks(path)
+    for sampler in same, smaller:
+        sampler.load_state_dict(before[0].state_dict())
+        rows += rows_of(sampler)
+    assert sorted(rows) == list(range(LENGTH - 149))
+    list(same)
+    with pytest.warns(DataWarning, match="window"):
+        list(smaller)

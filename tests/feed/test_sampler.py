@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from fastread import Sampler
+from fastread import DataWarning, Sampler
 
 
 def rows_of(batches):
@@ -200,8 +200,11 @@ class TestSharding:
 
     @given(st.integers(0, 200), st.integers(1, 9), st.integers(1, 7))
     def test_drop_last_gives_only_full_batches(self, length, size, world_size):
-        shares = [list(s) for s in ranks_of(length, size, world_size, drop_last=True)]
         steps = length // (size * world_size)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            shares = [list(s) for s in ranks_of(length, size, world_size, drop_last=True)]
+        said = [w for w in caught if w.category is DataWarning and "drop_last" in str(w.message)]
+        assert len(said) == (world_size if length and not steps else 0)
         assert [[len(batch) for batch in share] for share in shares] == [
             [size] * steps
         ] * world_size
@@ -345,6 +348,14 @@ class TestState:
             sampler.load_state_dict(before | {"seed": 2} | change)
         assert sampler.state_dict() == before
 
+    def test_other_weights_warn_but_scaled_or_unrecorded_ones_do_not(self):
+        state = saved(Sampler(4, 2, weights=[1, 1, 1, 7]))
+        restored(state, 4, 2, weights=[0.1, 0.1, 0.1, 0.7])
+        with pytest.warns(DataWarning, match="other weights"):
+            restored(state, 4, 2, weights=[7, 1, 1, 1])
+        del state["weights_checksum"]
+        restored(state, 4, 2, weights=[7, 1, 1, 1])
+
     def test_a_whole_checkpoint_is_no_state(self):
         with pytest.raises(ValueError, match=r"no 'version', only \['model'\]"):
             Sampler(100, 10).load_state_dict({"model": {}})
@@ -361,6 +372,8 @@ class TestState:
         ((10, 2), {"seed": -1}, ValueError, "seed"),
         ((10, 2), {"shuffle": "rows"}, ValueError, "shuffle must be"),
         ((10, 2), {"shuffle": "chunks"}, TypeError, "the source itself"),
+        ((10, 2), {"window": 4}, ValueError, "window goes with"),
+        (([0], 2), {"shuffle": "chunks", "window": 0}, ValueError, "window must be at least 1"),
         ((0, 2), {"num_samples": 1}, ValueError, "empty source"),
         ((10, 2), {"rank": 0}, ValueError, "both rank and world_size"),
         ((10, 2), {"rank": 2, "world_size": 2}, ValueError, "below world_size 2"),

@@ -97,7 +97,7 @@ class ChunkShuffled(Shuffled):
         return _Stretch(key, rank, group_slots, starts[shuffled], window_slots)
 
 
-def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
+def chunk_shuffled(source: object, batching: Batching, window: int | None) -> ChunkShuffled | None:
     """The order for `source` and its cache; None if a full shuffle decodes no more than it."""
     if not isinstance(source, Source) or not len(source):
         return None
@@ -119,8 +119,9 @@ def chunk_shuffled(source: object, batching: Batching) -> ChunkShuffled | None:
             f"{source._label}: the cache of {budget:,} bytes can't hold the {needed:,.0f} that "
             "the rows of one chunk need, so every batch will decode them again. Raise cache_bytes."
         )
-    # Without any cache, a batch still decodes each of its chunks once.
-    window = max(int(budget * _CACHE_SHARE / chunk_bytes), batching.batch_size // longest, 1)
+    if window is None:
+        # Without any cache, a batch still decodes each of its chunks once.
+        window = max(int(budget * _CACHE_SHARE / chunk_bytes), batching.batch_size // longest, 1)
     return ChunkShuffled(len(source), starts, reach, min(window, len(starts)), batching.world_size)
 
 

@@ -1,5 +1,6 @@
 """The ways to order an epoch. Each says which row stands at a position."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
@@ -62,7 +63,10 @@ class Weighted(Order):
             )
         if not values.any():
             raise ValueError("weights must not all be zero")
-        self._bounds = np.cumsum(values / values.max())  # scaled, so that the sum can't overflow
+        values = values / values.max()  # so that the sum can't overflow
+        # In single precision, since weights that differ by a factor are the same but for rounding.
+        self.checksum = zlib.crc32(values.astype("<f4").data)
+        self._bounds = np.cumsum(values)
         self._bounds /= self._bounds[-1]
 
     def rows(self, positions: Indices, key: Key) -> Indices:

@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sized
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastread._errors import DataWarning
 from fastread.feed import checks
 from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
 from fastread.feed.epochs import Epochs, Pass
@@ -15,7 +16,9 @@ from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
 from fastread.feed.permutation import LONGEST, Indices, Key
 from fastread.feed.ranks import find_rank, launched_world_size
 from fastread.feed.schedule import Batching, Schedule
+from fastread.runtime.engine import default_engine
 from fastread.runtime.warn import warn
+from fastread.sources.source import Source
 
 _STATE_VERSION = 1
 _BLOCK_ROWS = 8192  # at a time: hides the cost of the calls, yet malloc reuses such arrays
@@ -47,6 +50,8 @@ class Sampler:
         Rows in an epoch, of all ranks together; by default the source's length.
     weights : array_like, optional
         Sample with replacement, each row as likely as its weight.
+    window : int, optional
+        With ``shuffle="chunks"``, how many chunks are mixed at a time, whatever the cache.
     distributed : bool, optional
         True takes the rank and the world size from ``torch.distributed``, or else from ``RANK``
         and ``WORLD_SIZE``. False says that every process is meant to get every row.
@@ -73,6 +78,7 @@ class Sampler:
         drop_last: bool = False,
         num_samples: int | None = None,
         weights: ArrayLike | None = None,
+        window: int | None = None,
         distributed: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -87,7 +93,7 @@ class Sampler:
         batch_size = checks.integer("batch_size", batch_size, at_least=1)
         drop_last, even = checks.flag("drop_last", drop_last), checks.flag("even", even)
         self._batching = Batching(batch_size, self.world_size, drop_last, even)
-        self._order = _choose_order(source_or_length, shuffle, weights, self._batching)
+        self._order = _choose_order(source_or_length, shuffle, weights, window, self._batching)
         self._restored_orders: dict[int, Order] = {}  # by epoch
         self.seed = self._choose_seed(seed)
         self._samples = self._order.length
@@ -101,7 +107,19 @@ class Sampler:
                 f"{self.world_size} ranks the same number of batches. Pass drop_last=True to leave "
                 "some rows out, or even=False to let the ranks' counts differ."
             )
+        if self._samples and drop_last and not len(self):
+            warn(
+                f"drop_last=True leaves no batch: an epoch has {self._samples} rows, and a step "
+                f"takes {batch_size * self.world_size}. Lower batch_size, or pass drop_last=False.",
+                DataWarning,
+            )
         self._epochs = Epochs()
+        self._window_given = self._window_agreed = window is not None
+        # Machines differ. A budget that the user chose can wait for a state to confirm its window.
+        if self.world_size > 1 and isinstance(self._order, ChunkShuffled):
+            engine = cast(Source[Any], source_or_length)._engine
+            if engine.cache_bytes == default_engine().cache_bytes:
+                self._check_window()
 
     def __iter__(self) -> Iterator[Indices]:
         # A generator, so that no epoch is used up before the first batch is asked for.
@@ -175,6 +193,8 @@ class Sampler:
         }
         if isinstance(order := self._order_of(current.epoch), ChunkShuffled):
             state |= {"reach": order.reach, "window": order.window, "world_size": order.world_size}
+        if isinstance(order, Weighted):
+            state["weights_checksum"] = order.checksum
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -191,12 +211,25 @@ class Sampler:
             checks.state_matches(state, key, ours)
         if position > self._samples:
             raise ValueError(f"the state's position {position} is beyond {self._samples} rows")
-        orders: dict[int, Order] = {}
-        if isinstance(self._order, ChunkShuffled) and 0 < position < self._samples:
-            orders[epoch] = self._order.resumed(
-                checks.integer("the state's 'reach'", state.get("reach", 0)),
-                checks.state_integer(state, "window", at_least=1),
-                checks.state_integer(state, "world_size", at_least=1),
+        order, orders = self._order, dict[int, Order]()
+        if isinstance(order, ChunkShuffled):
+            follows_state = not position and self.world_size > 1 and not self._window_given
+            if follows_state or 0 < position < self._samples:
+                orders[epoch] = order.resumed(
+                    checks.integer("the state's 'reach'", state.get("reach", 0)),
+                    checks.state_integer(state, "window", at_least=1),
+                    checks.state_integer(state, "world_size") if position else self.world_size,
+                )
+            self._window_agreed |= state.get("window") == order.window
+        if isinstance(order, Weighted) and state.get("weights_checksum") not in (
+            None,
+            order.checksum,
+        ):
+            warn(
+                "The state was saved under other weights, so the rows to come are not those that "
+                "its run would have drawn. Pass the same weights, or to change them on purpose "
+                "remove 'weights_checksum' from the state.",
+                DataWarning,
             )
         if skipped := self._schedule(position).skipped:
             warn(
@@ -209,6 +242,8 @@ class Sampler:
     def _batches(self, current: Pass) -> Iterator[Indices]:
         """The batches of a pass. The caller counts those that it delivers."""
         schedule, order = self._schedule(current.start), self._order_of(current.epoch)
+        if self.world_size > 1 and order is self._order:
+            self._check_window()
         key, count = (self.seed, current.epoch), schedule.batches(self.rank)
         block = min(max(_BLOCK_ROWS // self._batching.batch_size, 1), _BLOCK_BATCHES)
         for first in range(0, count, block):
@@ -220,6 +255,20 @@ class Sampler:
     def _batch_key(self, current: Pass, step: int) -> Key:
         """The seed, the epoch and the batch's first position, which no other rank's shares."""
         return self.seed, current.epoch, self._schedule(current.start).position(step) + self.rank
+
+    def _check_window(self) -> None:
+        """Warns once of a window that other ranks may not share."""
+        order = self._order
+        # Where this rank's cache holds all chunks, any rank that disagrees has less, and warns.
+        if isinstance(order, ChunkShuffled) and order.window < len(order.starts):
+            if not self._window_agreed:
+                warn(
+                    f'shuffle="chunks" mixes {order.window} chunks at a time, which follows from '
+                    "this process's cache. Ranks whose caches differ would repeat and miss rows. "
+                    f"Pass the same window on every rank, such as window={order.window}.",
+                    DataWarning,
+                )
+            self._window_agreed = True
 
     def _schedule(self, start: int) -> Schedule:
         return Schedule(start, self._samples, self._batching)
@@ -251,10 +300,18 @@ def given_or_fresh(seed: int | None) -> int:
 
 
 def _choose_order(
-    source: Sized | int, shuffle: object, weights: ArrayLike | None, batching: Batching
+    source: Sized | int,
+    shuffle: object,
+    weights: ArrayLike | None,
+    window: int | None,
+    batching: Batching,
 ) -> Order:
     if not isinstance(shuffle, bool | np.bool_) and shuffle != "chunks":
         raise ValueError(f'shuffle must be True, False or "chunks", not {shuffle!r}')
+    if window is not None:
+        if shuffle != "chunks":
+            raise ValueError(f'window goes with shuffle="chunks", not with {shuffle=}')
+        window = checks.integer("window", window, at_least=1)
     if isinstance(source, str | bytes):
         raise TypeError(f"expected a source or a length, not {source!r}: open it first")
     length = len(source) if isinstance(source, Sized) else checks.integer("the length", source)
@@ -268,4 +325,4 @@ def _choose_order(
         return Shuffled(length) if shuffle else Sequential(length)
     if not isinstance(source, Sized):
         raise TypeError('shuffle="chunks" needs the source itself, not its length')
-    return chunk_shuffled(source, batching) or Shuffled(length)
+    return chunk_shuffled(source, batching, window) or Shuffled(length)
