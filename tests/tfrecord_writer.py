@@ -66,6 +66,13 @@ def example(**features):
     return field(1, b"".join(field(1, entry) for entry in entries))
 
 
+def feature_lists(**lists):
+    """What a SequenceExample has after its context. Each list is a sequence of features."""
+    steps = {name: b"".join(field(1, step) for step in each) for name, each in lists.items()}
+    entries = (field(1, name.encode()) + field(2, value) for name, value in steps.items())
+    return field(2, b"".join(field(1, entry) for entry in entries))
+
+
 def as_lists(column):
     """A column of a batch as plain lists, with `bytes` for byte strings."""
     if not hasattr(column, "dtype"):

@@ -35,14 +35,16 @@ struct Parsed {
     if ((failure = parser.measure(frames))) return;
     const ColumnSize size = parser.sizes()[0];
     values.resize(size.value_bytes);
+    step_offsets.resize(size.steps + 1);
     if (column.kind == Kind::kBytes) string_offsets.resize(size.count + 1);
-    const ColumnOutput outputs[] = {{values, row_offsets, string_offsets}};
+    const ColumnOutput outputs[] = {{values, step_offsets, string_offsets, row_offsets}};
     failure = parser.write(outputs);
   }
 
   std::optional<Failure> failure;
   std::vector<std::byte> values;
   std::vector<int64_t> row_offsets;
+  std::vector<int64_t> step_offsets;
   std::vector<int64_t> string_offsets;
 };
 

@@ -164,7 +164,7 @@ TEST_CASE("integers are read packed, unpacked and negative") {
   const Parsed parsed = parse(
       {example("x", packed({INT64_MIN, 1, INT64_MAX})), "", example("x", unpacked)}, kIntegers);
   CHECK(contents<int64_t>(parsed.values) == Integers{INT64_MIN, 1, INT64_MAX, -2, 300});
-  CHECK(parsed.row_offsets == Integers{0, 3, 3, 5});
+  CHECK(parsed.step_offsets == Integers{0, 3, 3, 5});
 }
 
 TEST_CASE("floats are read packed and unpacked") {
@@ -179,7 +179,21 @@ TEST_CASE("strings and their defaults get two levels of offsets") {
                               {"x", Kind::kBytes, {}, Strings{"de"}});
   CHECK(contents<char>(parsed.values) == std::vector{'a', 'b', 'c', 'd', 'e'});
   CHECK(parsed.string_offsets == Integers{0, 2, 2, 3, 5});
-  CHECK(parsed.row_offsets == Integers{0, 3, 4, 4});
+  CHECK(parsed.step_offsets == Integers{0, 3, 4, 4});
+}
+
+TEST_CASE("a feature list has steps, and is apart from the feature of its name") {
+  const auto lists = [](const std::string& steps) {
+    return field(2, field(1, field(1, "x") + field(2, steps)));
+  };
+  const std::string steps = field(1, packed({1, 2})) + field(1, "") + field(1, packed({3}));
+  const Strings records = {example("x", packed({9})) + lists(steps), "",
+                           lists(steps) + lists(field(1, packed({4})))};
+  const Parsed parsed = parse(records, {"x", Kind::kInt64, {}, {}, true});
+  CHECK(contents<int64_t>(parsed.values) == Integers{1, 2, 3, 4});
+  CHECK(parsed.step_offsets == Integers{0, 2, 2, 3, 4});
+  CHECK(parsed.row_offsets == Integers{0, 3, 3, 4});
+  CHECK(contents<int64_t>(parse(records, kIntegers).values) == Integers{9});
 }
 
 TEST_CASE("repeated and unknown fields mean what they mean to protobuf") {

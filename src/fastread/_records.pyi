@@ -44,19 +44,24 @@ class Scanner:
     def survey_failure(self) -> tuple[int, str] | None:
         """The number of the record that makes `features` unusable, and the cause."""
 
-    def features(self) -> list[tuple[str, _Kind | None, int, _Kind | None, int, int, int, int]]:
+    def only_examples(self) -> bool: ...
+    def features(
+        self,
+    ) -> list[tuple[str, bool, _Kind | None, int, _Kind | None, int, int, int, int]]:
         """The fields of each SeenFeature; see csrc/decode/record/survey.h."""
 
 class Parser:
     """Parses one batch; see csrc/decode/record/parser.h."""
 
     def __init__(
-        self, columns: Iterable[tuple[str, _Kind, int | None, Sequence[bytes] | None]]
+        self, columns: Iterable[tuple[str, bool, _Kind, int | None, Sequence[bytes] | None]]
     ) -> None:
-        """Each column is a name, a kind, a count and defaults."""
+        """Each column is a name, whether it is a feature list, a kind, a count and defaults."""
 
-    def measure(self, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[tuple[int, int]]:
-        """Verify the frames; return each column's count of values, and their bytes."""
+    def measure(
+        self, data: NDArray[np.uint8], offsets: NDArray[np.int64]
+    ) -> list[tuple[int, int, int]]:
+        """Verify the frames; return how many steps, values and bytes each column has."""
 
-    def write(self, outputs: list[tuple[NDArray[Any], _Offsets, _Offsets]]) -> None:
-        """Fill each column's values, row offsets and string offsets."""
+    def write(self, outputs: list[tuple[NDArray[Any], _Offsets, _Offsets, _Offsets]]) -> None:
+        """Fill each column's values, and the offsets of its rows, steps and strings."""

@@ -1,5 +1,5 @@
 # cython: freethreading_compatible=True, boundscheck=False, auto_pickle=False
-"""The binding of csrc/record. _records.pyi documents it."""
+"""The binding of csrc/decode/record. _records.pyi documents it."""
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint64_t
@@ -48,11 +48,13 @@ cdef extern from "decode/record/scanner.h" namespace "fastread::record" nogil:
 
     cdef cppclass SeenFeature:
         string name
+        bint is_list
         Kind kind, other_kind
         uint64_t first_record, other_record, records, min_count, max_count
 
     cdef cppclass Survey:
         const vector[SeenFeature]& features()
+        bint only_examples()
         const optional[Failure]& failure()
 
     cdef cppclass CScanner "fastread::record::Scanner":
@@ -71,13 +73,14 @@ cdef extern from "decode/record/parser.h" namespace "fastread::record" nogil:
         Kind kind
         optional[uint64_t] count
         optional[vector[string]] defaults
+        bint is_list
 
     cdef cppclass ColumnSize:
-        size_t count, value_bytes
+        size_t steps, count, value_bytes
 
     cdef cppclass ColumnOutput:
         span[byte] values
-        span[int64_t] row_offsets, string_offsets
+        span[int64_t] step_offsets, string_offsets, row_offsets
 
     cdef cppclass CParser "fastread::record::Parser":
         CParser(vector[Column]) except +
@@ -157,11 +160,15 @@ cdef class Scanner:
     def survey_failure(self):
         return as_tuple(self.scanner.get().survey().failure())
 
+    def only_examples(self):
+        return self.scanner.get().survey().only_examples()
+
     def features(self):
         cdef vector[SeenFeature] features = self.scanner.get().survey().features()
         return [
             (
                 seen.name.decode("utf-8", "surrogateescape"),
+                seen.is_list,
                 KINDS[<int>seen.kind],
                 seen.first_record,
                 KINDS[<int>seen.other_kind],
@@ -190,8 +197,9 @@ cdef span[int64_t] integers_of(array) except *:
     return span[int64_t](<int64_t*>memory.data(), <size_t>(memory.size() // sizeof(int64_t)))
 
 
-cdef Column as_column(str name, str kind, count, defaults):
+cdef Column as_column(str name, bint is_list, str kind, count, defaults):
     cdef Column column
+    column.is_list = is_list
     column.name = name.encode("utf-8", "surrogateescape")
     column.kind = <Kind><int>KINDS.index(kind)
     if count is not None:
@@ -207,8 +215,8 @@ cdef class Parser:
 
     def __cinit__(self, columns):
         cdef vector[Column] converted
-        for name, kind, count, defaults in columns:
-            converted.push_back(as_column(name, kind, count, defaults))
+        for name, is_list, kind, count, defaults in columns:
+            converted.push_back(as_column(name, is_list, kind, count, defaults))
         self.parser.reset(new CParser(move(converted)))
 
     def measure(self, const unsigned char[::1] data, const int64_t[::1] offsets):
@@ -225,15 +233,16 @@ cdef class Parser:
         if misfit.has_value():
             raise UnfitRecord(*as_tuple(misfit))
         cdef vector[ColumnSize] sizes = self.parser.get().sizes()
-        return [(size.count, size.value_bytes) for size in sizes]
+        return [(size.steps, size.count, size.value_bytes) for size in sizes]
 
     def write(self, list outputs):
         cdef vector[ColumnOutput] converted
         cdef ColumnOutput output
         cdef optional[Failure] misfit
-        for values, row_offsets, string_offsets in outputs:
+        for values, row_offsets, step_offsets, string_offsets in outputs:
             output.values = memory_of(values)
             output.row_offsets = integers_of(row_offsets)
+            output.step_offsets = integers_of(step_offsets)
             output.string_offsets = integers_of(string_offsets)
             converted.push_back(output)
         with nogil:

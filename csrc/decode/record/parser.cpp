@@ -9,7 +9,8 @@ namespace {
 
 struct Misfit : std::runtime_error {
   Misfit(const Column& column, const std::string& problem)
-      : std::runtime_error("feature '" + column.name + "' " + problem) {}
+      : std::runtime_error((column.is_list ? "a step of feature list '" : "feature '") +
+                           column.name + "' " + problem) {}
 };
 
 // Calls `visit(row)` for each row, up to the first that is refused.
@@ -55,7 +56,8 @@ void check_fit(const Column& column, const Feature& feature) {
                            ", but the column's shape takes " + std::to_string(*column.count));
 }
 
-void measure_row(const Column& column, const Feature& feature, ColumnSize& size) {
+void measure_step(const Column& column, const Feature& feature, ColumnSize& size) {
+  ++size.steps;
   if (takes_defaults(column, feature)) {
     size.count += column.defaults->size();
     for (const std::string& value : *column.defaults) size.value_bytes += value.size();
@@ -66,9 +68,9 @@ void measure_row(const Column& column, const Feature& feature, ColumnSize& size)
   }
 }
 
-// Appends a row after what is `written`. In place of a string's end it stores the string's size.
-void write_row(const Column& column, const Feature& feature, const ColumnOutput& output,
-               ColumnSize& written) {
+// Appends a step after what is `written`. In place of a string's end it stores the string's size.
+void write_step(const Column& column, const Feature& feature, const ColumnOutput& output,
+                ColumnSize& written) {
   std::byte* values = output.values.data() + written.value_bytes;
   int64_t* sizes =
       column.kind == Kind::kBytes ? output.string_offsets.data() + written.count + 1 : nullptr;
@@ -80,11 +82,13 @@ void write_row(const Column& column, const Feature& feature, const ColumnOutput&
   } else {
     feature.decode(values, sizes);
   }
-  measure_row(column, feature, written);
+  measure_step(column, feature, written);
+  if (!output.step_offsets.empty()) output.step_offsets[written.steps] = written.count;
 }
 
 bool output_fits(const Column& column, const ColumnOutput& output, ColumnSize size, size_t rows) {
   return output.values.size() == size.value_bytes &&
+         (output.step_offsets.empty() || output.step_offsets.size() == size.steps + 1) &&
          (output.row_offsets.empty() || output.row_offsets.size() == rows + 1) &&
          output.string_offsets.size() == (column.kind == Kind::kBytes ? size.count + 1 : 0);
 }
@@ -96,25 +100,46 @@ Parser::Parser(std::vector<Column> columns) : columns_(std::move(columns)) {
     if (column.kind == Kind::kNone || !defaults_fit(column)) {
       throw std::invalid_argument("the column '" + column.name + "' is not valid");
     }
-    slot_of_.push_back(slots_.emplace(column.name, slots_.size()).first->second);
+    const size_t next = slots_[0].size() + slots_[1].size();
+    slot_of_.push_back(slots_[column.is_list].emplace(column.name, next).first->second);
+  }
+}
+
+void Parser::find_entries(Bytes record, std::vector<Bytes>& entries) const {
+  entries.assign(slots_[0].size() + slots_[1].size(), Bytes());
+  for (const bool is_list : {false, true}) {
+    const NameMap& slots = slots_[is_list];
+    if (slots.empty()) continue;
+    for_each_delimited(record, is_list ? kFeatureLists : kContext, [&](Bytes map) {
+      for_each_entry(map, [&](std::string_view name, Bytes entry) {
+        if (const auto slot = slots.find(name); slot != slots.end()) entries[slot->second] = entry;
+      });
+    });
   }
 }
 
 std::optional<Failure> Parser::measure(const Frames& frames) {
   rows_ = frames.size();
   sizes_.clear();
-  features_.clear();
-  features_.reserve(rows_ * columns_.size());
+  steps_.clear();
+  step_ends_.clear();
+  steps_.reserve(rows_ * columns_.size());
+  step_ends_.reserve(rows_ * columns_.size());
 
   std::vector<ColumnSize> sizes(columns_.size());
   std::vector<Bytes> entries;
   auto failure = for_each_row(rows_, [&](size_t row) {
-    entries.assign(slots_.size(), Bytes());
-    for_each_entry(record_in(frames[row]), [&](std::string_view name, Bytes entry) {
-      if (const auto slot = slots_.find(name); slot != slots_.end()) entries[slot->second] = entry;
-    });
+    find_entries(record_in(frames[row]), entries);
     for (size_t i = 0; i < columns_.size(); ++i) {
-      measure_row(columns_[i], features_.emplace_back(entries[slot_of_[i]]), sizes[i]);
+      const auto add = [&](const Feature& step) {
+        measure_step(columns_[i], steps_.emplace_back(step), sizes[i]);
+      };
+      if (columns_[i].is_list) {
+        for_each_step(entries[slot_of_[i]], add);
+      } else {
+        add(Feature::of_entry(entries[slot_of_[i]]));
+      }
+      step_ends_.push_back(steps_.size());
     }
   });
   if (!failure) sizes_ = std::move(sizes);
@@ -129,16 +154,20 @@ std::optional<Failure> Parser::write(std::span<const ColumnOutput> outputs) cons
   if (!fit) throw std::invalid_argument("the outputs are not of the measured sizes");
 
   std::vector<ColumnSize> written(columns_.size());
+  size_t step = 0;
   auto failure = for_each_row(rows_, [&](size_t row) {
     for (size_t i = 0; i < columns_.size(); ++i) {
-      write_row(columns_[i], features_[row * columns_.size() + i], outputs[i], written[i]);
-      if (!outputs[i].row_offsets.empty()) outputs[i].row_offsets[row + 1] = written[i].count;
+      for (const size_t end = step_ends_[row * columns_.size() + i]; step < end; ++step) {
+        write_step(columns_[i], steps_[step], outputs[i], written[i]);
+      }
+      if (!outputs[i].row_offsets.empty()) outputs[i].row_offsets[row + 1] = written[i].steps;
     }
   });
   if (failure) return failure;
 
   for (const ColumnOutput& output : outputs) {
     if (!output.row_offsets.empty()) output.row_offsets[0] = 0;
+    if (!output.step_offsets.empty()) output.step_offsets[0] = 0;
     if (const std::span<int64_t> offsets = output.string_offsets; !offsets.empty()) {
       offsets[0] = 0;
       std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());

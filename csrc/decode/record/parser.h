@@ -1,5 +1,7 @@
-// Parses one batch of tf.train.Example records into columns. It takes two passes, measure() and
-// write(), so that the caller can allocate each column once, exactly and wherever it likes.
+// Parses one batch of tf.train.Example or SequenceExample records into columns. It takes two
+// passes, measure() and write(), so that the caller can allocate each column once, exactly and
+// wherever it likes. A feature list has any number of steps in a record, and a plain feature has
+// one.
 //
 // Ownership: the caller owns the records, which must stay unchanged until write() has returned,
 // and the outputs. Threads: one at a time.
@@ -20,13 +22,15 @@ namespace fastread::record {
 struct Column {
   std::string name;
   Kind kind = Kind::kNone;
-  std::optional<uint64_t> count;  // Of the values in each record; nothing if it varies.
+  std::optional<uint64_t> count;  // Of the values in each step; nothing if it varies.
   // The default values, each as its decoded bytes. They stand in for an absent feature and, where
   // the count is fixed, for an empty list.
   std::optional<std::vector<std::string>> defaults;
+  bool is_list = false;
 };
 
 struct ColumnSize {
+  size_t steps = 0;
   size_t count = 0;  // Of numbers or strings.
   size_t value_bytes = 0;
 };
@@ -34,10 +38,12 @@ struct ColumnSize {
 struct ColumnOutput {
   // float32s, int64s or the bytes of the strings, end to end.
   std::span<std::byte> values;
-  // Row i has the numbers or strings from [i] to [i + 1]. May be empty, if it is not wanted.
-  std::span<int64_t> row_offsets;
+  // Step i has the numbers or strings from [i] to [i + 1]. May be empty, if it is not wanted.
+  std::span<int64_t> step_offsets;
   // String i is the bytes from [i] to [i + 1]. Empty for numbers.
   std::span<int64_t> string_offsets;
+  // Row i has the steps from [i] to [i + 1]. May be empty, if it is not wanted.
+  std::span<int64_t> row_offsets = {};
 };
 
 // Both passes report a record that does not fit, and `where` is its position in the batch.
@@ -54,11 +60,15 @@ class Parser {
   std::optional<Failure> write(std::span<const ColumnOutput> outputs) const;
 
  private:
+  // Sets each slot to the record's last entry of its name, or to nothing.
+  void find_entries(Bytes record, std::vector<Bytes>& entries) const;
+
   std::vector<Column> columns_;
-  NameMap slots_;                // Numbers the distinct names.
+  NameMap slots_[2];             // Numbers the distinct names: of features, and of feature lists.
   std::vector<size_t> slot_of_;  // For each column.
   size_t rows_ = 0;
-  std::vector<Feature> features_;  // Row by row, one for each column.
+  std::vector<Feature> steps_;     // Row by row, and within a row column by column.
+  std::vector<size_t> step_ends_;  // In steps_, for each column of each row.
   std::vector<ColumnSize> sizes_;  // Empty until a batch is measured.
 };
 

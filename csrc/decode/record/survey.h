@@ -13,8 +13,10 @@
 
 namespace fastread::record {
 
+// Of a feature list, the counts are those of its steps.
 struct SeenFeature {
   std::string name;
+  bool is_list = false;
   Kind kind = Kind::kNone;        // Of its first values or, while there are none, its last list.
   uint64_t first_record = 0;      // The first that has values.
   Kind other_kind = Kind::kNone;  // Of the first values that are not of `kind`.
@@ -32,15 +34,20 @@ class Survey {
   void add(Bytes record);
 
   const std::vector<SeenFeature>& features() const { return features_; }
-  // Why the survey gave up, if it did. `where` is the number of the record.
+  // Whether no record has a field beside those of an Example.
+  bool only_examples() const { return only_examples_; }
+  // Why the survey ended early, if it did. `where` is the number of the record. Past kMaxFeatures
+  // it keeps no features; otherwise they are those seen so far.
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
   void add_example(Bytes example);
+  void add_entries(Bytes map, bool is_list);
   void note(const Feature& feature, SeenFeature& seen) const;
 
   uint64_t record_ = 0;
-  NameMap positions_;
+  NameMap positions_[2];  // By is_list, since a feature and a list may share a name.
+  bool only_examples_ = true;
   std::vector<SeenFeature> features_;
   std::optional<Failure> failure_;
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import h5py
 import numpy as np
@@ -26,6 +26,7 @@ from fastread.formats import packed
 from fastread.formats.detect import open_container
 from fastread.formats.hdf5 import files
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.formats.tfrecord.readers import Records
 from fastread.runtime.engine import Engine
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
@@ -41,8 +42,6 @@ _PLAIN_CHUNK_BYTES = 64 << 10
 _CHUNKS_PER_BATCH, _LEAST_CHUNK_BYTES = 16, 512
 # A shard's length is unknown as its chunks are chosen. This one limits no chunk's height.
 _ASSUMED_ROWS = _PLAIN_CHUNK_BYTES
-_RECORDS_SAMPLED = 256
-_FEATURES_FIELD = 0x0A  # the first byte of an Example: field 1, with a length
 
 
 def is_shard_name(name: str) -> bool:
@@ -197,28 +196,13 @@ def _open_records(subject: Subject, as_records: bool) -> Source[Any]:
     if as_records:
         return records
     try:
-        sample = records.take(np.arange(0, len(records), 1 + len(records) // _RECORDS_SAMPLED))
-        if not all(map(_has_only_features, sample)):
+        if not cast(Records, records._reader).only_examples:
             raise ValueError("they hold more than a tf.train.Example does")
         return open_tfrecord(subject.paths, "infer", engine=_engine())
     except ValueError as error:
         cause = explain(error).split("; without")[0]
         warn(f"packing the records as bytes, not as features: {cause}")
         return records
-
-
-def _has_only_features(record: NDArray[np.uint8]) -> bool:
-    """False for a SequenceExample, whose lists follow what parses as an Example."""
-    data, place = record.data, 0
-    while place < len(data) and data[place] == _FEATURES_FIELD:
-        length = 0
-        for shift, byte in enumerate(data[place + 1 : place + 11]):
-            length |= (byte & 0x7F) << 7 * shift
-            place += 1
-            if byte < 0x80:
-                break
-        place += 1 + length
-    return place == len(data)
 
 
 def _engine() -> Engine:

@@ -1,9 +1,11 @@
 """Decides the columns: from what the scan saw of the features, or from the user's dict."""
 
+import difflib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,13 @@ from fastread.store.paths import label_of
 
 Features = str | Iterable[str] | Mapping[str, Any]
 
+#: A name in the records, and whether it is that of a feature list.
+_Key = tuple[str, bool]
+_Sightings = list[tuple[Shard, SeenFeature]]
+
+# Before a feature list's name, it tells the list from a feature of the context.
+_LIST_PREFIX = "feature_lists/"
+
 _KINDS: dict[object, Kind] = {
     **dict.fromkeys(["bytes", bytes], "bytes"),
     **dict.fromkeys(["float32", np.float32, np.dtype(np.float32), float], "float32"),
@@ -25,16 +34,25 @@ _KINDS: dict[object, Kind] = {
 
 @dataclass(frozen=True)
 class Column:
+    #: As the records have it.
     name: str
     kind: Kind
-    #: Of one record's values; None if their count varies.
+    #: Of one record's values, or in a feature list of one step's; None if their count varies.
     shape: Shape | None
     #: The bytes of each value that stands in for a missing feature.
     defaults: list[bytes] | None = None
+    is_list: bool = False
+    #: What to tell the user, if no record has it and it has no default.
+    absence: str | None = None
 
     @property
     def count(self) -> int | None:
         return None if self.shape is None else math.prod(self.shape)
+
+    @property
+    def has_ragged_steps(self) -> bool:
+        """Whether the values of a record or step come as a ragged row, rather than in a shape."""
+        return self.shape is None or (self.kind == "bytes" and self.shape != ())
 
 
 def stated_columns(features: Mapping[str, Any]) -> list[Column]:
@@ -47,46 +65,93 @@ def stated_columns(features: Mapping[str, Any]) -> list[Column]:
     return columns
 
 
-def inferred_columns(shards: Sequence[Shard], names: Sequence[str] | None) -> list[Column]:
+def located_columns(stated: Sequence[Column], shards: Sequence[Shard]) -> dict[str, Column]:
+    """Finds each stated column among the features or the feature lists."""
+    sightings = _sightings(shards)
+    # A survey that ended early and kept no names can't tell what is absent.
+    surveyed = all(shard.index.features or not shard.index.survey_failure for shard in shards)
+    can_tell = surveyed and any(len(shard.index.frames) for shard in shards)
+    columns = {}
+    for column in stated:
+        name, is_list = key = _key_of(column.name, sightings)
+        absence = None
+        if can_tell and key not in sightings and column.defaults is None:
+            absence = _absence(column.name, shards, sightings)
+        columns[column.name] = replace(column, name=name, is_list=is_list, absence=absence)
+    return columns
+
+
+def inferred_columns(shards: Sequence[Shard], names: Sequence[str] | None) -> dict[str, Column]:
     """Columns that every record fits: those named, or else all, in order of their names."""
-    sightings: dict[str, list[tuple[Shard, SeenFeature]]] = defaultdict(list)
     for shard in shards:
         if shard.index.survey_failure:
             record, cause = shard.index.survey_failure
             raise ValueError(
                 f"{shard.place_of(record)}: {cause}; without `features`, records are read as bytes"
             )
-        for seen in shard.index.features:
-            sightings[seen.name].append((shard, seen))
-
-    held, where = sorted(sightings), label_of([shard.origin.path for shard in shards])
-    if not held:
+    if not (sightings := _sightings(shards)):
         raise ValueError(
-            f"no record of {where} has a tf.train.Example feature, so no columns can be inferred; "
-            "without `features`, records are read as bytes"
+            f"no record of {_label(shards)} has a tf.train.Example feature, so no columns can be "
+            "inferred; without `features`, records are read as bytes"
         )
-    if missing := [name for name in names or () if name not in sightings]:
-        raise KeyError(f"no feature {missing[0]!r} in {where}; found {listing(held)}")
     records = sum(len(shard.index.frames) for shard in shards)
-    return [_inferred(name, sightings[name], records) for name in names or held]
+    columns = {}
+    for name in names or _column_names(sightings):
+        if (key := _key_of(name, sightings)) not in sightings:
+            raise KeyError(_absence(name, shards, sightings))
+        columns[name] = _inferred(*key, sightings[key], records)
+    return columns
 
 
-def _inferred(name: str, sightings: Sequence[tuple[Shard, SeenFeature]], records: int) -> Column:
+def _sightings(shards: Sequence[Shard]) -> dict[_Key, _Sightings]:
+    sightings = defaultdict(list)
+    for shard in shards:
+        for seen in shard.index.features:
+            sightings[seen.name, seen.is_list].append((shard, seen))
+    return sightings
+
+
+def _key_of(column: str, held: Collection[_Key]) -> _Key:
+    """A name means the context's feature, or failing that the feature list."""
+    if (column, False) in held or (column, True) in held:
+        return column, (column, False) not in held
+    return column.removeprefix(_LIST_PREFIX), column.startswith(_LIST_PREFIX)
+
+
+def _column_names(held: Collection[_Key]) -> list[str]:
+    return sorted(
+        _LIST_PREFIX + name if is_list and (name, False) in held else name for name, is_list in held
+    )
+
+
+def _absence(name: str, shards: Sequence[Shard], held: Collection[_Key]) -> str:
+    names = _column_names(held)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)
+    hint = f"; the nearest name is {nearest[0]!r}, among {listing(names)}" if nearest else ""
+    return f"no feature {name!r} in {_label(shards)}{hint}"
+
+
+def _label(shards: Sequence[Shard]) -> str:
+    return label_of([shard.origin.path for shard in shards])
+
+
+def _inferred(name: str, is_list: bool, sightings: _Sightings, records: int) -> Column:
+    column = partial(Column, name, is_list=is_list)
     filled = [seen for _, seen in sightings if seen.records]
     if not filled:
-        return Column(name, next((s.kind for _, s in sightings if s.kind), "float32"), None)
+        return column(next((s.kind for _, s in sightings if s.kind), "float32"), None)
     kind = _only_kind(name, sightings)
     everywhere = sum(seen.records for seen in filled) == records
     fewest = min(seen.min_count for seen in filled) if everywhere else 0
     most = max(seen.max_count for seen in filled)
     if kind == "bytes":
-        return Column(name, kind, (), [b""]) if most == 1 else Column(name, kind, None)
-    if fewest < most:
-        return Column(name, kind, None)
-    return Column(name, kind, () if most == 1 else (most,))
+        return column(kind, (), [b""]) if most == 1 else column(kind, None)
+    if is_list or fewest < most:
+        return column(kind, None)
+    return column(kind, () if most == 1 else (most,))
 
 
-def _only_kind(name: str, sightings: Sequence[tuple[Shard, SeenFeature]]) -> Kind:
+def _only_kind(name: str, sightings: _Sightings) -> Kind:
     places: dict[Kind, tuple[Shard, int]] = {}
     for shard, seen in sightings:
         for kind, record in (seen.kind, seen.first_record), (seen.other_kind, seen.other_record):

@@ -16,7 +16,7 @@ from fastread import _records
 from fastread.readers.batch import Indices
 from fastread.runtime import system
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Large enough for full readahead, and small enough to stay in the CPU's cache for the checksums.
 _WINDOW_BYTES = 4 << 20
@@ -28,6 +28,7 @@ class SeenFeature(NamedTuple):
     """One feature over all the records of a shard; survey.h explains the fields."""
 
     name: str
+    is_list: bool
     kind: Kind | None
     first_record: int
     other_kind: Kind | None
@@ -42,6 +43,8 @@ class Index:
     #: The start and the size of each intact record, framing included.
     frames: Indices
     features: list[SeenFeature]
+    #: Whether no record has feature lists, or any other field that an Example lacks.
+    only_examples: bool
     #: The number of a record that rules out inferring columns, and the cause.
     survey_failure: tuple[int, str] | None
     damaged_records: int
@@ -68,6 +71,7 @@ class Index:
         return cls(
             _as_frames(scanner.frames()),
             list(map(SeenFeature._make, scanner.features())),
+            scanner.only_examples(),
             scanner.survey_failure(),
             scanner.damaged_records(),
             scanner.first_damage(),

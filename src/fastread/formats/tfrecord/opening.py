@@ -7,8 +7,15 @@ from typing import Any, overload
 
 import numpy as np
 
+from fastread._errors import DataWarning
 from fastread.formats.checks import check_engine
-from fastread.formats.tfrecord.columns import Column, Features, inferred_columns, stated_columns
+from fastread.formats.tfrecord.columns import (
+    Column,
+    Features,
+    inferred_columns,
+    located_columns,
+    stated_columns,
+)
 from fastread.formats.tfrecord.readers import BYTE, FixedColumn, RaggedColumn, Records
 from fastread.formats.tfrecord.shard import Shard, open_shards
 from fastread.runtime.engine import Engine
@@ -43,10 +50,11 @@ def open_tfrecord(
     path : path, glob or list of paths
         The shards. Their records are numbered through, in this order.
     features : "infer", list of str or dict, optional
-        Parses the records as ``tf.train.Example``: every feature, those named, or those that a
-        dict states. Its values are ``type``, ``(type, shape)`` or ``(type, shape, default)``. The
-        type is ``"int64"``, ``"float32"`` or ``"bytes"``; the shape is ``()`` if left out, and
-        ``None`` for a count that varies.
+        Parses the records as ``tf.train.Example`` or ``SequenceExample``: every feature, those
+        named, or those that a dict states. Its values are ``type``, ``(type, shape)`` or
+        ``(type, shape, default)``. The type is ``"int64"``, ``"float32"`` or ``"bytes"``; the shape
+        is ``()`` if left out, and ``None`` for a count that varies. For a feature list they
+        describe each step. ``"feature_lists/x"`` is the list ``x``, whatever the context has.
     skip_corrupt : bool
         Leaves out the records that the scan finds cut or damaged, with a warning of how many.
     engine : Engine, optional
@@ -78,8 +86,12 @@ def open_tfrecord(
     recipe = partial(open_tfrecord, paths, features, skip_corrupt=skip_corrupt, engine=engine)
     if features is None:
         return RaggedArray._over(records, label, BYTE)._remember(recipe)
-    columns = stated or inferred_columns(shards, features if isinstance(features, list) else None)
-    table = Table({column.name: _source(records, column, label) for column in columns})
+    if stated:
+        columns = located_columns(stated, shards)
+        _warn_of_absence(columns.values())
+    else:
+        columns = inferred_columns(shards, features if isinstance(features, list) else None)
+    table = Table({name: _source(records, column, label) for name, column in columns.items()})
     table._label = label
     return table._remember(recipe)
 
@@ -100,13 +112,26 @@ def _checked(features: Features | None) -> str | list[str] | dict[str, Any] | No
 
 def _source(records: Records, column: Column, label: str) -> Array | RaggedArray:
     label = f"{label}, feature {column.name!r}"
-    if column.kind != "bytes" and column.shape is not None:
+    is_bytes = column.kind == "bytes"
+    if not (is_bytes or column.is_list) and column.shape is not None:
         return Array(FixedColumn(records, column, column.shape), label)
-    dtype = BYTE if column.kind == "bytes" else np.dtype(column.kind)
+    dtype = BYTE if is_bytes else np.dtype(column.kind)
     source = RaggedArray._over(RaggedColumn(records, column), label, dtype)
-    if column.kind == "bytes" and column.shape != ():
-        source._value_shape = (-1,)  # each value is a string, so it can't be joined to plain bytes
+    # Columns that are nested to different depths can't be joined.
+    depth = is_bytes + column.has_ragged_steps + column.is_list
+    source._value_shape = (-1,) * (depth - 1) if is_bytes or not column.shape else column.shape
     return source
+
+
+def _warn_of_absence(columns: Iterable[Column]) -> None:
+    """A feature of fixed count needs no warning, since reading it is an error."""
+    absences = [c.absence for c in columns if c.absence and (c.shape is None or c.is_list)]
+    if absences:
+        warn(
+            f"{'. '.join(absences)}. Such a column has only empty rows; if that is meant, "
+            "state a default, as in ('int64', None, [])",
+            DataWarning,
+        )
 
 
 def _warn_of_damage(shards: Sequence[Shard]) -> None:

@@ -26,6 +26,7 @@ class Records(Reader[Ragged]):
 
     def __init__(self, shards: Sequence[Shard], engine: Engine | None) -> None:
         self._origins = [shard.origin for shard in shards]
+        self.only_examples = all(shard.index.only_examples for shard in shards)
         self._bytes = Stored(
             [Layout.contiguous(shard.file, "", (shard.file.size,), BYTE, 0) for shard in shards],
             engine,
@@ -89,7 +90,7 @@ class FixedColumn(WholeRowReader):
 
 
 class RaggedColumn(Reader[Ragged]):
-    """A feature of byte strings, or of numbers whose count varies."""
+    """A feature list, or a feature of byte strings or of numbers whose count varies."""
 
     def __init__(self, records: Records, column: Column) -> None:
         self.bases = (records,)
@@ -107,21 +108,28 @@ class _Output:
     column: Column
     values: Any
     row_offsets: Any = None
+    step_offsets: Any = None
     string_offsets: Any = None
 
-    def allocate(self, batch: Batch, rows: int, count: int, value_bytes: int) -> None:
-        self.row_offsets = np.empty(rows + 1, np.int64)
-        if self.column.kind == "bytes":
+    def allocate(self, batch: Batch, rows: int, steps: int, count: int, value_bytes: int) -> None:
+        column = self.column
+        self.step_offsets = np.empty(steps + 1, np.int64)
+        if column.is_list:
+            self.row_offsets = np.empty(rows + 1, np.int64)
+        if column.kind == "bytes":
             self.values = batch.output((value_bytes,), BYTE)
             self.string_offsets = np.empty(count + 1, np.int64)
         else:
-            self.values = batch.output((count,), np.dtype(self.column.kind))
+            shape = (count,) if column.shape is None else (steps, *column.shape)
+            self.values = batch.output(shape, np.dtype(column.kind))
 
     def as_ragged(self) -> Ragged:
-        if self.column.kind != "bytes":
-            return Ragged(self.values, self.row_offsets)
-        strings = Ragged(self.values, self.string_offsets)
-        return strings if self.column.shape == () else Ragged(strings, self.row_offsets)
+        values: Ragged = self.values
+        if self.column.kind == "bytes":
+            values = Ragged(values, self.string_offsets)
+        if self.column.has_ragged_steps:
+            values = Ragged(values, self.step_offsets)
+        return Ragged(values, self.row_offsets) if self.column.is_list else values
 
 
 class _Parse:
@@ -131,7 +139,7 @@ class _Parse:
         self._batch, self._records, self._rows = batch, records, rows
         self._data, self._offsets = records.read_frames(batch, rows, empty)
         self._outputs: list[_Output] = []
-        batch.then(self._run)
+        batch.then(self._parse)
 
     @classmethod
     def of(cls, batch: Batch, records: Records, rows: Indices) -> "_Parse":
@@ -141,15 +149,21 @@ class _Parse:
         self._outputs.append(_Output(column, out))
         return self._outputs[-1]
 
-    def _run(self) -> None:
+    def _parse(self) -> None:
         outputs = self._outputs
-        columns = (output.column for output in outputs)
-        parser = _records.Parser((c.name, c.kind, c.count, c.defaults) for c in columns)
+        columns = [output.column for output in outputs]
+        parser = _records.Parser((c.name, c.is_list, c.kind, c.count, c.defaults) for c in columns)
         try:
             sizes = parser.measure(self._data, self._offsets)
             for output, size in zip(outputs, sizes, strict=True):
                 if output.values is None:
                     output.allocate(self._batch, len(self._rows), *size)
-            parser.write([(o.values, o.row_offsets, o.string_offsets) for o in outputs])
+            parser.write(
+                [(o.values, o.row_offsets, o.step_offsets, o.string_offsets) for o in outputs]
+            )
         except (_records.DamagedRecord, _records.UnfitRecord) as error:
-            raise self._records.explain(error, self._rows) from None
+            explained = self._records.explain(error, self._rows)
+            for column in columns:
+                if column.absence:
+                    explained.add_note(column.absence)
+            raise explained from None
