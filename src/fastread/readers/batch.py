@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastread import _core
 from fastread.readers.outputs import Allocator, Shape, allocate, check_output, empty
 from fastread.runtime.engine import Engine, default_engine, quiet_engine
+from fastread.runtime.threads import check_cancelled
 
 __all__ = ["Allocator", "Batch", "Indices", "Shape", "check_output", "empty"]
 
@@ -76,6 +77,7 @@ class Batch:
         steps = self.steps
         self.forget_steps()
         for step in steps:
+            check_cancelled()
             step()
 
     def forget_steps(self) -> None:

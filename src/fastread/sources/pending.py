@@ -1,12 +1,13 @@
 """The handle on a batch that is being read."""
 
-import threading
 from collections.abc import Callable
-from concurrent import futures
+from functools import partial
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from fastread._errors import ReadTimeout
 from fastread.readers.batch import Batch
+from fastread.runtime.threads import Task
 
 T = TypeVar("T")
 
@@ -18,12 +19,8 @@ class Pending(Generic[T]):
         self._submission = batch.submission
         self._result = result
         self._label = label
-        self._finished: futures.Future[None] | None = None
         self._submission.start()
-        if batch.steps:
-            self._finished = futures.Future()
-            # A daemon, since interpreter exit must not wait for a stuck read.
-            threading.Thread(target=_finish, args=(batch, self._finished), daemon=True).start()
+        self._steps = Task(partial(_finish, batch), owner=self).start() if batch.steps else None
 
     def result(self, timeout: float | None = None) -> T:
         """Waits for the batch, and returns what `take` would have.
@@ -33,31 +30,33 @@ class Pending(Generic[T]):
         ReadTimeout
             After `timeout` seconds. The read goes on, and `result` may be called again.
         """
-        read = not self._finished and self._submission.done()
-        if not (read or self.wait(timeout)):
+        if not (self.done() or self.wait(timeout)):
             self._submission.replace_stuck_threads()
             reads, path = self.outstanding()
             raise ReadTimeout(f"{path}: no batch after {timeout:g} s; {reads} reads outstanding")
-        if self._finished:
-            self._finished.result()
-        else:
-            self._submission.raise_failure()
-        return self._result()
+        try:
+            if self._steps:
+                self._steps.result()
+            else:
+                self._submission.raise_failure()
+            return self._result()
+        finally:
+            del self  # an error's traceback holds this frame: a cycle would keep the buffers
 
     def done(self) -> bool:
         """Whether `result` would return at once."""
-        return self._finished.done() if self._finished else self._submission.done()
+        return (self._steps or self._submission).done()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most `timeout` seconds, and says whether `result` would now return at once."""
         if self._submission.inherited():
             raise RuntimeError(f"{self._label}: a batch submitted before a fork is the parent's")
-        if self._finished:
-            return bool(futures.wait([self._finished], timeout).done)
-        return self._submission.wait(timeout)
+        return (self._steps or self._submission).wait(timeout)
 
     def cancel(self) -> None:
-        """Starts no more of its reads. Those in flight keep their buffers until they end."""
+        """Starts no more of its work. Reads in flight keep their buffers until they end."""
+        if self._steps:
+            self._steps.cancel()
         self._submission.abandon()
 
     def outstanding(self) -> tuple[int, str]:
@@ -65,18 +64,14 @@ class Pending(Generic[T]):
         reads, path = self._submission.outstanding()
         return reads, path or self._label
 
-    def __del__(self) -> None:
-        self._submission.abandon()
+    # The core's own method: a finaliser in Python would swallow a Ctrl-C that struck while it ran.
+    __del__ = property(attrgetter("_submission.abandon"))
 
 
-def _finish(batch: Batch, finished: futures.Future[None]) -> None:
+def _finish(batch: Batch) -> None:
     try:
         batch.submission.wait(None)
         batch.submission.raise_failure()
         batch.finish()
-    except BaseException as error:
-        finished.set_exception(error)
+    finally:
         batch.forget_steps()
-        del batch, finished  # the traceback holds this frame, and would hold the buffers with it
-    else:
-        finished.set_result(None)

@@ -9,19 +9,25 @@ from typing import Any
 import h5py
 import numpy as np
 from h5py import h5d, h5p, h5t
+from h5py._conv import unregister_converters
 from h5py._objects import phil as lock
 from numpy.typing import NDArray
 
 from fastread import _chunk_index
 from fastread.readers.batch import Shape
 from fastread.readers.layout import CHUNK
+from fastread.runtime.threads import at_exit
 
 __all__ = ["NotNative", "lock"]
 
 # Before 3.14, h5py leaves its lock held in a child that was forked while another thread had it.
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 # The interpreter would stop a background read with the lock held, and then wait for it for ever.
-atexit.register(lock.acquire)
+# So exit takes the lock, but last of all: an `atexit` handler may wait for a thread that needs it.
+at_exit(lock.acquire)
+# h5py's own handler takes no lock, and would pull its converters from under such a read.
+atexit.unregister(unregister_converters)
+at_exit(unregister_converters)
 
 _EXTENSIBLE_ARRAY_INDEX = 4  # H5D_CHUNK_IDX_EARRAY
 _UNFILTERED_EDGES = 2  # H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from fastread._errors import CorruptDataError
-from fastread.formats.images import pixels, workers
+from fastread.formats.images import pixels
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import rows_in
 from fastread.readers.reader import WholeRowReader
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.engine import default_engine
+from fastread.runtime.threads import parallel_map
 from fastread.runtime.transforms import takes_rng
 
 
@@ -61,7 +62,7 @@ class Decoded(WholeRowReader):
             self._files.counters.add_decoded(1, time.perf_counter() - start)
 
         threads = (self._files.engine or default_engine()).threads
-        batch.then(partial(workers.run, fill, len(rows), threads))
+        batch.then(partial(parallel_map, fill, range(len(rows)), threads))
 
     def _seeds(self, batch: Batch, count: int) -> list[int]:
         """One for each image, so that the order in which threads get to them changes nothing."""
