@@ -37,9 +37,9 @@ def scans(monkeypatch):
     """The files that have been scanned."""
     paths, scan = [], index.Index.scan
 
-    def counted(path, *arguments):
-        paths.append(path)
-        return scan(path, *arguments)
+    def counted(blob, *arguments):
+        paths.append(blob.path)
+        return scan(blob, *arguments)
 
     monkeypatch.setattr(index.Index, "scan", counted)
     return paths

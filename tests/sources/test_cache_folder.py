@@ -12,6 +12,7 @@ import pytest
 
 from fastread.store import cache_folder as _cache_folder
 from fastread.store.cache_folder import cached, clear, entries, folder
+from fastread.store.paths import blob_at
 
 CONTENT = bytes(range(256)) * 400
 
@@ -59,10 +60,11 @@ def start_building(source, body):
     script = f"""
 import os, signal, sys, time
 from fastread.store.cache_folder import cached
+from fastread.store.paths import blob_at
 def build(file):
     file.write(b"x" * 100_000)
     {body}
-print(cached("test", sys.argv[1], "", build).stat().st_size)
+print(cached("test", blob_at(sys.argv[1]), "", build).stat().st_size)
 """
     return subprocess.Popen([sys.executable, "-c", script, source], stdout=subprocess.PIPE)
 
@@ -76,10 +78,10 @@ def test_the_folder_follows_the_environment(monkeypatch, tmp_path):
 
 
 def test_an_entry_is_built_once_and_not_hashed_again(source, build, monkeypatch, tmp_path):
-    path = cached("test", source, "", build)
+    path = cached("test", blob_at(source), "", build)
     monkeypatch.delattr(_cache_folder, "_checksum")
     (tmp_path / "link").symlink_to(source)
-    assert cached("test", str(tmp_path / "link"), "", build) == path
+    assert cached("test", blob_at(str(tmp_path / "link")), "", build) == path
     assert (path.read_bytes(), build.calls) == (CONTENT, 1)
 
 
@@ -88,32 +90,34 @@ def test_building_does_not_list_the_folder(source, build, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", None)
         patch.setattr(os, "listdir", None)
-        assert cached("test", source, "", build).read_bytes() == CONTENT
+        assert cached("test", blob_at(source), "", build).read_bytes() == CONTENT
 
 
 def test_kinds_and_keys_are_kept_apart(source, build):
     names = [("a", ""), ("a", "x/y"), ("b", "")]
-    assert len({cached(kind, source, key, build) for kind, key in names}) == 3
+    assert len({cached(kind, blob_at(source), key, build) for kind, key in names}) == 3
     listed = [(entry.kind, entry.key, entry.source, entry.size) for entry in entries()]
     assert listed == [(*name, source, len(CONTENT)) for name in names]
 
 
 def test_a_changed_source_replaces_its_entry(source, build):
-    cached("test", source, "", build)
+    cached("test", blob_at(source), "", build)
     overwrite_keeping_size_and_time(source, 10_000)
-    assert cached("test", source, "", lambda file: file.write(b"new")).read_bytes() == b"new"
+    assert (
+        cached("test", blob_at(source), "", lambda file: file.write(b"new")).read_bytes() == b"new"
+    )
     assert len(entries()) == 1
 
 
 def test_a_source_that_changes_meanwhile_leaves_no_entry(source, cache_folder):
     with pytest.raises(OSError, match="changed while it was being read"):
-        cached("test", source, "", lambda _: os.truncate(source, 5))
+        cached("test", blob_at(source), "", lambda _: os.truncate(source, 5))
     assert os.listdir(cache_folder) == []
 
 
 def other_version(path):
-    seal = path.with_suffix(".fastread.json")
-    seal.write_text(json.dumps(json.loads(seal.read_text()) | {"version": 2}))
+    manifest = path.with_suffix(".fastread.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 1}))
 
 
 DAMAGE = {
@@ -121,31 +125,31 @@ DAMAGE = {
     "cut": lambda path: os.truncate(path, 100),
     "start": lambda path: overwrite_keeping_size_and_time(path, 0),
     "middle": lambda path: overwrite_keeping_size_and_time(path, 50_000),
-    "no seal": lambda path: path.with_suffix(".fastread.json").unlink(),
-    "garbled seal": lambda path: path.with_suffix(".fastread.json").write_bytes(b"\xff{"),
-    "foreign seal": lambda path: path.with_suffix(".fastread.json").write_text("[]"),
+    "no manifest": lambda path: path.with_suffix(".fastread.json").unlink(),
+    "garbled manifest": lambda path: path.with_suffix(".fastread.json").write_bytes(b"\xff{"),
+    "foreign manifest": lambda path: path.with_suffix(".fastread.json").write_text("[]"),
     "other version": other_version,
 }
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_entry_is_rebuilt(source, build, damage):
-    DAMAGE[damage](cached("test", source, "", build))
-    assert cached("test", source, "", build).read_bytes() == CONTENT
+    DAMAGE[damage](cached("test", blob_at(source), "", build))
+    assert cached("test", blob_at(source), "", build).read_bytes() == CONTENT
     assert build.calls == 2
 
 
 def test_a_touched_entry_is_checked_once_and_kept(source, build, monkeypatch):
-    os.utime(cached("test", source, "", build), (0, 0))
-    cached("test", source, "", build)
+    os.utime(cached("test", blob_at(source), "", build), (0, 0))
+    cached("test", blob_at(source), "", build)
     monkeypatch.delattr(_cache_folder, "_checksum")
-    cached("test", source, "", build)
+    cached("test", blob_at(source), "", build)
     assert build.calls == 1
 
 
 def test_racing_threads_build_once(source, build, cache_folder):
     with ThreadPoolExecutor(8) as pool:
-        paths = set(pool.map(lambda _: cached("test", source, "", build), range(32)))
+        paths = set(pool.map(lambda _: cached("test", blob_at(source), "", build), range(32)))
     assert (len(paths), build.calls, len(os.listdir(cache_folder))) == (1, 1, 2)
 
 
@@ -157,7 +161,9 @@ def test_racing_processes_build_once(source):
 
 def test_racers_without_locks_all_get_the_whole(source, build, plain_file_system, cache_folder):
     with ThreadPoolExecutor(8) as pool:
-        read = pool.map(lambda _: cached("test", source, "", build).read_bytes(), range(64))
+        read = pool.map(
+            lambda _: cached("test", blob_at(source), "", build).read_bytes(), range(64)
+        )
         assert set(read) == {CONTENT}
     assert len(os.listdir(cache_folder)) == 2
 
@@ -171,7 +177,7 @@ def test_an_interrupt_leaves_nothing(source, cache_folder, plain, request):
     if plain:
         request.getfixturevalue("plain_file_system")
     with pytest.raises(KeyboardInterrupt):
-        cached("test", source, "", interrupted)
+        cached("test", blob_at(source), "", interrupted)
     assert os.listdir(cache_folder) == []
 
 
@@ -182,7 +188,7 @@ def test_a_killed_builder_does_not_hinder_the_next(source, build, cache_folder):
     assert entries() == []
     # Where a file can't be nameless, a kill leaves this too.
     next(cache_folder.glob("*.lock")).with_suffix(".0.part").write_bytes(b"half")
-    assert cached("test", source, "", build).read_bytes() == CONTENT
+    assert cached("test", blob_at(source), "", build).read_bytes() == CONTENT
     assert len(os.listdir(cache_folder)) == 2
 
 
@@ -195,10 +201,10 @@ def test_too_little_disk_is_refused_before_it_fills(source, cache_folder, monkey
             written.append(file.write(bytes(10_000)))
 
     with pytest.raises(OSError, match=r"at least 2\.0 MB .* spare 950\.0 kB.*FASTREAD_CACHE_DIR"):
-        cached("test", source, "", endless, size=2_000_000)
+        cached("test", blob_at(source), "", endless, size=2_000_000)
     assert written == []
     with pytest.raises(OSError, match=f"too little disk for {source}") as raised:
-        cached("test", source, "", endless)
+        cached("test", blob_at(source), "", endless)
     assert (raised.value.errno, sum(written)) == (errno.ENOSPC, 950_000)
     assert os.listdir(cache_folder) == []
 
@@ -206,11 +212,11 @@ def test_too_little_disk_is_refused_before_it_fills(source, cache_folder, monkey
 def test_an_unusable_folder_says_what_to_do(source, build, monkeypatch):
     monkeypatch.setenv("FASTREAD_CACHE_DIR", f"{source}/cache")
     with pytest.raises(OSError, match=r"can't be written to .* set FASTREAD_CACHE_DIR"):
-        cached("test", source, "", build)
+        cached("test", blob_at(source), "", build)
 
 
 def test_clear_removes_only_ours(source, build, cache_folder):
-    cached("test", source, "", build)
+    cached("test", blob_at(source), "", build)
     ours = sum(path.stat().st_size for path in cache_folder.iterdir())
     theirs = ["notes.txt", "data.fastread", "x.fastread.json"]
     for name in theirs:

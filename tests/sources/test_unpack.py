@@ -3,15 +3,25 @@ import os
 import random
 import zipfile
 import zlib
+from pathlib import Path
 
 import pytest
 
 from fastread import CorruptDataError
 from fastread.formats import unpack
-from fastread.formats.unpack import unpack_member, unpack_stream
+from fastread.store.paths import blob_at
 
 CONTENT = bytes(random.Random(0).choices(b"abcd", k=3000))
 GZIP = gzip.compress(CONTENT)
+
+
+def unpack_stream(path, **options):
+    return Path(unpack.unpack_stream(blob_at(path), **options).path)
+
+
+def unpack_member(path, name):
+    with zipfile.ZipFile(path) as archive:
+        return Path(unpack.zip_member(blob_at(path), archive.getinfo(name)).path)
 
 
 @pytest.fixture(params=[(1, 1), (7, 64), (len(GZIP), len(CONTENT)), (1 << 18, 1 << 22)], ids=str)

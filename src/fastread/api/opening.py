@@ -25,7 +25,7 @@ from fastread.sources.array import Array, as_array
 from fastread.sources.concat import concat
 from fastread.sources.source import Source, innermost_open_source
 from fastread.sources.table import Table
-from fastread.store.paths import Paths, expand, label_of
+from fastread.store.paths import Paths, blob_at, expand, label_of
 
 _NOT_GIVEN: Any = object()
 
@@ -136,7 +136,7 @@ def open_raw(
     paths, layouts = expand(path), []
     with track("opening files", len(paths)) as advance:
         for each in paths:
-            layouts.append(raw.raw_layout(each, dtype, row_shape, offset))
+            layouts.append(raw.raw_layout(blob_at(each), dtype, row_shape, offset))
             advance()
     label = label_of(paths)
     if not any(layout.file.size for layout in layouts):
@@ -195,7 +195,7 @@ def _open_files(paths: list[str], name: Name, decode: bool, engine: Engine | Non
     passed: set[Hashable] = set()
 
     def open_one(path: str) -> Source[Any]:
-        with open_container(path, engine, passed) as container:
+        with open_container(blob_at(path), engine, passed) as container:
             return source_in(container, name, decode)
 
     if len(paths) == 1:

@@ -11,6 +11,7 @@ from fastread.cli.output import Page
 from fastread.cli.parts import Part
 from fastread.cli.subject import Subject
 from fastread.formats.detect import open_container
+from fastread.store.paths import blob_at
 
 Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
 
@@ -68,5 +69,5 @@ def _free_target(subject: Subject) -> str:
 
 
 def _is_npy(path: str) -> bool:
-    with open_container(path) as container:
+    with open_container(blob_at(path)) as container:
         return container.format == ".npy"

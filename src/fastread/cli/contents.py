@@ -24,6 +24,7 @@ from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
 from fastread.store import cache_folder
+from fastread.store.paths import blob_at
 
 _UNREADABLE = OSError, ValueError, TypeError, KeyError, ImportError
 
@@ -75,7 +76,7 @@ def contents_of(subject: Subject) -> Contents:
     each = []
     with track("inspecting files", len(subject.paths)) as advance:
         for path in subject.paths:
-            with open_container(path, None, passed) as container:
+            with open_container(blob_at(path), None, passed) as container:
                 each.append(_container(container, subject.name))
             advance()
     return _joined(each, subject.paths)

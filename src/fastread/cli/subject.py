@@ -17,7 +17,7 @@ from fastread.formats.tfrecord import open_tfrecord
 from fastread.formats.tfrecord.shard import is_tfrecord
 from fastread.runtime.engine import Engine
 from fastread.sources.source import Source
-from fastread.store.paths import expand, natural_key, opened
+from fastread.store.paths import blob_at, expand, natural_key
 
 Kind = Literal["hdf5", "arrays", "raw", "tfrecord", "images"]
 
@@ -89,13 +89,13 @@ class Subject:
 def _kind_of(path: str) -> Kind:
     if os.path.isdir(path):
         return "images"
-    with opened(path) as descriptor:
-        head = os.pread(descriptor, _HEAD_BYTES, 0)
-        if head.startswith((signatures.NPY, *signatures.ZIP)):
-            return "arrays"
-        if is_tfrecord(head):
-            return "tfrecord"
-        return "arrays" if signatures.find_superblock(descriptor) is None else "hdf5"
+    blob = blob_at(path)
+    head = blob.read(0, _HEAD_BYTES)
+    if head.startswith((signatures.NPY, *signatures.ZIP)):
+        return "arrays"
+    if is_tfrecord(head):
+        return "tfrecord"
+    return "arrays" if signatures.find_superblock(blob) is None else "hdf5"
 
 
 def _shards_in(folder: str) -> list[str]:

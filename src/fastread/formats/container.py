@@ -1,6 +1,6 @@
 """An open file that holds named arrays: the one thing that `open` knows of a format.
 
-A format plugs in with a function ``(path, engine) -> Container`` and a test of the file's first
+A format plugs in with a function ``(blob, engine) -> Container`` and a test of the file's first
 bytes, both listed in `formats.detect`. One without groups needs only to describe its arrays to
 `FlatContainer`.
 """
@@ -21,7 +21,7 @@ from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
-from fastread.store.paths import natural_key
+from fastread.store.blob import Blob, natural_key
 
 # More names than this in an error message hide the rest of it.
 _MOST_NAMES_LISTED = 30
@@ -37,8 +37,10 @@ class Container(ABC):
     #: The format, as its users call it.
     format: str
 
-    def __init__(self, path: str, engine: Engine | None) -> None:
-        self.path = path
+    def __init__(self, blob: Blob, engine: Engine | None) -> None:
+        self.blob = blob
+        #: What messages call the file.
+        self.path = blob.name
         self.engine = engine
 
     @abstractmethod
@@ -139,13 +141,13 @@ class FlatContainer(Container):
 
     def __init__(
         self,
-        path: str,
+        blob: Blob,
         engine: Engine | None,
         format: str,
         layouts: Mapping[str, Callable[[], Layout]],
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(path, engine)
+        super().__init__(blob, engine)
         self.format = format
         self._finders = layouts
         self._found: dict[str, Layout] = {}

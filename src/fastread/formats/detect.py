@@ -1,6 +1,5 @@
 """Tells a file's format from its content, and opens it as a container."""
 
-import os
 from collections.abc import Callable, Hashable
 
 from fastread._errors import CorruptDataError
@@ -8,7 +7,7 @@ from fastread.formats import idx, npy, safetensors, signatures
 from fastread.formats.container import Container
 from fastread.formats.unpack import unpack_stream
 from fastread.runtime.engine import Engine
-from fastread.store.paths import opened
+from fastread.store.blob import Blob
 
 _HEAD_BYTES = 512
 # Enough of a gzip or zlib stream to get past its header and its first code tables.
@@ -16,34 +15,33 @@ _PACKED_HEAD_BYTES = 8192
 
 
 def open_container(
-    path: str, engine: Engine | None = None, passed: set[Hashable] | None = None
+    blob: Blob, engine: Engine | None = None, passed: set[Hashable] | None = None
 ) -> Container:
-    """Opens the file at the absolute `path`.
+    """Opens `blob`.
 
     Files that are opened together share one set as `passed`; see `hdf5.self_check.check`.
     """
-    with opened(path) as descriptor:
-        start = os.pread(descriptor, _PACKED_HEAD_BYTES, 0)
-        # An array's values may look like a superblock.
-        is_numpy = start.startswith((signatures.NPY, *signatures.ZIP))
-        is_hdf5 = not is_numpy and signatures.find_superblock(descriptor) is not None
+    start = blob.read(0, _PACKED_HEAD_BYTES)
+    # An array's values may look like a superblock.
+    is_numpy = start.startswith((signatures.NPY, *signatures.ZIP))
+    is_hdf5 = not is_numpy and signatures.find_superblock(blob) is not None
     if is_hdf5:
         # Imported here, so that readers of other formats need not wait for h5py.
         from fastread.formats.hdf5.container import Hdf5File
 
-        return Hdf5File(path, engine, set() if passed is None else passed)
+        return Hdf5File(blob, engine, set() if passed is None else passed)
     if start.startswith(signatures.ZIP):
-        return npy.NpzFile(path, engine)
+        return npy.NpzFile(blob, engine)
     if opener := _opener(start[:_HEAD_BYTES]):
-        return opener(path, engine)
+        return opener(blob, engine)
 
     inner = signatures.inflated(start, _HEAD_BYTES) or b""
     if _opener(inner) or (start.startswith(signatures.GZIP) and not inner):
-        return _open_packed(path, engine)
-    raise ValueError(f"{path} is {_describe(start, inner)}")
+        return _open_packed(blob, engine)
+    raise ValueError(f"{blob.name} is {_describe(start, inner)}")
 
 
-def _opener(head: bytes) -> Callable[[str, Engine | None], Container] | None:
+def _opener(head: bytes) -> Callable[[Blob, Engine | None], Container] | None:
     if head.startswith(signatures.NPY):
         return npy.NpyFile
     if signatures.is_tfrecord(head):  # a checksum says so, where the two below only guess
@@ -53,21 +51,12 @@ def _opener(head: bytes) -> Callable[[str, Engine | None], Container] | None:
     return idx.open_idx if idx.is_idx(head) else None
 
 
-def _open_packed(path: str, engine: Engine | None) -> Container:
-    unpacked = str(unpack_stream(path))
+def _open_packed(blob: Blob, engine: Engine | None) -> Container:
+    unpacked = unpack_stream(blob)
     try:
-        container = open_container(unpacked, engine)
-    except (OSError, ValueError) as error:
-        raise _renamed(error, unpacked, path) from None
-    container.path = path
-    return container
-
-
-def _renamed(error: OSError | ValueError, unpacked: str, path: str) -> Exception:
-    """The user knows the packed file, not its copy in the cache folder."""
-    if isinstance(error, CorruptDataError):
-        return CorruptDataError(f"once unpacked, {error._cause}", path)
-    return ValueError(str(error).replace(unpacked, path)) if type(error) is ValueError else error
+        return open_container(unpacked, engine)
+    except CorruptDataError as error:
+        raise CorruptDataError(f"once unpacked, {error._cause}", blob.name) from None
 
 
 def _describe(start: bytes, inner: bytes) -> str:

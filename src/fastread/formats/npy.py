@@ -1,9 +1,8 @@
 """NumPy's own files: .npy, and .npz, which is a zip file of them."""
 
-import struct
 import zipfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,13 @@ from numpy.typing import NDArray
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, check_rank
 from fastread.formats.npy_header import Header, read_header
-from fastread.formats.unpack import unpack_member, zip_errors
-from fastread.readers.layout import FileVersion, Layout
+from fastread.formats.unpack import zip_errors, zip_member
+from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
 from fastread.runtime.engine import Engine
-from fastread.store.paths import current_version
-
-# A zip member's signature, and the sizes of its name and its extra field. The central directory
-# has those sizes too, but NumPy writes a longer extra field here than there.
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+from fastread.store.blob import Blob
 
 
 class NpyFile(Container):
@@ -29,11 +24,10 @@ class NpyFile(Container):
 
     format = ".npy"
 
-    def __init__(self, path: str, engine: Engine | None) -> None:
-        super().__init__(path, engine)
-        with open(path, "rb") as file:
-            self._header = read_header(file.read, path)
-            self._version = FileVersion.of(path, file.fileno(), header_size=self._header.size)
+    def __init__(self, blob: Blob, engine: Engine | None) -> None:
+        super().__init__(blob, engine)
+        with blob.open() as file:
+            self._header = read_header(file.read, blob.name)
 
     def is_array(self, name: str) -> bool:
         return name == ""
@@ -45,8 +39,8 @@ class NpyFile(Container):
         return self._header.shape
 
     def reader(self, name: str) -> ArrayReader:
-        _check(self._header, self._version.size, self, name)
-        return _reader(self._header, self._version, 0, name, self.engine)
+        _check(self._header, self.blob.size, self, name)
+        return _reader(self._header, self.blob.with_header(0, self._header.size), name, self.engine)
 
 
 class NpzFile(Container):
@@ -54,9 +48,9 @@ class NpzFile(Container):
 
     format = ".npz"
 
-    def __init__(self, path: str, engine: Engine | None) -> None:
-        super().__init__(path, engine)
-        self._file: BinaryIO = open(path, "rb")  # noqa: SIM115 (`close` closes it)
+    def __init__(self, blob: Blob, engine: Engine | None) -> None:
+        super().__init__(blob, engine)
+        self._file, path = blob.open(), blob.name
         try:
             self._archive = zipfile.ZipFile(self._file)
         except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
@@ -79,14 +73,7 @@ class NpzFile(Container):
 
     def reader(self, name: str) -> ArrayReader:
         header, member = self._checked_header(name), self._members[name]
-        if member.compress_type != zipfile.ZIP_STORED:
-            version = current_version(str(unpack_member(self.path, member.filename)))
-            return _reader(header, version, 0, name, self.engine)
-        # The local header holds the member's checksum, and so changes with its values.
-        version = FileVersion.of(self.path, self._file.fileno(), member.header_offset)
-        _, name_size, extra_size = _LOCAL_HEADER.unpack_from(version.header)
-        start = member.header_offset + _LOCAL_HEADER.size + name_size + extra_size
-        return _reader(header, version, start, name, self.engine)
+        return _reader(header, zip_member(self.blob, member), name, self.engine)
 
     def load(self, name: str) -> NDArray[Any]:
         header = self._checked_header(name)
@@ -133,13 +120,8 @@ def _check(header: Header, size: int, container: Container, name: str) -> None:
         )
 
 
-def _reader(
-    header: Header, file: FileVersion, start: int, name: str, engine: Engine | None
-) -> ArrayReader:
-    """Reads the .npy that begins at byte `start`."""
+def _reader(header: Header, blob: Blob, name: str, engine: Engine | None) -> ArrayReader:
     is_transposed = header.fortran_order and len(header.shape) > 1
     shape = header.shape[::-1] if is_transposed else header.shape or (1,)
-    stored = Stored(
-        [Layout.contiguous(file, name, shape, header.dtype, start + header.size)], engine
-    )
+    stored = Stored([Layout.contiguous(blob, name, shape, header.dtype, header.size)], engine)
     return Transposed(stored) if is_transposed else stored

@@ -18,7 +18,8 @@ from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
 from fastread.runtime import system
 from fastread.runtime.engine import Engine
-from fastread.store.paths import absolute, current_version
+from fastread.store.blob import Blob
+from fastread.store.local import LOCAL, absolute
 
 
 class Window(NamedTuple):
@@ -31,20 +32,20 @@ class Window(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def raw_layout(path: str, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
+def raw_layout(blob: Blob, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
     """All of the file after `offset`, as rows. An array dtype becomes further axes."""
     item = np.empty(0, dtype)
-    row_shape, version = row_shape + item.shape[1:], current_version(path)
+    row_shape, path = row_shape + item.shape[1:], blob.name
     check_rank((1, *row_shape), path)
-    if offset > version.size:
-        raise ValueError(f"offset {offset:,} is past the end of {path}, at {version.size:,}")
-    length, rest = divmod(version.size - offset, math.prod(row_shape) * item.itemsize)
+    if offset > blob.size:
+        raise ValueError(f"offset {offset:,} is past the end of {path}, at {blob.size:,}")
+    length, rest = divmod(blob.size - offset, math.prod(row_shape) * item.itemsize)
     if rest:
         raise ValueError(
             f"{path} does not hold whole rows of shape {row_shape} and dtype {item.dtype}: "
             f"{rest:,} bytes are left after {length:,} rows. It may be cut short, or need an offset"
         )
-    return Layout.contiguous(version, "", (length, *row_shape), item.dtype, offset)
+    return Layout.contiguous(blob, "", (length, *row_shape), item.dtype, offset)
 
 
 def window_of(view: NDArray[Any]) -> Window:
@@ -71,15 +72,15 @@ def window_of(view: NDArray[Any]) -> Window:
 def window_reader(window: Window, engine: Engine | None) -> ArrayReader:
     path, offset, shape, strides, dtype = window
     check_rank(shape, path)
-    version, is_empty = current_version(path), 0 in shape
-    if not is_empty and offset + _reach(shape, strides)[1] + dtype.itemsize > version.size:
-        raise CorruptDataError("the file is cut short", path, offset=version.size)
+    blob, is_empty = LOCAL.blob(path), 0 in shape
+    if not is_empty and offset + _reach(shape, strides)[1] + dtype.itemsize > blob.size:
+        raise CorruptDataError("the file is cut short", path, offset=blob.size)
     if is_empty or _is_contiguous(window):
-        return Stored([Layout.contiguous(version, "", shape, dtype, offset)], engine)
+        return Stored([Layout.contiguous(blob, "", shape, dtype, offset)], engine)
     flipped = window._replace(shape=shape[::-1], strides=strides[::-1])
     if _is_contiguous(flipped) or abs(strides[0]) < abs(strides[-1]):
         return Transposed(window_reader(flipped, engine))
-    file = Layout.contiguous(version, "", (version.size,), np.dtype(np.uint8), 0)
+    file = Layout.contiguous(blob, "", (blob.size,), np.dtype(np.uint8), 0)
     return _Strided(Stored([file], engine), window)
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
-from fastread.readers.layout import FileVersion, Layout, is_too_large
+from fastread.readers.layout import Layout, is_too_large
 from fastread.runtime.engine import Engine
+from fastread.store.blob import Blob
 
 _DTYPES = {
     "BOOL": "?",
@@ -38,16 +39,15 @@ def is_safetensors(head: bytes) -> bool:
     return opens_object and head[_LENGTH_BYTES + 1 :].lstrip().startswith((b'"', b"}"))
 
 
-def open_safetensors(path: str, engine: Engine | None) -> FlatContainer:
+def open_safetensors(blob: Blob, engine: Engine | None) -> FlatContainer:
     """The file's tensors. Its metadata is their `attrs`."""
-    with open(path, "rb") as file:
-        version = FileVersion.of(path, file.fileno())
+    with blob.open() as file:
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        if length > min(_MAX_HEADER_BYTES, version.size - _LENGTH_BYTES):
+        if length > min(_MAX_HEADER_BYTES, blob.size - _LENGTH_BYTES):
             raise CorruptDataError(
-                f"the safetensors header claims {length:,} bytes; the file has {version.size:,}, "
+                f"the safetensors header claims {length:,} bytes; the file has {blob.size:,}, "
                 f"and the format allows {_MAX_HEADER_BYTES:,}",
-                path,
+                blob.name,
                 offset=0,
             )
         try:
@@ -55,13 +55,13 @@ def open_safetensors(path: str, engine: Engine | None) -> FlatContainer:
             attrs = dict(tensors.pop("__metadata__", None) or {})
         except (ValueError, TypeError, RecursionError) as error:
             cause = f"the safetensors header is damaged ({error})"
-            raise CorruptDataError(cause, path, offset=_LENGTH_BYTES) from None
+            raise CorruptDataError(cause, blob.name, offset=_LENGTH_BYTES) from None
     start = _LENGTH_BYTES + length
-    layouts = {name: partial(_layout, version, start, name, tensors[name]) for name in tensors}
-    return FlatContainer(path, engine, "safetensors", layouts, attrs)
+    layouts = {name: partial(_layout, blob, start, name, tensors[name]) for name in tensors}
+    return FlatContainer(blob, engine, "safetensors", layouts, attrs)
 
 
-def _layout(file: FileVersion, start: int, name: str, entry: Any) -> Layout:
+def _layout(blob: Blob, start: int, name: str, entry: Any) -> Layout:
     match entry:
         case {"dtype": str(code), "shape": [*shape], "data_offsets": [begin, end]} if all(
             type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end)
@@ -69,21 +69,21 @@ def _layout(file: FileVersion, start: int, name: str, entry: Any) -> Layout:
             pass
         case _:
             cause = "its entry in the header lacks a valid dtype, shape or data_offsets"
-            raise CorruptDataError(cause, file.path, name, _LENGTH_BYTES)
+            raise CorruptDataError(cause, blob.name, name, _LENGTH_BYTES)
     if code not in _DTYPES:
         raise ValueError(
-            f"{file.path}: {name!r} has dtype {code}, which NumPy lacks; "
+            f"{blob.name}: {name!r} has dtype {code}, which NumPy lacks; "
             f"the readable dtypes are {', '.join(_DTYPES)}"
         )
     dtype = np.dtype(_DTYPES[code])
     if is_too_large(tuple(shape), dtype):
         cause = f"its shape, {tuple(shape)}, is too large for any file"
-        raise CorruptDataError(cause, file.path, name, _LENGTH_BYTES)
+        raise CorruptDataError(cause, blob.name, name, _LENGTH_BYTES)
     size = math.prod(shape) * dtype.itemsize
     if size != end - begin:
         cause = f"shape {tuple(shape)} of {code} takes {size:,} bytes, but it has {end - begin:,}"
-        raise CorruptDataError(cause, file.path, name, start + begin)
-    if start + end > file.size:
-        cause = f"the file is cut short: it has {file.size:,} bytes and needs {start + end:,}"
-        raise CorruptDataError(cause, file.path, name, file.size)
-    return Layout.contiguous(file, name, tuple(shape), dtype, start + begin)
+        raise CorruptDataError(cause, blob.name, name, start + begin)
+    if start + end > blob.size:
+        cause = f"the file is cut short: it has {blob.size:,} bytes and needs {start + end:,}"
+        raise CorruptDataError(cause, blob.name, name, blob.size)
+    return Layout.contiguous(blob, name, tuple(shape), dtype, start + begin)

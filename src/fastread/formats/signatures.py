@@ -1,9 +1,9 @@
 """The bytes by which formats are known, and advice for those that `open` does not read."""
 
-import os
 import zlib
 
 from fastread import _records
+from fastread.store.blob import Blob
 
 NPY = b"\x93NUMPY"
 ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
@@ -29,13 +29,14 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
 }
 
 
-def find_superblock(descriptor: int) -> int | None:
+def find_superblock(blob: Blob) -> int | None:
     """Where HDF5 starts in a file: at 0, or after a user block whose size is a power of two."""
     offset = 0
-    while signature := os.pread(descriptor, len(_HDF5), offset):
-        if signature == _HDF5:
-            return offset
-        offset = max(_SMALLEST_USER_BLOCK_BYTES, 2 * offset)
+    with blob.open() as file:
+        while signature := file.read(len(_HDF5)):
+            if signature == _HDF5:
+                return offset
+            offset = file.seek(max(_SMALLEST_USER_BLOCK_BYTES, 2 * offset))
     return None
 
 

@@ -3,9 +3,11 @@
 import contextlib
 import lzma
 import os
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +15,18 @@ from fastread._errors import CorruptDataError
 from fastread.formats.signatures import GZIP_OR_ZLIB_HEADER
 from fastread.runtime.progress import Advance, notice, track
 from fastread.store import cache_folder
+from fastread.store.blob import Blob
+from fastread.store.local import LOCAL
 
 _INPUT_BLOCK_BYTES = 1 << 18
 # Deflate expands up to 1,000 times, so the output of one step needs its own bound.
 _OUTPUT_BLOCK_BYTES = 1 << 22
+# A zip member's signature, and the sizes of its name and its extra field. The central directory
+# has those sizes too, but NumPy writes a longer extra field here than there.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
-def unpack_stream(path: str, *, salvage: bool = False) -> Path:
+def unpack_stream(blob: Blob, *, salvage: bool = False) -> Blob:
     """The content of a gzip or zlib file, which may be several streams end to end.
 
     A cut or damaged stream is a `CorruptDataError`. With `salvage`, it gives what decodes before
@@ -28,27 +35,36 @@ def unpack_stream(path: str, *, salvage: bool = False) -> Path:
 
     def build(out: BinaryIO) -> None:
         with (
-            open(path, "rb") as packed,
-            _announced(path, os.fstat(packed.fileno()).st_size) as advance,
+            blob.open() as packed,
+            _announced(blob.name, blob.size) as advance,
             contextlib.suppress(CorruptDataError) if salvage else contextlib.nullcontext(),
         ):
-            out.writelines(_inflate(packed, path, advance))
+            out.writelines(_inflate(packed, blob.name, advance))
 
-    return cache_folder.cached("salvaged" if salvage else "unpacked", path, "", build)
+    return _copy(cache_folder.cached("salvaged" if salvage else "unpacked", blob, "", build), blob)
 
 
-def unpack_member(path: str, member: str) -> Path:
-    """The content of a compressed member of a zip file."""
-    with zip_errors(path, member), zipfile.ZipFile(path) as archive:
-        size = archive.getinfo(member).file_size
+def zip_member(archive: Blob, member: zipfile.ZipInfo) -> Blob:
+    """The content of a member of a zip file: in place if it is stored, and otherwise unpacked."""
+    if member.compress_type == zipfile.ZIP_STORED:
+        # The local header holds the member's checksum, and so changes with its values.
+        archive = archive.with_header(member.header_offset)
+        _, name_size, extra_size = _LOCAL_HEADER.unpack_from(archive.header)
+        start = member.header_offset + _LOCAL_HEADER.size + name_size + extra_size
+        return archive.range(start, member.compress_size, archive.name)
 
     def build(out: BinaryIO) -> None:
-        with _announced(f"{member} in {path}", size) as advance:
-            for block in _member_blocks(path, member):
+        with _announced(f"{member.filename} in {archive.name}", member.file_size) as advance:
+            for block in _member_blocks(archive, member.filename):
                 out.write(block)
                 advance(len(block))
 
-    return cache_folder.cached("unpacked", path, member, build, size=size)
+    path = cache_folder.cached("unpacked", archive, member.filename, build, size=member.file_size)
+    return _copy(path, archive)
+
+
+def _copy(path: Path, source: Blob) -> Blob:
+    return replace(LOCAL.blob(str(path)), name=source.name)
 
 
 def _announced(what: str, size: int) -> contextlib.AbstractContextManager[Advance]:
@@ -90,8 +106,13 @@ def _inflate(packed: BinaryIO, path: str, advance: Advance) -> Iterator[bytes]:
                 return
 
 
-def _member_blocks(path: str, member: str) -> Iterator[bytes]:
-    with zip_errors(path, member), zipfile.ZipFile(path) as archive, archive.open(member) as file:
+def _member_blocks(blob: Blob, member: str) -> Iterator[bytes]:
+    with (
+        zip_errors(blob.name, member),
+        blob.open() as packed,
+        zipfile.ZipFile(packed) as archive,
+        archive.open(member) as file,
+    ):
         while block := file.read(_OUTPUT_BLOCK_BYTES):
             yield block
 

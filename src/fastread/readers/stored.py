@@ -1,6 +1,5 @@
 """Arrays that the core reads: one layout, or several stacked along the rows."""
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -11,13 +10,10 @@ from numpy.typing import NDArray
 from fastread import _core
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes
-from fastread.readers.layout import FileVersion, Layout
+from fastread.readers.layout import Layout
 from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader, Storage
 from fastread.runtime.engine import Engine, default_engine
-
-# Arrays in one file share its descriptor and its mapping.
-_open_files: weakref.WeakValueDictionary[FileVersion, _core.File] = weakref.WeakValueDictionary()
 
 
 class Stored(ArrayReader, Storage):
@@ -93,23 +89,14 @@ class Stored(ArrayReader, Storage):
     def _open_dataset(self) -> _core.Dataset:
         dataset = self._dataset
         if dataset is None:
-            raise ValueError(f"{self.layouts[0].file.path} is closed")
+            raise ValueError(f"{self.layouts[0].file.name} is closed")
         return dataset
 
 
-def core_file(version: FileVersion) -> _core.File:
-    file = _open_files.get(version)
-    if file is None:
-        identity = version.device, version.inode, version.size, version.mtime_ns
-        landmarks = (version.header_offset, version.header), *version.samples
-        file = _open_files[version] = _core.File(version.path, *identity, landmarks)
-    return file
-
-
 def _part(layout: Layout) -> _core.Part:
-    file = core_file(layout.file)
+    file = layout.file.core_file()
     chunks = layout.chunks or tuple(max(1, size) for size in layout.shape)
-    table = np.ascontiguousarray(layout.table)
+    table = layout.core_table()
     item_size = layout.dtype.itemsize
     return _core.Part(
         file, layout.name, layout.shape, chunks, item_size, table, layout.filters, layout.fill

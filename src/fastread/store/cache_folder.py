@@ -1,9 +1,9 @@
 """The user's cache folder: files that are derived from an input file once, and then reused.
 
-An entry is a data file and, beside it, a seal in JSON. The seal is written last. It holds the
-fingerprints of the source and of the data, and a checksum of all the data. An open compares only
-fingerprints. Any write to the data changes its fingerprint, and then the checksum decides whether
-it is built again. An entry is named after its source's path, so a new version replaces the old.
+An entry is a data file and, beside it, a manifest in JSON that is written last. It holds the
+identities of the source and of the data, and a checksum of all the data. An open compares only
+identities. Any write to the data changes its identity, and then the checksum decides whether it is
+built again. An entry is named after its source's path, so a new version replaces the old.
 """
 
 import contextlib
@@ -26,14 +26,14 @@ import platformdirs
 
 from fastread.runtime import system
 from fastread.runtime.progress import size_in_words
+from fastread.store.blob import Blob
+from fastread.store.local import LOCAL
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 # FASTREAD_CACHE_DIR may hold other things too: only files with such names are ours.
 _OUR_NAMES = re.compile(r"[\w-]+-[0-9a-f]{32}\.fastread(\.json|\.lock)?(\.[0-9a-f]+\.part)?")
 # We leave other programs this much of the disk, or a twentieth of a small one.
 _SPARE_DISK_BYTES = 256 << 20
-# Compressed files keep their checksums at the end, and most others their layout at the start.
-_FINGERPRINT_END_BYTES = 4096
 _CHECKSUM_BLOCK_BYTES = 1 << 20
 
 
@@ -49,12 +49,12 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class _Seal:
+class _Manifest:
     kind: str
     source: str
     key: str
-    source_fingerprint: list[int]
-    fingerprint: list[int]
+    source_identity: list[int | str]
+    identity: list[int | str]
     checksum: int
     version: int = _FORMAT_VERSION
 
@@ -66,9 +66,9 @@ def folder() -> Path:
 
 
 def cached(
-    kind: str, source: str, key: str, build: Callable[[BinaryIO], None], *, size: int = 0
+    kind: str, source: Blob, key: str, build: Callable[[BinaryIO], None], *, size: int = 0
 ) -> Path:
-    """The file that `build` writes for this version of the file `source`, built at most once.
+    """The file that `build` writes for this version of `source`, built at most once.
 
     Safe from many threads and processes: one builds, and the others wait for it.
 
@@ -86,27 +86,26 @@ def cached(
     OSError
         If the folder can't be written to, or its disk would fill.
     """
-    source_fingerprint = _fingerprint(source)
-    real_source = os.path.realpath(source)
-    digest = hashlib.sha256(json.dumps([real_source, key]).encode()).hexdigest()[:32]
-    path = folder() / f"{kind}-{digest}.fastread"
-    if _is_sound(path, source_fingerprint):
+    place, identity = source.cache_key()
+    digest = hashlib.sha256(json.dumps([place, key]).encode()).hexdigest()[:32]
+    path, source_identity = folder() / f"{kind}-{digest}.fastread", list(identity)
+    if _is_sound(path, source_identity):
         return path
 
-    with _locked(path, source) as alone:
-        if _is_sound(path, source_fingerprint):
+    with _locked(path, source.name) as alone:
+        if _is_sound(path, source_identity):
             return path
         part = _part_path(path, unique=not alone)
         if alone:  # makes room: the old entry, and the part of a builder that was killed
-            for old in (_seal_path(path), path, part):
+            for old in (_manifest_path(path), path, part):
                 old.unlink(missing_ok=True)
-        _require_room(path.parent, size, source)
-        with _written_atomically(path, part, source) as file:
+        _require_room(path.parent, size, source.name)
+        with _written_atomically(path, part, source.name) as file:
             build(file)
-            if _fingerprint(source) != source_fingerprint:
-                raise OSError(f"{source} changed while it was being read")
-        fingerprints = source_fingerprint, _fingerprint(path)
-        _write_seal(path, _Seal(kind, real_source, key, *fingerprints, _checksum(path)))
+            if not source.is_unchanged():
+                raise OSError(f"{source.name} changed while it was being read")
+        identities = source_identity, _identity(path)
+        _write_manifest(path, _Manifest(kind, place, key, *identities, _checksum(path)))
     return path
 
 
@@ -114,9 +113,11 @@ def entries() -> list[Entry]:
     """The finished entries, in order of their sources."""
     found = []
     for path in _our_files():
-        if seal := _read_seal(path):
+        if manifest := _read_manifest(path):
             with contextlib.suppress(FileNotFoundError):
-                found.append(Entry(path, seal.kind, seal.source, seal.key, path.stat().st_size))
+                found.append(
+                    Entry(path, manifest.kind, manifest.source, manifest.key, path.stat().st_size)
+                )
     return sorted(found, key=lambda entry: (entry.source, entry.kind, entry.key))
 
 
@@ -138,31 +139,26 @@ def _our_files() -> list[Path]:
         return []
 
 
-def _is_sound(path: Path, source_fingerprint: list[int]) -> bool:
-    seal = _read_seal(path)
-    if seal is None or seal.source_fingerprint != source_fingerprint:
+def _is_sound(path: Path, source_identity: list[int | str]) -> bool:
+    manifest = _read_manifest(path)
+    if manifest is None or manifest.source_identity != source_identity:
         return False
     try:
-        fingerprint = _fingerprint(path)
-        if fingerprint == seal.fingerprint:
+        identity = _identity(path)
+        if identity == manifest.identity:
             return True
-        if _checksum(path) != seal.checksum:
+        if _checksum(path) != manifest.checksum:
             return False
     except OSError:
         return False
     # It was only touched or copied. It stays, for other processes may be reading it.
     with contextlib.suppress(OSError):
-        _write_seal(path, replace(seal, fingerprint=fingerprint))
+        _write_manifest(path, replace(manifest, identity=identity))
     return True
 
 
-def _fingerprint(path: str | Path) -> list[int]:
-    """Changes whenever the file does. It has no device number, which differs between hosts."""
-    with open(path, "rb", buffering=0) as file:
-        status = os.fstat(file.fileno())
-        ends = 0, max(0, status.st_size - _FINGERPRINT_END_BYTES)
-        sums = [zlib.crc32(os.pread(file.fileno(), _FINGERPRINT_END_BYTES, at)) for at in ends]
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *sums]
+def _identity(path: Path) -> list[int | str]:
+    return list(LOCAL.blob(str(path)).cache_key()[1])
 
 
 def _checksum(path: Path) -> int:
@@ -173,7 +169,7 @@ def _checksum(path: Path) -> int:
     return checksum
 
 
-def _seal_path(path: Path) -> Path:
+def _manifest_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
 
 
@@ -182,18 +178,20 @@ def _part_path(path: Path, *, unique: bool) -> Path:
     return path.with_name(f"{path.name}.{secrets.token_hex(8) if unique else 0}.part")
 
 
-def _read_seal(path: Path) -> _Seal | None:
+def _read_manifest(path: Path) -> _Manifest | None:
     try:
-        seal = _Seal(**json.loads(_seal_path(path).read_bytes()))
+        manifest = _Manifest(**json.loads(_manifest_path(path).read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-    return seal if seal.version == _FORMAT_VERSION else None
+    return manifest if manifest.version == _FORMAT_VERSION else None
 
 
-def _write_seal(path: Path, seal: _Seal) -> None:
-    seal_path = _seal_path(path)
-    with _written_atomically(seal_path, _part_path(seal_path, unique=True), seal.source) as file:
-        file.write(json.dumps(asdict(seal)).encode())
+def _write_manifest(path: Path, manifest: _Manifest) -> None:
+    manifest_path = _manifest_path(path)
+    with _written_atomically(
+        manifest_path, _part_path(manifest_path, unique=True), manifest.source
+    ) as file:
+        file.write(json.dumps(asdict(manifest)).encode())
 
 
 @contextlib.contextmanager

@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fastread.cli.tiling import PAGE_BYTES
-from fastread.readers.layout import FileVersion
-from fastread.readers.stored import core_file
 from fastread.runtime import system
-from fastread.store.paths import opened
+from fastread.store.local import opened
+from fastread.store.paths import blob_at
 
 _PROBE_SECONDS = 0.5
 _MOST_SMALL_READS = 200
@@ -49,8 +48,7 @@ def probe(paths: Sequence[str]) -> Storage:
 
 def is_remote(path: str) -> bool:
     """Whether the engine takes its file system for a network's."""
-    with opened(path) as descriptor:
-        return core_file(FileVersion.of(path, descriptor)).remote
+    return blob_at(path).profile.remote
 
 
 def evict(paths: Sequence[str], *, sync: bool = False) -> None:

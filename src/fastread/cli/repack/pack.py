@@ -30,6 +30,7 @@ from fastread.formats.tfrecord.readers import Records
 from fastread.runtime.engine import Engine
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
+from fastread.store.paths import blob_at
 
 _FIRST_BATCH_ROWS = 1
 # So that rows which suddenly grow can't take much memory.
@@ -54,7 +55,7 @@ def open_source(subject: Subject, as_records: bool) -> Source[Any]:
     if subject.kind == "tfrecord":
         return _open_records(subject, as_records)
     if subject.kind == "arrays":
-        with open_container(subject.paths[0]) as container:
+        with open_container(blob_at(subject.paths[0])) as container:
             if container.format != ".npy":
                 raise ValueError(
                     f"{subject.given} is {container.format}, whose layout needs no repacking; "

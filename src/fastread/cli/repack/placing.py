@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fastread.store.paths import absolute
+from fastread.store.local import absolute
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG

@@ -21,7 +21,8 @@ from fastread.cli.repack.values import Structure
 from fastread.cli.tiling import Tiling
 from fastread.formats.hdf5 import files
 from fastread.formats.hdf5.filters import filters_of, import_plugins, prepare_h5py
-from fastread.readers.layout import FileVersion
+from fastread.store.blob import Blob
+from fastread.store.paths import blob_at
 
 _SUPERBLOCK_VERSION_BYTE = 8
 
@@ -38,9 +39,10 @@ def rewrite(
 ) -> list[Change]:
     """Writes and checks `staged`, which is to be renamed to `final`."""
     import_plugins()  # now: HDF5 garbles a dataset whose filter appears after it was made
-    file = files.open_file(source)
-    version = files.version_of(file, source)
-    if files.has_swmr_writer(version):
+    blob = files.with_superblock(blob_at(source))
+    file = files.open_file(blob)
+    files.check_not_written(file, source)
+    if blob.growing:
         raise OSError(f"{source} is still open for writing; close it before repacking it")
     old = Tree(file, source)
     plan.check_other_files(old, source, final)
@@ -48,13 +50,13 @@ def rewrite(
     written = [path for path in old.paths if path in tilings or not _can_clone(old, path)]
     progress.expect(2 * sum(_work(old.open(path), path in written) for path in old.paths))
 
-    target = _create_like(old, version, staged)
+    target = _create_like(old, blob, staged)
     receipts = _Builder(old, target, tilings, set(written), progress).build(staged)
     files.close_file(target)
-    _copy_user_block(source, staged, version.header_offset)
+    _copy_user_block(source, staged, blob.header_offset)
 
-    check.compare(old, Tree(files.open_file(str(staged)), source), receipts, progress)
-    files.check_unchanged([version], "")
+    check.compare(old, Tree(files.open_file(blob_at(str(staged))), source), receipts, progress)
+    files.check_unchanged([blob], "")
     return [
         Change(files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
         for path, tiling in tilings.items()
@@ -177,13 +179,13 @@ def _work(handle: Any, is_written: bool) -> int:
     return datasets.size_of(handle) if is_written else int(handle.get_storage_size())
 
 
-def _create_like(old: Tree, version: FileVersion, path: Path) -> h5f.FileID:
+def _create_like(old: Tree, blob: Blob, path: Path) -> h5f.FileID:
     """In no later format than the source's, so that the same programs read it."""
     theirs = old.file.get_create_plist()
     creation = _ordered_like(old.open(ROOT), h5p.FILE_CREATE)
-    creation.set_userblock(version.header_offset)
+    creation.set_userblock(blob.header_offset)
     creation.set_sizes(*theirs.get_sizes())
-    superblock = version.header[_SUPERBLOCK_VERSION_BYTE]
+    superblock = blob.header[_SUPERBLOCK_VERSION_BYTE]
     headers = max(h5o.get_info(old.open(each)).hdr.version for each in old.paths)
     earliest = h5f.LIBVER_V18 if superblock == 2 or headers > 1 else h5f.LIBVER_EARLIEST
     access = files.access_list().copy()

@@ -1,6 +1,5 @@
 """An open HDF5 file: its names, its attributes, and a reader for each dataset."""
 
-import os
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -20,12 +19,13 @@ from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.formats.hdf5.types import check_stored_as
 from fastread.readers.fallback import Fallback, Opener
-from fastread.readers.layout import CHUNK, FileVersion, Layout
+from fastread.readers.layout import CHUNK, Layout
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
+from fastread.store.blob import Blob
 
 _NETCDF_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
@@ -38,14 +38,14 @@ class Hdf5File(Container):
 
     format = "HDF5"
 
-    def __init__(self, path: str, engine: Engine | None, passed: set[Hashable]) -> None:
-        super().__init__(path, engine)
+    def __init__(self, blob: Blob, engine: Engine | None, passed: set[Hashable]) -> None:
+        super().__init__(files.with_superblock(blob), engine)
         self._passed = passed
         # One name is asked about several times in a row.
         self._last_found: tuple[str, Any] | None = None
-        self._file = files.open_file(path)
+        self._file = files.open_file(blob)
         try:
-            self._version = files.version_of(self._file, path)
+            files.check_not_written(self._file, blob.name)
         except BaseException:
             self.close()
             raise
@@ -109,11 +109,9 @@ class Hdf5File(Container):
                 return self._native(dataset, creation, home, name)
             except NotNative as reason:
                 # HDF5 would read a virtual dataset's source that has gone as fill values.
-                sources = map(files.version_at, virtual.source_files(creation, home.path))
-                versions = list(dict.fromkeys([self._version, home, *sources]))
-                opener = partial(
-                    files.reopened, versions, name, files.access_for(dataset, creation)
-                )
+                sources = map(files.with_superblock, virtual.source_files(creation, home))
+                blobs = list(dict.fromkeys([self.blob, home, *sources]))
+                opener = partial(files.reopened, blobs, name, files.access_for(dataset, creation))
                 return _fallback(dataset, opener, self.label(name), str(reason))
 
     def load(self, name: str) -> NDArray[Any]:
@@ -154,17 +152,16 @@ class Hdf5File(Container):
             message = f"{self.label(name)} is a link to {target}, which can't be opened"
             raise KeyError(f"{message}: {error.args[0]}") from None
 
-    def _home(self, dataset: h5d.DatasetID) -> FileVersion:
+    def _home(self, dataset: h5d.DatasetID) -> Blob:
         """The file that holds the dataset: another, if an external link led to it."""
         if dataset.fileno == self._file.fileno:
-            return self._version
-        file = h5i.get_file_id(dataset)
-        return files.version_of(file, files.path_of(file) or os.fsdecode(file.name))
+            return self.blob
+        return files.linked_blob(h5i.get_file_id(dataset), self.blob)
 
     def _native(
-        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: FileVersion, name: str
+        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: Blob, name: str
     ) -> ArrayReader:
-        if files.has_swmr_writer(home):
+        if home.growing:
             raise NotNative("an SWMR writer has the file open, so it is read as a snapshot")
         check_stored_as(dataset.get_type(), dataset.dtype)
         kind = creation.get_layout()
@@ -178,7 +175,7 @@ class Hdf5File(Container):
         return stored
 
     def _virtual_layouts(
-        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: FileVersion, name: str
+        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: Blob, name: str
     ) -> list[Layout]:
         shape, dtype = self.shape(name), np.empty(0, dataset.dtype).dtype
         layouts: list[Layout] = []
@@ -189,7 +186,7 @@ class Hdf5File(Container):
                 gap, fill = (stop - row, *shape[1:]), fill_of(dataset, creation)
                 layouts.append(Layout(home, name, gap, dtype, np.empty(0, CHUNK), fill=fill))
 
-        for piece in virtual.pieces_of(dataset, creation, home.path):
+        for piece in virtual.pieces_of(dataset, creation, home):
             fill_up_to(piece.start)
             layouts.append(self._piece_layout(piece, dataset))
             row = piece.stop
@@ -197,7 +194,7 @@ class Hdf5File(Container):
         return layouts
 
     def _piece_layout(self, piece: virtual.Piece, whole: h5d.DatasetID) -> Layout:
-        with Hdf5File(piece.path, self.engine, self._passed) as file:
+        with Hdf5File(piece.blob, self.engine, self._passed) as file:
             source = f"it is a virtual dataset, and its source {file.label(piece.name)}"
             if not file.is_array(piece.name):
                 raise NotNative(f"{source} is missing")

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import h5py
 from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
@@ -13,9 +14,10 @@ from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
 from fastread.formats.signatures import find_superblock
-from fastread.readers.layout import FileVersion
 from fastread.runtime import system
-from fastread.store.paths import absolute, opened
+from fastread.runtime.resources import sparing_descriptors
+from fastread.store.blob import Blob
+from fastread.store.local import absolute, blob_of
 
 # The fallback's chunk cache lives for one batch. It holds two rows of chunks, within these.
 _LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 1 << 20, 1 << 30
@@ -28,11 +30,16 @@ _METADATA_CACHE_BYTES = 1 << 20
 _VERSION_BYTE, _STATUS_BYTE, _SWMR_WRITER = 8, 11, 0b100
 
 
-def open_file(path: str) -> h5f.FileID:
-    """Opens `path` for reading, without a chunk cache. `close_file` undoes it."""
-    with explained(path):
+def open_file(blob: Blob) -> h5f.FileID:
+    """Opens `blob` for reading, without a chunk cache. `close_file` undoes it."""
+    path = blob.path
+    with explained(blob.name):
+        if not blob.is_file:
+            access = access_list().copy()
+            access.set_fileobj_driver(h5fd.fileobj_driver, blob.open())
+            return h5f.open(os.fsencode(blob.name), h5f.ACC_RDONLY, access)
         try:
-            return h5f.open(os.fsencode(path), h5f.ACC_RDONLY, access_list())
+            return sparing_descriptors(h5f.open, os.fsencode(path), h5f.ACC_RDONLY, access_list())
         except BlockingIOError:
             raise _being_written(path) from None
         except OSError as error:
@@ -54,26 +61,28 @@ def close_file(file: h5f.FileID) -> None:
     h5py.File(file).close()
 
 
-def version_at(path: str) -> FileVersion:
-    with opened(path) as descriptor:
-        return _version(path, descriptor)
+def with_superblock(blob: Blob) -> Blob:
+    """`blob`, with the superblock as its header. It is `growing` if it has an SWMR writer."""
+    blob = blob.with_header(find_superblock(blob) or 0)
+    superblock = blob.header.ljust(_STATUS_BYTE + 1, b"\0")
+    has_writer = superblock[_VERSION_BYTE] >= 3 and superblock[_STATUS_BYTE] & _SWMR_WRITER
+    return replace(blob, growing=bool(has_writer))
 
 
-def version_of(file: h5f.FileID, path: str) -> FileVersion:
-    """Raises if this process is writing the file, other than as an SWMR writer."""
+def linked_blob(file: h5f.FileID, origin: Blob) -> Blob:
+    """The file that an external link in `origin` has led to."""
+    if not origin.is_file:
+        raise ValueError(f"{origin.name} links to another file, which only a local file can do")
+    path = path_of(file) or os.fsdecode(file.name)
     check_not_written(file, path)
-    return _version(path, file.get_vfd_handle())
+    return with_superblock(blob_of(path, os.fstat(file.get_vfd_handle())))
 
 
 def check_not_written(file: h5f.FileID, path: str) -> None:
+    """Raises if this process is writing the file, other than as an SWMR writer."""
     intent = file.get_intent()
     if intent & h5f.ACC_RDWR and not intent & h5f.ACC_SWMR_WRITE:
         raise _being_written(path, " in this process")
-
-
-def has_swmr_writer(version: FileVersion) -> bool:
-    superblock = version.header.ljust(_STATUS_BYTE + 1, b"\0")
-    return superblock[_VERSION_BYTE] >= 3 and bool(superblock[_STATUS_BYTE] & _SWMR_WRITER)
 
 
 def path_of(file: h5f.FileID) -> str | None:
@@ -113,24 +122,22 @@ def access_for(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> h5p.PropDAID:
 
 
 @contextmanager
-def reopened(
-    versions: Sequence[FileVersion], name: str, access: h5p.PropDAID
-) -> Iterator[h5d.DatasetID]:
+def reopened(blobs: Sequence[Blob], name: str, access: h5p.PropDAID) -> Iterator[h5d.DatasetID]:
     """The dataset `name` of the first file, provided that none of the files has changed.
 
     h5py's lock is held throughout, so that no fork inherits the descriptor and its file lock.
     """
-    path = versions[0].path
+    path = blobs[0].name
     with lock:
-        check_unchanged(versions, name)
-        file = open_file(path)
+        check_unchanged(blobs, name)
+        file = open_file(blobs[0])
         try:
             with explained(path, name):
                 check_not_written(file, path)
                 yield h5d.open(file, encode_name(name), access)
         finally:
             close_file(file)
-        check_unchanged(versions, name)
+        check_unchanged(blobs, name)
 
 
 @contextmanager
@@ -165,10 +172,6 @@ def decode_name(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
 
 
-def _version(path: str, descriptor: int) -> FileVersion:
-    return FileVersion.of(path, descriptor, find_superblock(descriptor) or 0)
-
-
 def _name_of(dataset: h5py.Dataset, file: h5f.FileID) -> bytes | None:
     """Its name in the file that holds it. The one that it was opened by may be another file's."""
     name: bytes | None = h5i.get_name(dataset.id)
@@ -189,14 +192,10 @@ def _being_written(path: str, detail: str = "") -> OSError:
     return OSError(f"{path} is still open for writing{detail}; close it before reading it")
 
 
-def check_unchanged(versions: Sequence[FileVersion], name: str) -> None:
-    for version in versions:
-        now = os.stat(version.path)
-        same_file = (now.st_dev, now.st_ino) == (version.device, version.inode)
-        untouched = (now.st_size, now.st_mtime_ns) == (version.size, version.mtime_ns)
-        if not (same_file and (untouched or has_swmr_writer(version))):
-            cause = "the file has changed or been cut short since it was opened; open it again"
-            raise CorruptDataError(cause, version.path, name)
+def check_unchanged(blobs: Sequence[Blob], name: str) -> None:
+    for blob in blobs:
+        if not blob.is_unchanged():
+            raise blob.changed(name)
 
 
 def _already_open(path: str) -> h5f.FileID | None:

@@ -11,7 +11,8 @@ from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.chunks import chunk_table, is_complete
 from fastread.formats.hdf5.filters import check_core_decodes, filters_of
 from fastread.formats.hdf5.library import NotNative
-from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, FileVersion, Layout
+from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, Layout
+from fastread.store.blob import Blob
 
 _LARGEST_RECORDED_SIZE = np.iinfo(CHUNK["size"]).max
 
@@ -32,9 +33,7 @@ def check_limits(dataset: h5d.DatasetID, creation: h5p.PropDCID, label: str) -> 
             )
 
 
-def layout_of(
-    dataset: h5d.DatasetID, creation: h5p.PropDCID, version: FileVersion, name: str
-) -> Layout:
+def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: str) -> Layout:
     """A scalar becomes one row, and an array dtype further axes."""
     shape, item = dataset.shape or (1,), np.empty(0, dataset.dtype)
     inner = item.shape[1:]
@@ -47,24 +46,22 @@ def layout_of(
     if creation.get_layout() == h5d.CHUNKED:
         check_core_decodes(creation)
         chunks = creation.get_chunk()
-        table = chunk_table(dataset, creation, user_block=version.header_offset)
+        table = chunk_table(dataset, creation, user_block=blob.header_offset)
         fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
         if not (filters := filters_of(creation)):
             # A short chunk would borrow its neighbour's bytes. Past the end, it fails when read.
             full_size = min(math.prod(chunks + inner) * item.itemsize, _LARGEST_RECORDED_SIZE)
-            table["offset"][table["size"] < full_size] = version.size
-        return Layout(
-            version, name, shape + inner, item.dtype, table, chunks + inner, filters, fill
-        )
+            table["offset"][table["size"] < full_size] = blob.size
+        return Layout(blob, name, shape + inner, item.dtype, table, chunks + inner, filters, fill)
 
     # With a user block, data that has no storage still has an offset.
     stored = dataset.get_storage_size()
     if not stored or not size:
         fill = fill_of(dataset, creation) if size else b""
-        return Layout(version, name, shape + inner, item.dtype, np.empty(0, CHUNK), fill=fill)
+        return Layout(blob, name, shape + inner, item.dtype, np.empty(0, CHUNK), fill=fill)
     if stored < size:
         raise NotNative(f"it has {stored:,} bytes of storage for {size:,} bytes of data")
-    return Layout.contiguous(version, name, shape + inner, item.dtype, dataset.get_offset())
+    return Layout.contiguous(blob, name, shape + inner, item.dtype, dataset.get_offset())
 
 
 def fill_of(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> bytes:

@@ -1,7 +1,6 @@
 """Compares a small native read with h5py's, in case a file has a trait that nobody foresaw."""
 
 import math
-import os
 from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
@@ -18,7 +17,6 @@ from fastread.readers.boxes import Boxes
 from fastread.readers.fallback import read_slabs
 from fastread.readers.layout import Layout
 from fastread.readers.stored import Stored
-from fastread.store.paths import opened
 
 _SAMPLE_BYTES = 4096  # a page
 # A sample costs a whole chunk, decoded twice. At this size that is some tens of milliseconds.
@@ -63,8 +61,7 @@ def _same_stored_bytes(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -
     if size > _LARGEST_CHUNK_BYTES:
         return True
     _, theirs = dataset.read_direct_chunk(_corner(layout, chunk)[: dataset.rank])
-    with opened(layout.file.path) as descriptor:
-        ours = os.pread(descriptor, size, int(chunk["offset"]))
+    ours = layout.file.read(int(chunk["offset"]), size)
     return bool(theirs.startswith(ours))  # ours is short where the chunk runs past the file's end
 
 

@@ -8,6 +8,7 @@ from h5py import h5d, h5p, h5s
 
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.batch import Shape
+from fastread.store.blob import Blob
 
 _NOT_A_STACK = "it is a virtual dataset that does more than stack whole datasets along the rows"
 
@@ -17,14 +18,14 @@ class Piece(NamedTuple):
 
     start: int
     stop: int
-    path: str
+    blob: Blob
     name: str
     #: The size of the part of it that is mapped, which begins at its origin. None means all.
     extent: Shape | None
 
 
-def pieces_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, path: str) -> list[Piece]:
-    """The pieces of the virtual dataset in the file `path`, in order and without overlap."""
+def pieces_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob) -> list[Piece]:
+    """The pieces of the virtual dataset in `blob`, in order and without overlap."""
     shape, pieces = dataset.shape, []
     if not shape or not math.prod(shape):
         raise NotNative(_NOT_A_STACK)
@@ -35,7 +36,7 @@ def pieces_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, path: str) -> list
         is_pattern = "%" in file + name
         if extent[1:] != shape[1:] or any(corner[1:]) or any(source_corner) or is_pattern:
             raise NotNative(_NOT_A_STACK)
-        if not (source := _find_source(file, path)):
+        if not (source := _find_source(file, blob)):
             raise NotNative(
                 f"it is a virtual dataset, and HDF5 has to search for its source {file}"
             )
@@ -47,12 +48,14 @@ def pieces_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, path: str) -> list
     return pieces
 
 
-def source_files(creation: h5p.PropDCID, path: str) -> list[str]:
-    """The files that a dataset in the file `path` is known to draw on, if it is virtual."""
+def source_files(creation: h5p.PropDCID, blob: Blob) -> list[Blob]:
+    """The files that a dataset in `blob` is known to draw on, if it is virtual."""
     if creation.get_layout() != h5d.VIRTUAL:
         return []
+    if not blob.is_file:
+        raise ValueError(f"{blob.name} has a virtual dataset that h5py reads only in a local file")
     named = dict.fromkeys(map(creation.get_virtual_filename, range(creation.get_virtual_count())))
-    return [source for file in named if (source := _find_source(file, path))]
+    return [source for file in named if (source := _find_source(file, blob))]
 
 
 def check_whole(piece: Piece, source_shape: Shape, shape: Shape) -> None:
@@ -78,9 +81,9 @@ def _box(space: h5s.SpaceID) -> tuple[Shape, Shape] | None:
     return corner, tuple(count * block for _, count, block in axes)
 
 
-def _find_source(file: str, path: str) -> str | None:
+def _find_source(file: str, blob: Blob) -> Blob | None:
     """Tries only the first place that HDF5 looks in. The rest of its search is left to it."""
     if file == ".":
-        return path
-    source = os.path.join(os.path.dirname(path), file)
-    return source if os.path.isfile(source) and not os.environ.get("HDF5_VDS_PREFIX") else None
+        return blob
+    source = blob.folder.find(file)
+    return source if isinstance(source, Blob) and not os.environ.get("HDF5_VDS_PREFIX") else None

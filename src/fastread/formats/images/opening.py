@@ -20,7 +20,7 @@ from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.table import Table
-from fastread.store.paths import with_home
+from fastread.store.local import with_home
 
 # Pillow's modes of one byte a channel, to which it can convert any picture.
 _MODES = "RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV"

@@ -4,7 +4,6 @@ That form is one line of JSON, and then the frames as pairs of int64s.
 """
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 
 from fastread import _records
 from fastread.readers.batch import Indices
-from fastread.runtime import system
+from fastread.store.blob import Blob
 
 FORMAT_VERSION = 2
 
@@ -54,18 +53,16 @@ class Index:
     stream_damage: tuple[int, str] | None = None
 
     @classmethod
-    def scan(cls, path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Self:
+    def scan(cls, blob: Blob, skip_corrupt: bool, reached: Callable[[float], None]) -> Self:
         """Scans an uncompressed file, and tells `reached` what share of it is done."""
-        with open(path, "rb") as file:
-            file_bytes = os.fstat(file.fileno()).st_size
-            system.advise(file.fileno(), "SEQUENTIAL")
-            scanner = _records.Scanner(file_bytes, _WINDOW_BYTES, skip_corrupt)
+        with blob.open(sequential=True) as file:
+            scanner = _records.Scanner(blob.size, _WINDOW_BYTES, skip_corrupt)
             start, size = scanner.wanted()
             while size:
-                reached(start / file_bytes)
+                reached(start / blob.size)
                 file.seek(start)
                 if len(window := file.read(size)) < size:
-                    raise OSError(f"{path} changed while it was being read")
+                    raise OSError(f"{blob.name} changed while it was being read")
                 scanner.feed(window)
                 start, size = scanner.wanted()
         return cls(

@@ -1,6 +1,5 @@
 """Opens shards: recognises compression, unpacks, and finds or makes the index."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from fastread._errors import CorruptDataError
 from fastread.formats.signatures import GZIP, inflated
 from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
-from fastread.readers.layout import FileVersion
 from fastread.runtime.progress import track
 from fastread.runtime.resources import allowed_cpus
+from fastread.store.blob import Blob
 from fastread.store.cache_folder import cached
-from fastread.store.paths import current_version, opened
+from fastread.store.paths import blob_at
 
 # Enough for a gzip header with a long file name, and for deflate's first code tables.
 _HEAD_BYTES = 4096
@@ -48,7 +47,7 @@ class Origin:
 class Shard:
     origin: Origin
     #: The file that is read: the user's, or its unpacked copy.
-    file: FileVersion
+    file: Blob
     index: Index
 
     def first_damage(self) -> CorruptDataError | None:
@@ -70,10 +69,11 @@ def is_tfrecord(head: bytes) -> bool:
 
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
     """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
-    sizes = list(map(os.path.getsize, paths))
+    blobs = list(map(blob_at, paths))
+    sizes = [blob.size for blob in blobs]
     abandoned = Event()
 
-    def open_tracked(path: str, size: int) -> Shard:
+    def open_tracked(blob: Blob, size: int) -> Shard:
         reported = 0
 
         def reached(share: float) -> None:
@@ -83,7 +83,7 @@ def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
             advance(int(share * size) - reported)
             reported = int(share * size)
 
-        shard = _open_shard(path, skip_corrupt, reached)
+        shard = _open_shard(blob, skip_corrupt, reached)
         reached(1)
         return shard
 
@@ -92,41 +92,39 @@ def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
         ThreadPoolExecutor(max(allowed_cpus(), _FEWEST_SCAN_THREADS)) as pool,
     ):
         try:
-            return list(pool.map(open_tracked, paths, sizes))
+            return list(pool.map(open_tracked, blobs, sizes))
         finally:
             abandoned.set()
 
 
-def _open_shard(path: str, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
-    with opened(path) as descriptor:
-        version = FileVersion.of(path, descriptor)
-        origin = Origin(path, _is_packed(os.read(descriptor, _HEAD_BYTES)))
+def _open_shard(blob: Blob, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
+    origin = Origin(blob.name, _is_packed(blob.read(0, _HEAD_BYTES)))
 
     def build(out: BinaryIO) -> None:
-        plain, stream_damage = _unpack(path, skip_corrupt) if origin.packed else (path, None)
+        plain, stream_damage = _unpack(blob, skip_corrupt) if origin.packed else (blob, None)
         index = Index.scan(plain, skip_corrupt, reached)
         # A strict scan ends at the damage, so what it found is no index.
         if index.first_damage and not skip_corrupt:
             raise origin.damage_at(*index.first_damage)
         replace(index, stream_damage=stream_damage).save(out)
 
-    index = Index.load(cached("tfrecord-index", path, f"version {FORMAT_VERSION}", build))
+    index = Index.load(cached("tfrecord-index", blob, f"version {FORMAT_VERSION}", build))
     if origin.packed:
-        version = current_version(str(unpack_stream(path, salvage=index.stream_damage is not None)))
-    shard = Shard(origin, version, index)
+        blob = unpack_stream(blob, salvage=index.stream_damage is not None)
+    shard = Shard(origin, blob, index)
     if not skip_corrupt and (damage := shard.first_damage()):
         raise damage
     return shard
 
 
-def _unpack(path: str, salvage: bool) -> tuple[str, tuple[int, str] | None]:
+def _unpack(blob: Blob, salvage: bool) -> tuple[Blob, tuple[int, str] | None]:
     """The unpacked copy and, if it was salvaged, where the stream broke off and why."""
     try:
-        return str(unpack_stream(path)), None
+        return unpack_stream(blob), None
     except CorruptDataError as error:
         if not salvage:
             raise
-        return str(unpack_stream(path, salvage=True)), (error.offset or 0, error._cause)
+        return unpack_stream(blob, salvage=True), (error.offset or 0, error._cause)
 
 
 def _is_packed(head: bytes) -> bool:
