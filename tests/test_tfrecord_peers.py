@@ -19,22 +19,32 @@ def records_in(path):
     return [bytes(view) for view in tfrecord.tfrecord_iterator(str(path), None, None, compression)]
 
 
+def _values(feature):
+    return [*feature.bytes_list.value, *feature.float_list.value, *feature.int64_list.value]
+
+
 def values_in(record):
-    features = example_pb2.Example.FromString(record).features.feature
-    return {
-        name: [*feature.bytes_list.value, *feature.float_list.value, *feature.int64_list.value]
-        for name, feature in features.items()
-    }
+    features = tfrecord.example_pb2.Example.FromString(record).features.feature
+    return {name: _values(feature) for name, feature in features.items()}
+
+
+def steps_in(record):
+    lists = tfrecord.example_pb2.SequenceExample.FromString(record).feature_lists.feature_list
+    return {name: list(map(_values, steps.feature)) for name, steps in lists.items()}
 
 
 def assert_as_protobuf(table, records):
     parsed = [values_in(record) for record in records]
-    assert table.columns == sorted(set().union(*parsed))
+    lists = [steps_in(record) for record in records]
+    assert table.columns == sorted(set().union(*parsed, *lists))
     rows = np.random.default_rng(0).permutation(len(records))
     for name, column in table.take(rows).items():
         wanted = [parsed[row].get(name, []) for row in rows]
         ours = as_lists(column)
-        if isinstance(ours[0], bytes):
+        if any(name in held for held in lists):
+            wanted = [lists[row].get(name, []) for row in rows]
+            ours = [[[step] if isinstance(step, bytes) else step for step in row] for row in ours]
+        elif isinstance(ours[0], bytes):
             wanted = [only for (only,) in (values or [b""] for values in wanted)]
         elif not isinstance(ours[0], list):
             wanted = [only for (only,) in wanted]
@@ -121,7 +131,7 @@ FEATURES = joined(UNKNOWN, *map(entries_of, LISTS)).map(lambda entries: field(1,
 def test_any_valid_encoding(tmp_path_factory, records):
     path = write(tmp_path_factory.mktemp("encodings") / "a", records)
     parsed = [values_in(record) for record in records]
-    batch = fastread.open_tfrecord(path, {kind: (kind, None) for kind in LISTS})[:]
+    batch = fastread.open_tfrecord(path, {kind: (kind, None, []) for kind in LISTS})[:]
     for name, column in batch.items():
         assert as_lists(column) == [values.get(name, []) for values in parsed]
     if any(parsed):
