@@ -37,18 +37,8 @@ class Scanner:
     def frames(self) -> bytes:
         """The start and size of each intact frame, as int64s."""
 
-    def damaged_records(self) -> int: ...
-    def first_damage(self) -> tuple[int, str] | None:
-        """Its byte offset and cause."""
-
-    def survey_failure(self) -> tuple[int, str] | None:
-        """The number of the record that makes `features` unusable, and the cause."""
-
-    def only_examples(self) -> bool: ...
-    def features(
-        self,
-    ) -> list[tuple[str, bool, _Kind | None, int, _Kind | None, int, int, int, int]]:
-        """The fields of each SeenFeature; see csrc/decode/record/survey.h."""
+    def findings(self) -> dict[str, Any]:
+        """The other fields of `formats.tfrecord.index.Index`, with a tuple for each feature."""
 
 class Parser:
     """Parses one batch; see csrc/decode/record/parser.h."""

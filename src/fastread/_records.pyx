@@ -151,34 +151,30 @@ cdef class Scanner:
         cdef const vector[Range]* frames = &self.scanner.get().frames()
         return (<const char*>frames.data())[:frames.size() * sizeof(Range)]
 
-    def damaged_records(self):
-        return self.scanner.get().damaged_records()
+    def findings(self):
+        cdef CScanner* scanner = self.scanner.get()
+        cdef vector[SeenFeature] features = scanner.survey().features()
+        return {
+            "features": [as_fields(seen) for seen in features],
+            "only_examples": scanner.survey().only_examples(),
+            "survey_failure": as_tuple(scanner.survey().failure()),
+            "damaged_records": scanner.damaged_records(),
+            "first_damage": as_tuple(scanner.first_damage()),
+        }
 
-    def first_damage(self):
-        return as_tuple(self.scanner.get().first_damage())
 
-    def survey_failure(self):
-        return as_tuple(self.scanner.get().survey().failure())
-
-    def only_examples(self):
-        return self.scanner.get().survey().only_examples()
-
-    def features(self):
-        cdef vector[SeenFeature] features = self.scanner.get().survey().features()
-        return [
-            (
-                seen.name.decode("utf-8", "surrogateescape"),
-                seen.is_list,
-                KINDS[<int>seen.kind],
-                seen.first_record,
-                KINDS[<int>seen.other_kind],
-                seen.other_record,
-                seen.records,
-                seen.min_count,
-                seen.max_count,
-            )
-            for seen in features
-        ]
+cdef tuple as_fields(const SeenFeature& seen):
+    return (
+        seen.name.decode("utf-8", "surrogateescape"),
+        seen.is_list,
+        KINDS[<int>seen.kind],
+        seen.first_record,
+        KINDS[<int>seen.other_kind],
+        seen.other_record,
+        seen.records,
+        seen.min_count,
+        seen.max_count,
+    )
 
 
 cdef span[byte] memory_of(array) except *:

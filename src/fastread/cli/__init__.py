@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with ``run(options)``, imported only when chosen."""
+"""The command line. A command is a module with ``execute(options)``, imported only when chosen."""
 
 import os
 import signal
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            import_module(f"{__name__}.{options.command}").run(options)
+            import_module(f"{__name__}.{options.command}").execute(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         notice("interrupted")

@@ -4,12 +4,11 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from fastread.cli.output import Page, print_json
-from fastread.cli.text import counted
-from fastread.runtime.progress import size_in_words
+from fastread.runtime.progress import counted, size_in_words
 from fastread.store import cache_folder
 
 
-def run(options: Namespace) -> None:
+def execute(options: Namespace) -> None:
     freed = cache_folder.clear() if options.clear else 0
     folder, entries = cache_folder.folder(), cache_folder.entries()
     total = sum(entry.size for entry in entries)

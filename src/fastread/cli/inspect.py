@@ -10,8 +10,8 @@ from fastread.cli.advice import Advice, layout_advice, print_advice
 from fastread.cli.contents import Contents, Entry, contents_of
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
-from fastread.cli.text import counted, times
-from fastread.runtime.progress import size_in_words
+from fastread.cli.text import times
+from fastread.runtime.progress import counted, size_in_words
 
 # What tf.data's authors advise for shards that are read from start to end.
 _SEQUENTIAL_SHARD_BYTES = 100_000_000
@@ -30,7 +30,7 @@ class _Files:
     largest_bytes: int
 
 
-def run(options: Namespace) -> None:
+def execute(options: Namespace) -> None:
     subject = Subject.from_options(options)
     contents = contents_of(subject)
     sizes = contents.file_sizes or list(map(os.path.getsize, subject.paths))

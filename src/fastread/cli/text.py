@@ -35,10 +35,6 @@ def explain(error: BaseException) -> str:
     return message
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def times(factor: float) -> str:
     """A ratio, such as "1.5x" or "1,563x"."""
     return f"{factor:,.0f}x" if factor >= 9.95 else f"{factor:.1f}x"

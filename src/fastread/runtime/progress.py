@@ -50,6 +50,10 @@ def track(description: str, total: int, *, unit: Unit = "items") -> Iterator[Adv
             job.close()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def size_in_words(size: float) -> str:
     """A number of bytes, such as "1.5 GB"."""
     for unit in ("bytes", "kB", "MB", "GB", "TB"):

@@ -14,7 +14,7 @@ from fastread.cli.text import duration, times
 from fastread.runtime.progress import size_in_words
 
 
-def run(options: Namespace) -> None:
+def execute(options: Namespace) -> None:
     subject = Subject.from_options(options, options.size)
     if options.plot:
         plot.check(options.plot, subject)

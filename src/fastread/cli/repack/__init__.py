@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +9,13 @@ from fastread.cli.output import Page, print_json
 from fastread.cli.repack import child, pack, rechunk
 from fastread.cli.repack.placing import Target
 from fastread.cli.subject import Subject
-from fastread.cli.text import counted
-from fastread.runtime.progress import size_in_words
+from fastread.runtime.progress import counted, size_in_words
 
 _HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf", ".he5"
 _DEFAULT_SHARD_BYTES = 10**9
 
 
-def run(options: Namespace) -> None:
+def execute(options: Namespace) -> None:
     subject = Subject.find(options.source, options.name, options.size)
     if options.records and subject.kind != "tfrecord":
         raise ValueError(f"--records is for TFRecords, which {subject.given} is not")
@@ -31,22 +29,22 @@ def run(options: Namespace) -> None:
     suffix = os.path.splitext(files[0])[1]
     pattern = os.path.join(options.target, f"*{suffix}") if target.is_folder else options.target
     if options.json:
-        listed, changed = list(map(str, files)), list(map(asdict, changes))
+        listed = list(map(str, files))
+        changed = [{"name": name, "before": old, "after": new} for name, old, new in changes]
         print_json({"open": pattern, "files": listed, "bytes": size, "changed": changed})
         return
 
     page = Page()
     page.line(f"Wrote and checked {pattern}: {counted(len(files), 'file')}, {size_in_words(size)}")
     if changes:
-        rows = dict.fromkeys((change.name, change.before, change.after) for change in changes)
-        page.table(["Name", "Before", "After"], rows)
+        page.table(["Name", "Before", "After"], dict.fromkeys(changes))
     elif subject.kind == "hdf5":
         page.line("No array needed another layout, so it reads no faster than the source.")
     else:
         page.line(f"Read it with fastread.open({pattern!r})")
 
 
-def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[rechunk.Change]]:
+def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[tuple[str, str, str]]]:
     if options.shard_size:
         raise ValueError("--shard-size is for packing; an HDF5 file stays one file")
     names = list(map(os.path.basename, subject.paths))
@@ -63,7 +61,7 @@ def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[rechunk
             job = partial(
                 rechunk.rewrite, source, partial_file, final, subject.name, options.compression
             )
-            changes += child.run(f"repacking {name}", job)
+            changes += child.in_child(f"repacking {name}", job)
     return target, changes
 
 
@@ -75,5 +73,5 @@ def _pack(subject: Subject, options: Namespace) -> Target:
     target = Target(options.target, is_folder, subject.paths, options.force, pack.is_shard_name)
     with pack.open_source(subject, options.records) as source, target.staged() as staged:
         job = partial(pack.write, source, staged, shard_bytes, options.compression)
-        child.run(f"packing {subject.given}", job)
+        child.in_child(f"packing {subject.given}", job)
     return target

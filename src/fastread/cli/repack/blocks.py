@@ -1,5 +1,6 @@
 """Cuts a dataset into blocks that are small in memory, and that split few of its chunks."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -26,19 +27,8 @@ def block_shape(shape: Shape, item_bytes: int, unit: Shape, chunks: Shape) -> Sh
 def selections(dataset: h5d.DatasetID, block: Shape) -> Iterator[h5s.SpaceID]:
     """The blocks in C order. One dataspace is reused for all."""
     space, shape = dataset.get_space(), dataset.shape
-    if not shape:
+    for corner in itertools.product(*map(range, itertools.repeat(0), shape, block)):
+        if corner:  # a scalar has one block, with nothing to select
+            extent = (min(b, size - c) for b, size, c in zip(block, shape, corner, strict=True))
+            space.select_hyperslab(corner, tuple(extent))
         yield space
-        return
-    for corner in _corners(shape, block):
-        extent = (min(b, size - c) for b, size, c in zip(block, shape, corner, strict=True))
-        space.select_hyperslab(corner, tuple(extent))
-        yield space
-
-
-def _corners(shape: Shape, block: Shape) -> Iterator[Shape]:
-    if not shape:
-        yield ()
-        return
-    for start in range(0, shape[0], block[0]):
-        for rest in _corners(shape[1:], block[1:]):
-            yield start, *rest

@@ -14,9 +14,9 @@ from fastread.formats.hdf5.filters import filters_of
 
 
 def compare(
-    old: Tree, new: Tree, receipts: Mapping[bytes, datasets.Receipt], progress: Progress
+    old: Tree, new: Tree, digests: Mapping[bytes, datasets.Digest], progress: Progress
 ) -> None:
-    """Raises at the first difference. `receipts` spare decoding the source a second time."""
+    """Raises at the first difference. `digests` spare decoding the source a second time."""
     if old.links != new.links:
         raise ValueError(f"the links of {old.label} came out differently in the copy")
     for path in old.paths:
@@ -25,7 +25,7 @@ def compare(
             for fact in {**theirs, **ours}:
                 if theirs.get(fact) != ours.get(fact):
                     raise ValueError(f"the copy differs in its {fact}")
-            if not _same_values(old, new, path, receipts.get(path), progress):
+            if not _same_values(old, new, path, digests.get(path), progress):
                 raise ValueError("the copy differs in its values")
 
 
@@ -51,7 +51,7 @@ def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
             fill.update(digest, tree.references)
         facts["fill value"] = handle.get_create_plist().fill_value_defined(), digest.digest()
         # A virtual dataset's shape follows its sources, which are not found before the renaming.
-        facts["sources"] = _sources(handle)
+        facts["sources"] = datasets.sources_of(handle)
         facts["shape"] = None if facts["sources"] else _extent(handle.get_space())
     return facts
 
@@ -67,27 +67,19 @@ def _extent(space: h5s.SpaceID) -> tuple[Any, Any]:
     return space.shape, space.shape and space.get_simple_extent_dims(maxdims=True)
 
 
-def _sources(dataset: h5d.DatasetID) -> list[Any]:
-    creation = dataset.get_create_plist()
-    if creation.get_layout() != h5d.VIRTUAL:
-        return list(map(creation.get_external, range(creation.get_external_count())))
-    numbers = range(creation.get_virtual_count())
-    return [(creation.get_virtual_filename(n), creation.get_virtual_dsetname(n)) for n in numbers]
-
-
 def _same_values(
-    old: Tree, new: Tree, path: bytes, receipt: datasets.Receipt | None, progress: Progress
+    old: Tree, new: Tree, path: bytes, digest: datasets.Digest | None, progress: Progress
 ) -> bool:
     theirs, ours = old.open(path), new.open(path)
     if not (isinstance(theirs, h5d.DatasetID) and datasets.holds_values(theirs)):
         return True
-    if receipt:
-        return receipt == datasets.receipt_of(ours, new, progress, receipt.block)
+    if digest:
+        return digest == datasets.digest_of(ours, new, progress, digest.block)
     if datasets.chunks_of(theirs) and not Structure(theirs.get_type()).slots:
         progress.advance(theirs.get_storage_size())
         filters = [filters_of(dataset.get_create_plist()) for dataset in (theirs, ours)]
         same_chunks = datasets.stored_digest(theirs, old) == datasets.stored_digest(ours, new)
         return same_chunks and filters[0] == filters[1]
-    receipt = datasets.receipt_of(theirs, old, progress)
+    digest = datasets.digest_of(theirs, old, progress)
     progress.advance(-datasets.size_of(theirs))
-    return receipt == datasets.receipt_of(ours, new, progress)
+    return digest == datasets.digest_of(ours, new, progress)

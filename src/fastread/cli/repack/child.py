@@ -13,7 +13,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from fastread.cli.text import explain, printable
 from fastread.runtime.progress import track
@@ -36,7 +36,7 @@ class Progress:
         self._pipe.send(("percent", min(100, 100 * self._done // self._total)))
 
 
-def run(description: str, job: Callable[[Progress], T]) -> T:
+def in_child(description: str, job: Callable[[Progress], T]) -> T:
     """The job's result. Its errors are raised here, as an OSError with their message and errno."""
     ours, theirs = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings(action="ignore"):  # of threads; the core's survive a fork
@@ -47,30 +47,22 @@ def run(description: str, job: Callable[[Progress], T]) -> T:
     try:
         theirs.close()
         with ours, track(f"{printable(description)} (%)", 100) as advance:
-            kind, value = _follow(ours, advance)
+            percent, message = 0, ours.recv()
+            while message[0] == "percent":
+                advance(message[1] - percent)
+                percent, message = message[1], ours.recv()
+    except EOFError:
+        message = "died", None
     finally:
         os.kill(pid, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    kind, value = message
     if kind == "done":
-        result: T = value
-        return result
+        return cast(T, value)
     if kind == "failed":
         raise OSError(*value)
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     raise OSError(f"{description} ended early ({cause}): the source is damaged, or memory ran out")
-
-
-def _follow(pipe: Connection, advance: Callable[[int], None]) -> tuple[str, Any]:
-    percent = 0
-    while True:
-        try:
-            kind, value = pipe.recv()
-        except EOFError:
-            return "died", None
-        if kind != "percent":
-            return kind, value
-        advance(value - percent)
-        percent = value
 
 
 def _serve(job: Callable[[Progress], object], pipe: Connection) -> NoReturn:

@@ -3,9 +3,9 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 from h5py import h5d, h5p
@@ -26,12 +26,11 @@ _POINTED_BYTES = 4096
 _MOST_DECODINGS = 4
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """The digest of a dataset's values, when they are read in blocks of this shape."""
+class Digest(NamedTuple):
+    """Of a dataset's values, when they are read in blocks of this shape."""
 
     block: Shape
-    digest: bytes
+    sha256: bytes
 
 
 def chunks_of(dataset: h5d.DatasetID) -> Shape | None:
@@ -47,6 +46,15 @@ def holds_values(dataset: h5d.DatasetID) -> bool:
     return bool(dataset.get_storage_size())
 
 
+def sources_of(dataset: h5d.DatasetID) -> list[tuple[Any, ...]]:
+    """Where an external or virtual dataset's values are: each a file's name, and a place in it."""
+    creation = dataset.get_create_plist()
+    if creation.get_layout() != h5d.VIRTUAL:
+        return list(map(creation.get_external, range(creation.get_external_count())))
+    numbers = range(creation.get_virtual_count())
+    return [(creation.get_virtual_filename(n), creation.get_virtual_dsetname(n)) for n in numbers]
+
+
 def is_mostly_unwritten(dataset: h5d.DatasetID) -> bool:
     chunks = chunks_of(dataset)
     return bool(chunks and 2 * dataset.get_num_chunks() < math.prod(grid_of(dataset.shape, chunks)))
@@ -57,69 +65,48 @@ def size_of(dataset: h5d.DatasetID) -> int:
     return size
 
 
-class Copier:
-    """From one tree's datasets to another's. `scratch` is a path that it may use meanwhile."""
+def copy(path: bytes, source: Tree, target: Tree, scratch: Path, progress: Progress) -> Digest:
+    """`scratch` is the name of a file that it may use meanwhile."""
+    old, new = source.open(path), target.open(path)
+    read = partial(digest_of, tree=source, progress=progress)
+    block, wide = _block_for_both(old, new), _own_block(old)
+    chunks = tuple(map(min, chunks_of(old) or (1,) * old.rank, old.shape))
+    if math.prod(grid_of(chunks, block)) <= _MOST_DECODINGS:
+        return read(old, block=block, copy_to=(new, target))
 
-    def __init__(self, source: Tree, target: Tree, scratch: Path, progress: Progress) -> None:
-        self._source, self._target = source, target
-        self._scratch, self._progress = scratch, progress
-
-    def copy(self, path: bytes) -> Receipt:
-        old, new = self._source.open(path), self._target.open(path)
-        prepare_h5py(old, "it")
-        theirs, ours, ones = chunks_of(old), chunks_of(new), (1,) * old.rank
-        if theirs == ours:
-            return self._pour(old, new, _own_block(old))
-        finest = min(theirs or old.shape, ours or old.shape, key=math.prod)
-        # The least that holds whole chunks of both. Contiguous data is written in whole rows.
-        pairs = zip(theirs or ones, ours or (1, *old.shape[1:]), old.shape, strict=True)
-        unit = tuple(min(-(-a // b) * b, size) for a, b, size in pairs)
-        if math.prod(unit) * _item_bytes(old) <= BLOCK_BYTES:
-            return self._pour(old, new, _block(old, unit, finest))
-        block = _block(old, ours or ones, finest)
-        if math.prod(grid_of(theirs or ones, block)) <= _MOST_DECODINGS:
-            return self._pour(old, new, block)
-        return self._by_detour(old, new, block)
-
-    def _by_detour(self, old: h5d.DatasetID, new: h5d.DatasetID, block: Shape) -> Receipt:
-        """For chunks that cross many blocks, such as whole columns: decodes each only once."""
-        wide = _own_block(old)
-        creation = h5p.create(h5p.DATASET_CREATE)
-        creation.set_chunk(tuple(map(min, block, wide)))
-        creation.set_fill_time(h5d.FILL_TIME_NEVER)
-        scratch = h5py.File(self._scratch, "w", rdcc_nbytes=0)
-        self._scratch.unlink()
-        between = h5d.create(scratch.id, b"x", old.get_type().copy(), old.get_space(), creation)
-        receipt = self._pour(old, between, wide)
-        if receipt != receipt_of(between, self._source, self._progress, wide):
-            raise ValueError("a scratch copy differs from it")
-        self._progress.advance(-2 * size_of(old))
-        receipt = self._pour(between, new, block)
-        scratch.close()
-        return receipt
-
-    def _pour(self, old: h5d.DatasetID, new: h5d.DatasetID, block: Shape) -> Receipt:
-        structure, digest = Structure(old.get_type()), hashlib.sha256()
-        for selection in selections(old, block):
-            with values.read(old, structure, selection) as read:
-                read.update(digest, self._source.references)
-                read.retarget(self._source.references, self._target.references)
-                values.write(new, read, selection)
-                self._progress.advance(read.buffer.size)
-        return Receipt(block, digest.digest())
+    # Chunks that cross many blocks, such as whole columns, are decoded once, into a scratch file.
+    creation = h5p.create(h5p.DATASET_CREATE)
+    creation.set_chunk(tuple(map(min, block, wide)))
+    creation.set_fill_time(h5d.FILL_TIME_NEVER)
+    file = h5py.File(scratch, "w", rdcc_nbytes=0)
+    scratch.unlink()
+    between = h5d.create(file.id, b"x", old.get_type().copy(), old.get_space(), creation)
+    if read(old, block=wide, copy_to=(between, target)) != read(between, block=wide):
+        raise ValueError("a scratch copy differs from it")
+    progress.advance(-2 * size_of(old))
+    digest = read(between, block=block, copy_to=(new, target))
+    file.close()
+    return digest
 
 
-def receipt_of(
-    dataset: h5d.DatasetID, tree: Tree, progress: Progress, block: Shape | None = None
-) -> Receipt:
+def digest_of(
+    dataset: h5d.DatasetID,
+    tree: Tree,
+    progress: Progress,
+    block: Shape | None = None,
+    copy_to: tuple[h5d.DatasetID, Tree] | None = None,
+) -> Digest:
     prepare_h5py(dataset, "it")
     block = _own_block(dataset) if block is None else block
     structure, digest = Structure(dataset.get_type()), hashlib.sha256()
     for selection in selections(dataset, block):
         with values.read(dataset, structure, selection) as read:
             read.update(digest, tree.references)
+            if copy_to:
+                read.retarget(tree.references, copy_to[1].references)
+                values.write(copy_to[0], read, selection)
             progress.advance(read.buffer.size)
-    return Receipt(block, digest.digest())
+    return Digest(block, digest.digest())
 
 
 def stored_digest(dataset: h5d.DatasetID, tree: Tree) -> int:
@@ -138,6 +125,18 @@ def stored_digest(dataset: h5d.DatasetID, tree: Tree) -> int:
 
     dataset.chunk_iter(add)
     return total
+
+
+def _block_for_both(old: h5d.DatasetID, new: h5d.DatasetID) -> Shape:
+    theirs, ours, ones = chunks_of(old), chunks_of(new), (1,) * old.rank
+    if theirs == ours:
+        return _own_block(old)
+    finest = min(theirs or old.shape, ours or old.shape, key=math.prod)
+    # The least that holds whole chunks of both. Contiguous data is written in whole rows.
+    pairs = zip(theirs or ones, ours or (1, *old.shape[1:]), old.shape, strict=True)
+    unit = tuple(min(-(-a // b) * b, size) for a, b, size in pairs)
+    fits = math.prod(unit) * _item_bytes(old) <= BLOCK_BYTES
+    return _block(old, unit if fits else ours or ones, finest)
 
 
 def _own_block(dataset: h5d.DatasetID) -> Shape:

@@ -1,6 +1,7 @@
 """Calls into h5py's own HDF5, for what h5py lacks or would convert."""
 
 import ctypes
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,23 +25,18 @@ class _Error(ctypes.Structure):  # H5E_error2_t
 _Visitor = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.POINTER(_Error), ctypes.c_void_p)
 
 
-def call(function: str, *arguments: Any) -> None:
+def call(name: str, *arguments: Any, returns: type[Any] = ctypes.c_int) -> int:
     """For a function that returns a status. An argument is an h5py handle, array, int or bytes."""
-    _invoke(function, ctypes.c_int, arguments)
-
-
-def make(function: str, *arguments: Any) -> int:
-    """For a function that returns an identifier, which the caller wraps so that it is closed."""
-    return _invoke(function, ctypes.c_int64, arguments)
-
-
-def _invoke(name: str, result_type: type[Any], arguments: tuple[Any, ...]) -> int:
     function = getattr(loaded_library(), name)
-    function.restype = result_type
+    function.restype = returns
     result: int = function(*map(_for_c, arguments))
     if result < 0:
         raise OSError(_last_error() or f"{name} failed")
     return result
+
+
+#: For a function that returns an identifier, which the caller wraps so that it is closed.
+make = partial(call, returns=ctypes.c_int64)
 
 
 def _for_c(argument: Any) -> Any:

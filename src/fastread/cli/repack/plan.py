@@ -106,12 +106,8 @@ def _other_files(tree: Tree) -> Iterator[tuple[bytes, str]]:
             yield link.path, os.fsdecode(link.value[0])
     for path in tree.paths:
         if isinstance(handle := tree.open(path), h5d.DatasetID):
-            creation = handle.get_create_plist()
-            for number in range(creation.get_external_count()):
-                yield path, os.fsdecode(creation.get_external(number)[0])
-            if creation.get_layout() == h5d.VIRTUAL:
-                names = map(creation.get_virtual_filename, range(creation.get_virtual_count()))
-                yield from ((path, name) for name in set(names) - {"."})
+            names = {os.fsdecode(source[0]) for source in datasets.sources_of(handle)}
+            yield from ((path, name) for name in sorted(names - {"."}))
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -5,7 +5,7 @@ object. A dataset that needs no change is cloned by HDF5, which decodes nothing.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +27,13 @@ from fastread.store.paths import blob_at
 _SUPERBLOCK_VERSION_BYTE = 8
 
 
-@dataclass(frozen=True)
-class Change:
-    name: str
-    before: str
-    after: str
-
-
 def rewrite(
     source: str, staged: Path, final: Path, name: str | None, compression: str, progress: Progress
-) -> list[Change]:
-    """Writes and checks `staged`, which is to be renamed to `final`."""
+) -> list[tuple[str, str, str]]:
+    """Writes and checks `staged`, which is to be renamed to `final`.
+
+    Returns each changed dataset's name, and its layout before and after.
+    """
     import_plugins()  # now: HDF5 garbles a dataset whose filter appears after it was made
     blob = files.with_superblock(blob_at(source))
     file = files.open_file(blob)
@@ -51,50 +47,47 @@ def rewrite(
     progress.expect(2 * sum(_work(old.open(path), path in written) for path in old.paths))
 
     target = _create_like(old, blob, staged)
-    receipts = _Builder(old, target, tilings, set(written), progress).build(staged)
+    digests = _Builder(old, target, tilings, set(written), progress).build(staged)
     files.close_file(target)
     _copy_user_block(source, staged, blob.header_offset)
 
-    check.compare(old, Tree(files.open_file(blob_at(str(staged))), source), receipts, progress)
+    check.compare(old, Tree(files.open_file(blob_at(str(staged))), source), digests, progress)
     files.check_unchanged([blob], "")
     return [
-        Change(files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
+        (files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
         for path, tiling in tilings.items()
     ]
 
 
+@dataclass
 class _Builder:
-    def __init__(
-        self,
-        old: Tree,
-        file: h5f.FileID,
-        tilings: dict[bytes, Tiling],
-        written: set[bytes],
-        progress: Progress,
-    ) -> None:
-        self._old, self._file, self._progress = old, file, progress
-        self._tilings, self._written = tilings, written
-        self._types: dict[int, h5t.TypeID] = {}
+    old: Tree
+    file: h5f.FileID
+    tilings: dict[bytes, Tiling]
+    #: The datasets that are written anew, rather than cloned.
+    written: set[bytes]
+    progress: Progress
+    types: dict[int, h5t.TypeID] = field(default_factory=dict)
 
-    def build(self, staged: Path) -> dict[bytes, datasets.Receipt]:
-        """Returns a receipt for each dataset whose values were read and written."""
-        old, receipts = self._old, {}
+    def build(self, staged: Path) -> dict[bytes, datasets.Digest]:
+        """Returns a digest for each dataset whose values were read and written."""
+        old, digests = self.old, {}
         # A fill value is given as its dataset is made, so what it refers to must be there first.
-        late = {path for path in self._written if _referring_fill(old.open(path))}
+        late = {path for path in self.written if _referring_fill(old.open(path))}
         for link in sorted(old.links, key=lambda link: link.value in late):
             with old.handling(link.path):
                 self._add(link)
-        new = Tree(self._file, old.label)
-        copier = datasets.Copier(old, new, staged.with_name(f".{staged.name}"), self._progress)
+        new = Tree(self.file, old.label)
+        scratch = staged.with_name(f".{staged.name}")
         for path in old.paths:
             with old.handling(path):
                 self._copy_attributes(path, new)
-                if path in self._written and datasets.holds_values(old.open(path)):
-                    receipts[path] = copier.copy(path)
-        return receipts
+                if path in self.written and datasets.holds_values(old.open(path)):
+                    digests[path] = datasets.copy(path, old, new, scratch, self.progress)
+        return digests
 
     def _add(self, link: Link) -> None:
-        file, path, naming = self._file, link.path, h5p.create(h5p.LINK_CREATE)
+        file, path, naming = self.file, link.path, h5p.create(h5p.LINK_CREATE)
         naming.set_char_encoding(link.encoding)
         if link.type == h5l.TYPE_SOFT:
             file.links.create_soft(path, link.value, lcpl=naming)
@@ -102,37 +95,35 @@ class _Builder:
             file.links.create_external(path, *link.value, lcpl=naming)
         elif link.value != path:
             file.links.create_hard(path, file, link.value, lcpl=naming)
-        elif isinstance(handle := self._old.open(path), h5g.GroupID):
+        elif isinstance(handle := self.old.open(path), h5g.GroupID):
             h5g.create(file, path, lcpl=naming, gcpl=_ordered_like(handle, h5p.GROUP_CREATE))
         elif isinstance(handle, h5t.TypeID):
             h5o.link(self._type_for(handle), file, path, lcpl=naming)
-        elif path in self._written:
+        elif path in self.written:
             creation, type = self._creation(handle, path), self._type_for(handle.get_type())
             h5d.create(file, path, type, handle.get_space(), dcpl=creation, lcpl=naming)
         else:
             copying = h5p.create(h5p.OBJECT_COPY)
             copying.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
-            h5o.copy(self._old.file, path, file, path, copying, naming)
-            self._progress.advance(handle.get_storage_size())
+            h5o.copy(self.old.file, path, file, path, copying, naming)
+            self.progress.advance(handle.get_storage_size())
 
     def _type_for(self, type: h5t.TypeID) -> h5t.TypeID:
         """A committed type is stored once, and shared by all that have it."""
         if not type.committed():
             return type.copy()
         address = h5o.get_info(type).addr
-        if address not in self._types:
-            self._types[address] = type.copy()
-            call(
-                "H5Tcommit_anon", self._file, self._types[address], type.get_create_plist(), DEFAULT
-            )
-        return self._types[address]
+        if address not in self.types:
+            self.types[address] = type.copy()
+            call("H5Tcommit_anon", self.file, self.types[address], type.get_create_plist(), DEFAULT)
+        return self.types[address]
 
     def _creation(self, dataset: h5d.DatasetID, path: bytes) -> h5p.PropDCID:
         creation = dataset.get_create_plist()
         if fill := _referring_fill(dataset):
-            fill.retarget(self._old.references, values.References(self._file, {}))
+            fill.retarget(self.old.references, values.References(self.file, {}))
             call("H5Pset_fill_value", creation, fill.structure.type.copy(), fill.buffer)
-        if tiling := self._tilings.get(path):
+        if tiling := self.tilings.get(path):
             set_filters(creation, tiling.filters)
             if tiling.chunks:
                 creation.set_chunk(tiling.chunks)
@@ -146,16 +137,16 @@ class _Builder:
 
     def _copy_attributes(self, path: bytes, new: Tree) -> None:
         holder = new.open(path)
-        for attribute in attributes_of(self._old.open(path)):
+        for attribute in attributes_of(self.old.open(path)):
             type, space = attribute.get_type(), attribute.get_space()
             naming = h5p.PropID(make("H5Aget_create_plist", attribute))
             shared = self._type_for(type)
             copy = h5a.AttrID(make("H5Acreate2", holder, attribute.name, shared, space, naming, 0))
             with values.read(attribute, Structure(type), space) as read:
-                read.retarget(self._old.references, new.references)
+                read.retarget(self.old.references, new.references)
                 values.write(copy, read, space)
-        if comment := self._old.file.get_comment(path):
-            self._file.set_comment(path, comment)
+        if comment := self.old.file.get_comment(path):
+            self.file.set_comment(path, comment)
 
 
 def _can_clone(tree: Tree, path: bytes) -> bool:

@@ -7,12 +7,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, Self
+from typing import Any, BinaryIO, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fastread import _records
 from fastread.readers.batch import Indices
+from fastread.runtime.threads import check_cancelled
 from fastread.store.blob import Blob
 
 FORMAT_VERSION = 2
@@ -59,33 +60,27 @@ class Index:
             scanner = _records.Scanner(blob.size, _WINDOW_BYTES, skip_corrupt)
             start, size = scanner.wanted()
             while size:
+                check_cancelled()
                 reached(start / blob.size)
                 file.seek(start)
                 if len(window := file.read(size)) < size:
                     raise OSError(f"{blob.name} changed while it was being read")
                 scanner.feed(window)
                 start, size = scanner.wanted()
-        return cls(
-            _as_frames(scanner.frames()),
-            list(map(SeenFeature._make, scanner.features())),
-            scanner.only_examples(),
-            scanner.survey_failure(),
-            scanner.damaged_records(),
-            scanner.first_damage(),
-        )
+        return cls._of(scanner.frames(), scanner.findings())
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with path.open("rb") as file:
             fields = json.loads(file.readline())
-            fields["features"] = list(map(SeenFeature._make, fields["features"]))
-            return cls(_as_frames(file.read()), **fields)
+            return cls._of(file.read(), fields)
+
+    @classmethod
+    def _of(cls, frames: bytes, fields: dict[str, Any]) -> Self:
+        fields["features"] = list(map(SeenFeature._make, fields["features"]))
+        return cls(np.frombuffer(frames, np.int64).reshape(-1, 2), **fields)
 
     def save(self, file: BinaryIO) -> None:
         fields = {name: value for name, value in vars(self).items() if name != "frames"}
         file.write(json.dumps(fields).encode() + b"\n")
         file.write(self.frames.ravel().data)
-
-
-def _as_frames(pairs: bytes) -> Indices:
-    return np.frombuffer(pairs, np.int64).reshape(-1, 2)

@@ -19,6 +19,7 @@ from fastread.formats.tfrecord.columns import (
 from fastread.formats.tfrecord.readers import BYTE, FixedColumn, RaggedColumn, Records
 from fastread.formats.tfrecord.shard import Shard, open_shards
 from fastread.runtime.engine import Engine
+from fastread.runtime.progress import counted
 from fastread.runtime.warn import warn
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
@@ -140,12 +141,8 @@ def _warn_of_damage(shards: Sequence[Shard]) -> None:
         return
     count = sum(shard.index.damaged_records for shard in damaged)
     broken = sum(shard.index.stream_damage is not None for shard in damaged)
-    rest = f" and the rest of {_counted(broken, 'broken compressed stream')}" if broken else ""
+    rest = f" and the rest of {counted(broken, 'broken compressed stream')}" if broken else ""
     warn(
-        f"left out {_counted(count, 'damaged record')}{rest}, in {_counted(len(damaged), 'file')}; "
+        f"left out {counted(count, 'damaged record')}{rest}, in {counted(len(damaged), 'file')}; "
         f"the first damage is in {damaged[0].first_damage()}"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,9 +1,7 @@
 """Opens shards: recognises compression, unpacks, and finds or makes the index."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from threading import Event
 from typing import BinaryIO
 
 from fastread import _records
@@ -11,8 +9,9 @@ from fastread._errors import CorruptDataError
 from fastread.formats.signatures import GZIP, inflated
 from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
-from fastread.runtime.progress import track
+from fastread.runtime.progress import Advance, track
 from fastread.runtime.resources import allowed_cpus
+from fastread.runtime.threads import parallel_map
 from fastread.store.blob import Blob
 from fastread.store.cache_folder import cached
 from fastread.store.paths import blob_at
@@ -70,35 +69,20 @@ def is_tfrecord(head: bytes) -> bool:
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
     """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
     blobs = list(map(blob_at, paths))
-    sizes = [blob.size for blob in blobs]
-    abandoned = Event()
-
-    def open_tracked(blob: Blob, size: int) -> Shard:
-        reported = 0
-
-        def reached(share: float) -> None:
-            nonlocal reported
-            if abandoned.is_set():
-                raise CancelledError
-            advance(int(share * size) - reported)
-            reported = int(share * size)
-
-        shard = _open_shard(blob, skip_corrupt, reached)
-        reached(1)
-        return shard
-
-    with (
-        track("indexing TFRecord files", sum(sizes), unit="bytes") as advance,
-        ThreadPoolExecutor(max(allowed_cpus(), _FEWEST_SCAN_THREADS)) as pool,
-    ):
-        try:
-            return list(pool.map(open_tracked, blobs, sizes))
-        finally:
-            abandoned.set()
+    with track("indexing TFRecord files", sum(b.size for b in blobs), unit="bytes") as advance:
+        threads = max(allowed_cpus(), _FEWEST_SCAN_THREADS)
+        return parallel_map(lambda blob: _open_shard(blob, skip_corrupt, advance), blobs, threads)
 
 
-def _open_shard(blob: Blob, skip_corrupt: bool, reached: Callable[[float], None]) -> Shard:
+def _open_shard(blob: Blob, skip_corrupt: bool, advance: Advance) -> Shard:
     origin = Origin(blob.name, _is_packed(blob.read(0, _HEAD_BYTES)))
+
+    reported = 0
+
+    def reached(share: float) -> None:
+        nonlocal reported
+        advance(int(share * blob.size) - reported)
+        reported = int(share * blob.size)
 
     def build(out: BinaryIO) -> None:
         plain, stream_damage = _unpack(blob, skip_corrupt) if origin.packed else (blob, None)
@@ -109,6 +93,7 @@ def _open_shard(blob: Blob, skip_corrupt: bool, reached: Callable[[float], None]
         replace(index, stream_damage=stream_damage).save(out)
 
     index = Index.load(cached("tfrecord-index", blob, f"version {FORMAT_VERSION}", build))
+    reached(1)
     if origin.packed:
         blob = unpack_stream(blob, salvage=index.stream_damage is not None)
     shard = Shard(origin, blob, index)
