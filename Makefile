@@ -16,6 +16,7 @@ lint: .venv/has-lint build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	find csrc bench -name '*.cpp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
 
 # The C++ unit tests, which need doctest. SANITIZE=thread is the other choice.
