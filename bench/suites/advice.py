@@ -25,7 +25,7 @@ from bench.harness import Bench, Contender, Read, random_rows, require
 from bench.results import Result, Unavailable
 from bench.workloads import DATASET, WORKLOADS, Workload
 from fastread.cli.advice import Advice, layout_advice
-from fastread.cli.bench import storage
+from fastread.cli.bench import disk
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, survey
 from fastread.cli.bench.verdict import judge
 from fastread.cli.contents import contents_of
@@ -56,9 +56,7 @@ def _output(*arguments: object) -> str:
 def _inspected(path: Path) -> list[Advice]:
     subject = Subject.find(str(path))
     entries = contents_of(subject).entries
-    return layout_advice(
-        subject, {e.name: e.worst for e in entries if e.worst and e.worst.is_problem}
-    )
+    return layout_advice(subject, {e.name: e.worst for e in entries if e.worst and e.worst.problem})
 
 
 def _benched(bench: Bench, subject: Subject, batch_size: int, **limits: int) -> list[Advice] | None:
@@ -222,7 +220,7 @@ def prefetch(bench: Bench) -> Result:
             for name, depth in zip(["before", "fastread"], PREFETCH_DEPTHS, strict=True)
         ]
         result = bench.race_cold(
-            contenders, lambda: None, [path], same=None, rounds=4, batches=1, reset=storage.evict
+            contenders, lambda: None, [path], same=None, rounds=4, batches=1, reset=disk.evict
         )
     return _judged(result, advice, "prefetch", _CLEARLY)
 
@@ -257,7 +255,7 @@ def pack_images(bench: Bench) -> Result:
         ]
         draw = random_rows(len(list(folder.iterdir())), bench.size(64, quick=2))
         result = bench.race_cold(
-            contenders, draw, [loose, packed], same=_same_images, rounds=4, reset=storage.evict
+            contenders, draw, [loose, packed], same=_same_images, rounds=4, reset=disk.evict
         )
     return _judged(result, advice, "repack", _CLEARLY)
 

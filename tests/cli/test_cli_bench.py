@@ -15,25 +15,24 @@ import tfrecord_writer as tf
 from fault_tools import run_child
 
 import fastread
-from fastread.cli.bench import peers, storage, timing
+from fastread.cli.bench import disk, peers, timing
 from fastread.cli.bench.survey import Survey, loader_name
 from fastread.cli.bench.timing import Stopwatch, Timing
-from fastread.cli.bench.verdict import judge, why_path
-from fastread.cli.parts import Part
+from fastread.cli.bench.verdict import judge, why_io_path
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import Tiling
 from fastread.readers.layout import Filter
 
 GB = 10**9
-CONTIGUOUS = Part(Tiling((10**6, 256), 4))
-TALL = Part(Tiling((10**6, 256), 4, (1000, 16), (Filter(1, (4,)),)))
-BY_ROW = Part(Tiling((10**6, 4096), 4, (1, 4096), (Filter(1, (4,)),)))
+CONTIGUOUS = Tiling((10**6, 256), 4)
+TALL = Tiling((10**6, 256), 4, (1000, 16), (Filter(1, (4,)),))
+BY_ROW = Tiling((10**6, 4096), 4, (1, 4096), (Filter(1, (4,)),))
 
 
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(timing, "_SECONDS", 0.005)
-    monkeypatch.setattr(storage, "_PROBE_SECONDS", 0.005)
+    monkeypatch.setattr(disk, "_PROBE_SECONDS", 0.005)
 
 
 def warm_readers(report):
@@ -52,7 +51,7 @@ def test_reports_on_hdf5(cli, tall, brief):
     assert report["advice"][0] == cli.json("inspect", tall, "x")["advice"][0]
 
     text = cli.text("bench", tall, "--batch-size", 8)
-    assert all(part in text for part in ("p99", "I/O path", "Bottleneck: ", "fastread repack"))
+    assert all(tiling in text for tiling in ("p99", "I/O path", "Bottleneck: ", "fastread repack"))
 
 
 def test_reports_on_other_formats(cli, rows, photos, brief):
@@ -184,21 +183,21 @@ def test_a_slow_reader_is_timed_on_fewer_rows(monkeypatch):
 
 @pytest.fixture
 def surveyed(tall):
-    def make(part, stored, decoded, shallow=None, deep=None, **seconds):
+    def make(tiling, stored, decoded, shallow=None, deep=None, **seconds):
         timings = [Timing("fastread", state, 256, [each]) for state, each in seconds.items()]
         if deep:
             timings.append(Timing(loader_name(2), "cold", 256, [shallow]))
             timings.append(Timing(loader_name(16), "cold", 256, [deep]))
-        disk = storage.Storage("ext4", "/", False, True, 1e-5, 1e-4, GB)
+        ssd = disk.Disk("ext4", "/", False, True, 1e-5, 1e-4, GB)
         subject = Subject.find(str(tall))
         sizes = stored * GB, decoded * GB, 8 * GB, 2 * GB
-        return Survey(subject, 256, "rows", 10**6, disk, [part], None, *sizes, timings)
+        return Survey(subject, 256, "rows", 10**6, ssd, [tiling], None, *sizes, timings)
 
     return make
 
 
 @pytest.mark.parametrize(
-    ("part", "stored", "decoded", "seconds", "bottleneck", "kinds"),
+    ("tiling", "stored", "decoded", "seconds", "bottleneck", "kinds"),
     [
         (CONTIGUOUS, 1, 0, {"cold": 1.2, "warm": 1}, "copying", []),
         (CONTIGUOUS, 1, 0, {"cold": 9, "warm": 1}, "storage", ["preload"]),
@@ -218,8 +217,8 @@ def surveyed(tall):
         (TALL, 9, 99, {"warm": 9, "cached": 1}, "decoding", ["repack", "shuffle"]),
     ],
 )
-def test_advice_follows_the_figures(surveyed, part, stored, decoded, seconds, bottleneck, kinds):
-    verdict = judge(surveyed(part, stored, decoded, **seconds))
+def test_advice_follows_the_figures(surveyed, tiling, stored, decoded, seconds, bottleneck, kinds):
+    verdict = judge(surveyed(tiling, stored, decoded, **seconds))
     assert (verdict.bottleneck, [advice.kind for advice in verdict.advice]) == (bottleneck, kinds)
 
 
@@ -231,7 +230,7 @@ def test_the_advised_cache_holds_the_data(surveyed):
 def test_images_are_packed_only_where_that_helps(surveyed, photos):
     local = replace(surveyed(CONTIGUOUS, 99, 0, cold=9, warm=1), subject=Subject.find(str(photos)))
     assert judge(local).advice == []
-    remote = replace(local, storage=replace(local.storage, open_seconds=0.01))
+    remote = replace(local, disk=replace(local.disk, open_seconds=0.01))
     assert judge(remote).advice[0].step == f"fastread repack {photos} {photos}-repacked"
     decoding = replace(
         surveyed(CONTIGUOUS, 1, 0, warm=1), subject=replace(local.subject, size=(8, 6))
@@ -241,8 +240,8 @@ def test_images_are_packed_only_where_that_helps(surveyed, photos):
 
 def test_says_why_a_path_was_used(surveyed):
     found = surveyed(CONTIGUOUS, 1, 0, warm=1)
-    remote = replace(found, storage=replace(found.storage, remote=True))
+    remote = replace(found, disk=replace(found.disk, remote=True))
     cases = (found, "mmap", "mapping"), (found, "uring", "queue"), (remote, "pread", "network")
     for survey, path, word in cases:
         used = Timing("fastread", "cold", reads_by_path=Counter({path: 5, "h5py": 1}))
-        assert word in why_path(survey, used)
+        assert word in why_io_path(survey, used)

@@ -8,8 +8,8 @@ from itertools import count
 from typing import Literal
 
 from fastread.cli.output import Page
-from fastread.cli.parts import Part
 from fastread.cli.subject import Subject
+from fastread.cli.tiling import Tiling
 from fastread.formats.detect import open_container
 from fastread.store.paths import blob_at
 
@@ -31,11 +31,11 @@ def print_advice(page: Page, advice: Sequence[Advice]) -> None:
         page.line(f"  {each.step}", "bold green")
 
 
-def layout_advice(subject: Subject, problems: dict[str, Part]) -> list[Advice]:
+def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]:
     """One command for all `problems`, which are by name."""
     if not problems or not (subject.kind == "hdf5" or _is_npy(subject.paths[0])):
         return []
-    name = max(problems, key=lambda name: problems[name].tiling.nbytes)
+    name = max(problems, key=lambda name: problems[name].nbytes)
     others = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
     reason = f"The layout of {name or subject.given}{others} is slow: {problems[name].problem}."
     return [Advice("repack", f"{reason} Repack it:", repack_command(subject))]

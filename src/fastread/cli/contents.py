@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fastread.cli.parts import Part, image_files_of, layouts_of, parts_of
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
+from fastread.cli.tiling import Tiling, image_files_of, layouts_of, tilings_of
 from fastread.formats import packed
 from fastread.formats.container import Container
 from fastread.formats.detect import open_container
@@ -43,7 +43,7 @@ class Entry:
     row_bytes: float = 0
     cost_bytes: float = 0
     #: Of the arrays and shards behind it, the one whose layout is the least suited to rows.
-    worst: Part | None = None
+    worst: Tiling | None = None
 
     @property
     def cost_ratio(self) -> float | None:
@@ -133,31 +133,31 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
         except ValueError as error:
             yield replace(entry, layout="CSC", reason=explain(error))
             return
-    if not (parts := parts_of(source)):
+    if not (tilings := list(tilings_of(source._reader, len(source)))):
         yield entry
         return
-    worst = max(parts, key=_badness)
-    # A sparse row is in two arrays. Any other source's several parts are alternatives.
-    summed = parts if isinstance(source, SparseArray) else [worst]
+    worst = max(tilings, key=_badness)
+    # A sparse row is in two arrays. Any other source's several arrays are alternatives.
+    summed = tilings if isinstance(source, SparseArray) else [worst]
     yield replace(
         entry,
         layout=_layout(source, worst),
-        row_bytes=sum(part.tiling.row_bytes for part in summed),
-        cost_bytes=sum(part.tiling.cost_bytes for part in summed),
+        row_bytes=sum(tiling.row_bytes for tiling in summed),
+        cost_bytes=sum(tiling.cost_bytes for tiling in summed),
         worst=worst,
     )
 
 
-def _badness(part: Part | None) -> tuple[bool, float]:
-    return (part.is_problem, part.tiling.gain) if part else (False, 0)
+def _badness(tiling: Tiling | None) -> tuple[bool, float]:
+    return (bool(tiling.problem), tiling.gain) if tiling else (False, 0)
 
 
-def _layout(source: Source[Any], part: Part) -> str:
-    if part.by_column:
+def _layout(source: Source[Any], tiling: Tiling) -> str:
+    if tiling.by_column:
         return "Fortran order"
     if any(cache_folder.folder() in Path(each.file.path).parents for each in layouts_of(source)):
         return "unpacked"
-    return "chunked" if part.tiling.chunks else "contiguous"
+    return "chunked" if tiling.chunks else "contiguous"
 
 
 def _joined(shards: list[Contents], paths: list[str]) -> Contents:

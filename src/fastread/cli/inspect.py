@@ -1,6 +1,5 @@
 """``fastread inspect``: what the files hold, and what a random row of it costs."""
 
-import os
 import statistics
 from argparse import Namespace
 from dataclasses import asdict, dataclass, replace
@@ -33,9 +32,9 @@ class _Files:
 def execute(options: Namespace) -> None:
     subject = Subject.from_options(options)
     contents = contents_of(subject)
-    sizes = contents.file_sizes or list(map(os.path.getsize, subject.paths))
+    sizes = contents.file_sizes or [file.size for file in subject.files()]
     files = _Files(len(sizes), sum(sizes), min(sizes), statistics.median_low(sizes), max(sizes))
-    problems = {e.name: e.worst for e in contents.entries if e.worst and e.worst.is_problem}
+    problems = {e.name: e.worst for e in contents.entries if e.worst and e.worst.problem}
     advice = layout_advice(subject, problems)
     notes = contents.notes + _notes_on_files(subject, files)
     if options.json:
@@ -73,7 +72,7 @@ def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
 
 
 def _as_json(entry: Entry) -> dict[str, Any]:
-    tiling = entry.worst and entry.worst.tiling
+    tiling = entry.worst
     return {
         "name": entry.name,
         "shape": entry.shape,
@@ -118,13 +117,13 @@ def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Adv
     if advice:
         page.heading("Advice")
         print_advice(page, advice)
-    elif not any(entry.reason or (entry.worst and entry.worst.is_problem) for entry in shown):
+    elif not any(entry.reason or (entry.worst and entry.worst.problem) for entry in shown):
         page.line()
         page.line("The layout suits random rows.")
 
 
 def _cells(entry: Entry) -> list[str]:
-    tiling = entry.worst and entry.worst.tiling
+    tiling = entry.worst
     chunks = f"chunks {tiling.chunks}" if tiling and entry.layout == "chunked" else None
     cost = f"{size_in_words(entry.cost_bytes)}, {times(entry.cost_ratio or 1)}"
     return [

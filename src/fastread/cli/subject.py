@@ -3,6 +3,7 @@
 import os
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -17,7 +18,8 @@ from fastread.formats.tfrecord import open_tfrecord
 from fastread.formats.tfrecord.shard import is_tfrecord
 from fastread.runtime.engine import Engine
 from fastread.sources.source import Source
-from fastread.store.paths import blob_at, expand, natural_key
+from fastread.store.blob import Blob, Folder
+from fastread.store.paths import blob_at, expand, find, natural_key
 
 Kind = Literal["hdf5", "arrays", "raw", "tfrecord", "images"]
 
@@ -70,6 +72,10 @@ class Subject:
             raise ValueError(f"--dtype {options.dtype!r} is not a NumPy dtype") from None
         return cls(path, "raw", expand(path), raw=(dtype, options.row_shape, options.offset))
 
+    def files(self) -> list[Blob]:
+        """Where the data is a folder, all that it holds."""
+        return [blob for path in self.paths for blob in _files_in(find(path))]
+
     def open(self, engine: Engine | None = None) -> Source[Any]:
         """TFRecords come as bytes, unless a feature is named."""
         if self.raw:
@@ -96,6 +102,14 @@ def _kind_of(path: str) -> Kind:
     if is_tfrecord(head):
         return "tfrecord"
     return "arrays" if signatures.find_superblock(blob) is None else "hdf5"
+
+
+def _files_in(found: Blob | Folder | None) -> Iterator[Blob]:
+    if isinstance(found, Folder):
+        for name in found.children():
+            yield from _files_in(found.find(name))
+    elif found:
+        yield found
 
 
 def _shards_in(folder: str) -> list[str]:

@@ -1,11 +1,21 @@
 """What one random row costs under a layout, and the layout under which it costs least."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+from fastread import _core
+from fastread.formats.hdf5.filters import filters_of
 from fastread.readers.batch import Shape
-from fastread.readers.layout import Filter
+from fastread.readers.fallback import Fallback
+from fastread.readers.layout import Filter, Layout
+from fastread.readers.reader import Reader
+from fastread.readers.stacked import Stacked, StackedArrays
+from fastread.readers.stored import Stored
+from fastread.readers.views import Transposed
+from fastread.readers.whole_files import WholeFiles
+from fastread.sources.source import Source
 
 # Storage moves no less, and fetching one more piece costs about as much as decoding this many.
 PAGE_BYTES = 4096
@@ -13,6 +23,10 @@ PAGE_BYTES = 4096
 _MOST_CHUNKS = 2_000_000
 # A larger row is split, so that several cores decode it and nobody has to hold it whole.
 _LARGEST_CHUNK_BYTES = 1 << 20
+# A smaller gain is not worth a second copy of the data.
+_GAIN_WORTH_REPACKING = 4
+# A smaller array stays in any cache, however it is laid out.
+_FEWEST_BYTES_THAT_MATTER = 1 << 20
 
 _FILTER_NAMES = {
     1: "gzip",
@@ -42,6 +56,10 @@ class Tiling:
     filters: tuple[Filter, ...] = ()
     #: How many of the array's rows make one of the user's: a sparse or ragged row is many.
     span: float = 1
+    #: Whether rewriting it changes how it is read. Only h5py ever reads variable-length data.
+    curable: bool = True
+    #: Whether it is a .npy in Fortran order.
+    by_column: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -86,6 +104,25 @@ class Tiling:
             return 1
         return self._work / self.for_random_rows()._work
 
+    @property
+    def has_foreign_filter(self) -> bool:
+        return not all(_core.is_supported_filter(*filter) for filter in self.filters)
+
+    @property
+    def problem(self) -> str | None:
+        """What repacking would mend, if that is worth it."""
+        if not self.curable or self.nbytes < _FEWEST_BYTES_THAT_MATTER:
+            return None
+        if self.has_foreign_filter:
+            return f"only h5py decodes its filters ({', '.join(self.filter_names)})"
+        if self.gain < _GAIN_WORTH_REPACKING:
+            return None
+        if self.decodes_other_rows:
+            cost = f"{self.cost_in_rows:,.0f} times its own size"
+            return f"its chunks make one random row decode {cost}"
+        cause = "Fortran order scatters" if self.by_column else "its chunks scatter"
+        return f"{cause} one row over {self.pieces:,.0f} places in the file"
+
     def for_random_rows(self) -> Self:
         """Contiguous, or with filters, in chunks of a few whole rows."""
         return replace(self, chunks=self.row_chunks() if self.filters else None)
@@ -103,3 +140,34 @@ class Tiling:
     @property
     def _work(self) -> float:
         return (self.cost_bytes if self.filters else self.row_bytes) + self.pieces * PAGE_BYTES
+
+
+def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
+    """Of each array in each file behind `rows` rows. Data in memory and images have none."""
+    span = reader.length / max(1, rows)
+    if isinstance(reader, Stored):
+        for layout in reader.layouts:
+            yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, layout.filters, span)
+    elif isinstance(reader, Fallback):
+        with reader.opener() as dataset:
+            filters = filters_of(dataset.get_create_plist())
+        curable = not reader.dtype.hasobject
+        yield Tiling(reader.shape, reader.dtype.itemsize, reader.chunks, filters, span, curable)
+    elif isinstance(reader, Transposed):
+        columns = max(1, reader.length), *(1,) * (len(reader.shape) - 1)
+        yield Tiling(reader.shape, reader.dtype.itemsize, columns, by_column=True)
+    elif isinstance(reader, Stacked | StackedArrays):
+        for base in reader.bases:
+            yield from (replace(t, span=t.span * span) for t in tilings_of(base, base.length))
+    else:
+        for base in reader.bases:
+            yield from tilings_of(base, rows)
+
+
+def layouts_of(source: Source[Any]) -> list[Layout]:
+    stored = (storage for storage in source._storages() if isinstance(storage, Stored))
+    return [layout for storage in stored for layout in storage.layouts]
+
+
+def image_files_of(table: Source[Any]) -> WholeFiles:
+    return next(storage for storage in table._storages() if isinstance(storage, WholeFiles))

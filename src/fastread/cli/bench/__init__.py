@@ -7,7 +7,7 @@ from fastread.cli.advice import print_advice
 from fastread.cli.bench import plot
 from fastread.cli.bench.survey import Survey, survey
 from fastread.cli.bench.timing import Timing
-from fastread.cli.bench.verdict import Verdict, judge, why_path
+from fastread.cli.bench.verdict import Verdict, judge, why_io_path
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import duration, times
@@ -38,7 +38,7 @@ def _print_json(found: Survey, verdict: Verdict) -> None:
             "p50_ms": 1e3 * timing.p50,
             "p99_ms": 1e3 * timing.p99,
             "io_path": timing.io_path,
-            "io_path_reason": why_path(found, timing),
+            "io_path_reason": why_io_path(found, timing),
         }
         for timing in found.timings
     ]
@@ -46,7 +46,7 @@ def _print_json(found: Survey, verdict: Verdict) -> None:
         "path": found.subject.given,
         "name": found.subject.name,
         "batch_size": found.batch_size,
-        "storage": asdict(found.storage),
+        "storage": asdict(found.disk),
         "timings": timings,
         "notes": found.notes,
         "bottleneck": verdict.bottleneck,
@@ -57,12 +57,12 @@ def _print_json(found: Survey, verdict: Verdict) -> None:
 
 
 def _print(found: Survey, verdict: Verdict) -> None:
-    page, storage = Page(), found.storage
+    page, disk = Page(), found.disk
     page.line(f"{found.subject.given}: {found.description}, {size_in_words(found.nbytes)}", "bold")
     page.line(
-        f"{storage.filesystem} at {storage.mount_point}: one small read takes "
-        f"{duration(storage.latency_seconds)}, and reading in order gives "
-        f"{size_in_words(storage.bytes_per_second)}/s"
+        f"{disk.filesystem} at {disk.mount_point}: one small read takes "
+        f"{duration(disk.latency_seconds)}, and reading in order gives "
+        f"{size_in_words(disk.bytes_per_second)}/s"
     )
     headers = "State", "Reader", "p50", "p99", "Rows/s", "Against fastread", "Batches"
     page.table(headers, (_cells(found, timing) for timing in found.timings), numeric=headers[2:])
@@ -70,7 +70,9 @@ def _print(found: Survey, verdict: Verdict) -> None:
     page.line(f"Times are for a batch of {found.batch_size:,} random rows.")
     for timing in found.timings:
         if timing.reader == "fastread" and timing.io_path:
-            page.line(f"I/O path when {timing.state}: {timing.io_path}, {why_path(found, timing)}.")
+            page.line(
+                f"I/O path when {timing.state}: {timing.io_path}, {why_io_path(found, timing)}."
+            )
     for note in found.notes:
         page.line(note)
     page.heading(f"Bottleneck: {verdict.bottleneck}")

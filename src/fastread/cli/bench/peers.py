@@ -1,7 +1,7 @@
 """The usual ways to read the same rows: h5py, a NumPy memmap, or plain Python for images."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +18,9 @@ from fastread.readers.ragged import Ranges
 from fastread.readers.reader import Reader
 from fastread.readers.sparse import SparseRows
 from fastread.readers.stored import Stored
-from fastread.readers.whole_files import WholeFiles
 from fastread.sources.table import Together
+from fastread.store.blob import Blob
+from fastread.store.local import LOCAL
 
 _Way = Callable[[Any, Indices], Any]
 
@@ -34,20 +35,23 @@ class _Column(NamedTuple):
 def peers_for(reader: Reader[Any], is_hdf5: bool) -> tuple[str, list[Opener]]:
     """A peer's name and its ways to read, of which the faster counts. There may be none."""
     columns = list(_columns(reader))
-    if not columns or None in columns:
-        return "", []
     arrays = [column for column in columns if column]
-    if not is_hdf5:
-        return "memmap", [partial(_opened, arrays, _mapped, _by_take)]
-    if not all(_is_a_dataset(layout) for column in arrays for layout in column.layouts):
+    layouts = [layout for column in arrays for layout in column.layouts]
+    if not columns or None in columns or any(each.file.store is not LOCAL for each in layouts):
+        return "", []
+    if not is_hdf5 and not any(layout.chunks for layout in layouts):
+        return "memmap", [partial(_opened, arrays, _mapped, lambda a, rows: a.take(rows, axis=0))]
+    if not (is_hdf5 and all(map(_is_a_dataset, layouts))):
         return "", []
     import_plugins()
     return "h5py", [partial(_opened, arrays, _dataset, way) for way in (_by_loop, _by_list)]
 
 
-@contextmanager
-def whole_files(files: WholeFiles, chosen: Indices) -> Iterator[Read]:
-    yield lambda rows: [Path(files.paths[row]).read_bytes() for row in chosen[rows]]
+def peers_for_images(files: Sequence[Blob]) -> tuple[str, list[Opener]]:
+    def read(rows: Indices) -> list[bytes]:
+        return [Path(files[row].path).read_bytes() for row in rows]
+
+    return "open().read()", [lambda: nullcontext(read)] if files and files[0].is_file else []
 
 
 def _columns(reader: Reader[Any]) -> Iterator[_Column | None]:
@@ -79,7 +83,7 @@ def _dataset(layout: Layout, stack: ExitStack) -> Any:
 def _mapped(layout: Layout, stack: ExitStack) -> Any:
     if not layout.shape[0]:
         return None
-    offset = int(layout.table["offset"][0])
+    offset = layout.file.start + int(layout.table["offset"][0])
     return np.asarray(np.memmap(layout.file.path, layout.dtype, "r", offset, layout.shape))
 
 
@@ -108,10 +112,6 @@ def _read(shards: list[Any], firsts: Indices, column: _Column, rows: Indices, wa
         return way(shards[0], rows)
     numbers = np.searchsorted(firsts, rows, side="right") - 1
     return [way(shards[n], rows[numbers == n] - firsts[n]) for n in np.unique(numbers)]
-
-
-def _by_take(array: Any, rows: Indices) -> Any:
-    return array.take(rows, axis=0)
 
 
 def _by_list(dataset: Any, rows: Indices) -> Any:

@@ -1,4 +1,4 @@
-"""Batch time over a run, as a picture."""
+"""Batch time over the measurements, as a picture."""
 
 import os
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ _MARKERS = {"cold": "x", "warm": "o", "cached": "^"}
 
 
 def check(path: str, subject: Subject) -> None:
-    """Raises before the run what would go wrong after it."""
+    """Raises before the measurements what would go wrong after them."""
     if not path.lower().endswith(_SUFFIXES):
         raise ValueError(f"--plot {path} must end in one of {', '.join(_SUFFIXES)}")
     folder = os.path.dirname(os.path.realpath(path))

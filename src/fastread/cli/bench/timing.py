@@ -16,7 +16,7 @@ State: TypeAlias = Literal["cold", "warm", "cached"]
 Read: TypeAlias = Callable[[Indices], object]
 Opener: TypeAlias = Callable[[], AbstractContextManager[Read]]
 
-# For each reader in each state. There are at most ten such, so that a run stays under 30 s.
+# For each reader in each state. There are at most ten such, so that the command stays under 30 s.
 _SECONDS = 1.0
 _MOST_BATCHES = 500
 # A batch that would take longer is timed on fewer rows, and scaled up.

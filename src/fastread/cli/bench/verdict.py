@@ -1,4 +1,4 @@
-"""From a run's figures to its bottleneck and the next steps, the best first."""
+"""From the figures to its bottleneck and the next steps, the best first."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from fastread.cli.text import duration, times
 from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import size_in_words
 
-# Smaller differences are within the noise of so short a run.
+# Smaller differences are within the noise of so short a measurement.
 _CLEAR_GAIN = 2
 _CLEAR_PREFETCH_GAIN = 1.3
 # For the cache's own bookkeeping.
@@ -46,7 +46,7 @@ def judge(found: Survey) -> Verdict:
     return Verdict("copying", f"{lead}, where only finding and copying rows is left to do.", advice)
 
 
-def why_path(found: Survey, timing: Timing) -> str | None:
+def why_io_path(found: Survey, timing: Timing) -> str | None:
     """Why the engine chose the I/O path that it did."""
     if timing.io_path is None:
         return None
@@ -62,7 +62,7 @@ def why_path(found: Survey, timing: Timing) -> str | None:
         return "because a deep queue of reads keeps a local device busy"
     if timing.io_path == "direct":
         return "because data far larger than the memory is read faster past the page cache"
-    if found.storage.remote:
+    if found.disk.remote:
         return "because on a network's file system many waiting threads hide the latency"
     if timing.state == "cold" and not _has_uring():
         return "because the kernel or the container refuses io_uring"
@@ -72,15 +72,15 @@ def why_path(found: Survey, timing: Timing) -> str | None:
 def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     subject = found.subject
     if subject.kind != "images":
-        problems = [part for part in found.parts if part.is_problem]
-        for part in sorted(problems, key=lambda part: -part.tiling.nbytes)[:1]:
-            yield from layout_advice(subject, {subject.name or "": part})
+        problems = [tiling for tiling in found.tilings if tiling.problem]
+        for tiling in sorted(problems, key=lambda tiling: -tiling.nbytes)[:1]:
+            yield from layout_advice(subject, {subject.name or "": tiling})
     elif subject.size and not waits:
         size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
         reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
         yield Advice("repack", reason, repack_command(subject))
-    elif not waits or _CLEAR_GAIN * found.storage.open_seconds >= found.storage.latency_seconds:
-        opening = duration(found.storage.open_seconds)
+    elif not waits or _CLEAR_GAIN * found.disk.open_seconds >= found.disk.latency_seconds:
+        opening = duration(found.disk.open_seconds)
         reason = f"Opening each image's file takes {opening}. Pack them into a few files:"
         yield Advice("repack", reason, repack_command(subject))
 
@@ -104,7 +104,7 @@ def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
         )
         megabytes = math.ceil(needed / 10**6)
         yield Advice("cache", reason, f"engine=fastread.Engine(cache_bytes={megabytes * 10**6:_})")
-    elif any(part.tiling.decodes_other_rows for part in found.parts):
+    elif any(tiling.decodes_other_rows for tiling in found.tilings):
         reason = (
             f"Decoded, its {size} fit no cache, and rows share their chunks. An order that is less "
             "random decodes each chunk once an epoch:"
@@ -116,7 +116,7 @@ def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[A
     if found.nbytes <= found.memory_bytes:
         reason = (
             f"Its {size_in_words(found.nbytes)} fit in memory, and load in about "
-            f"{duration(found.nbytes / found.storage.bytes_per_second)}. A batch then takes "
+            f"{duration(found.nbytes / found.disk.bytes_per_second)}. A batch then takes "
             f"{duration(warm.p50)} instead of {duration(cold.p50)}:"
         )
         yield Advice("preload", reason, "source.preload()")

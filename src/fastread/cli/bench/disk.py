@@ -1,5 +1,6 @@
-"""The storage under some files: what it is, how fast, and how to make their pages cold."""
+"""What holds some files: which file system, how fast, and how to make their pages cold."""
 
+import io
 import os
 import random
 import statistics
@@ -7,11 +8,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 from fastread.cli.tiling import PAGE_BYTES
 from fastread.runtime import system
+from fastread.store.blob import Blob
 from fastread.store.local import opened
-from fastread.store.paths import blob_at
 
 _PROBE_SECONDS = 0.5
 _MOST_SMALL_READS = 200
@@ -21,7 +23,9 @@ _IN_MEMORY = "tmpfs", "ramfs"
 
 
 @dataclass(frozen=True)
-class Storage:
+class Disk:
+    """For a URL, the file system is its scheme and the mount point its folder."""
+
     filesystem: str
     mount_point: str
     remote: bool
@@ -34,21 +38,19 @@ class Storage:
     bytes_per_second: float
 
 
-def probe(paths: Sequence[str]) -> Storage:
-    """`paths` are files that are not empty, and that this process has not mapped."""
-    remote = is_remote(paths[0])
-    mount_point, filesystem = system.mount_of(os.path.realpath(paths[0]))
+def probe(files: Sequence[Blob]) -> Disk:
+    """`files` are not empty, and this process has not mapped them."""
+    first, paths = files[0], [file.path for file in files if file.is_file]
+    mount_point, filesystem = first.folder.path, first.path.partition("://")[0]
+    if first.is_file:
+        mount_point, filesystem = system.mount_of(os.path.realpath(first.path))
     evict(paths, sync=True)
-    evictable = filesystem not in _IN_MEMORY and not _is_resident(paths)
+    evictable = first.is_file and filesystem not in _IN_MEMORY and not _is_resident(files)
     evict(paths)
-    latencies = _latencies(paths)
+    latencies = _latencies(files)
     evict(paths)
-    return Storage(filesystem, mount_point, remote, evictable, *latencies, _throughput(paths))
-
-
-def is_remote(path: str) -> bool:
-    """Whether the engine takes its file system for a network's."""
-    return blob_at(path).profile.remote
+    remote = first.profile.remote
+    return Disk(filesystem, mount_point, remote, evictable, *latencies, _throughput(files))
 
 
 def evict(paths: Sequence[str], *, sync: bool = False) -> None:
@@ -61,43 +63,44 @@ def evict(paths: Sequence[str], *, sync: bool = False) -> None:
             system.advise(descriptor, "DONTNEED")
 
 
-def _pages(paths: Sequence[str], count: int) -> list[tuple[str, int]]:
+def _pages(files: Sequence[Blob], count: int) -> list[tuple[Blob, int]]:
     """Distinct random pages: a file and an offset each."""
     generator = random.Random(0)
-    chosen = generator.choices(paths, k=count)
-    offsets = (generator.randrange(0, os.path.getsize(path), PAGE_BYTES) for path in chosen)
-    return list(dict.fromkeys(zip(chosen, offsets, strict=True)))
+    chosen = generator.choices(files, k=count)
+    return list(dict.fromkeys((f, generator.randrange(0, f.size, PAGE_BYTES)) for f in chosen))
 
 
-def _is_resident(paths: Sequence[str]) -> bool:
+def _is_resident(files: Sequence[Blob]) -> bool:
     """Whether most pages are in memory, as they stay while another process maps them."""
-    pages, found = _pages(paths, _RESIDENCY_PROBES), 0
-    for path, offset in pages:
-        with opened(path) as descriptor:
+    pages, found = _pages(files, _RESIDENCY_PROBES), 0
+    for file, offset in pages:
+        with opened(file.path) as descriptor:
             found += system.is_cached(descriptor, offset)
     return 2 * found > len(pages)
 
 
-def _latencies(paths: Sequence[str]) -> tuple[float, float]:
+def _latencies(files: Sequence[Blob]) -> tuple[float, float]:
     """Of opening, and of reading."""
     opens, seconds, deadline = [], [], time.perf_counter() + _PROBE_SECONDS
-    for path, offset in _pages(paths, _MOST_SMALL_READS):
+    for blob, offset in _pages(files, _MOST_SMALL_READS):
         start = time.perf_counter()
-        with opened(path) as descriptor:
+        with cast(io.BufferedReader, blob.open()) as file:
             opens.append(time.perf_counter() - start)
-            system.advise(descriptor, "RANDOM")
+            if blob.is_file:
+                system.advise(file.fileno(), "RANDOM")
             start = time.perf_counter()
-            os.pread(descriptor, PAGE_BYTES, offset)
+            file.seek(offset)
+            file.read1(PAGE_BYTES)
             seconds.append(time.perf_counter() - start)
         if time.perf_counter() > deadline:
             break
     return statistics.median(opens), statistics.median(seconds)
 
 
-def _throughput(paths: Sequence[str]) -> float:
+def _throughput(files: Sequence[Blob]) -> float:
     buffer, total, start = bytearray(_LARGE_READ_BYTES), 0, time.perf_counter()
-    for path in paths:
-        with open(path, "rb", buffering=0) as file:
+    for blob in files:
+        with cast(io.BufferedReader, blob.open()) as file:
             while count := file.readinto(buffer):
                 total += count
                 if (elapsed := time.perf_counter() - start) > _PROBE_SECONDS:
