@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from fastread._errors import ReadTimeout as ReadTimeout
     from fastread._errors import StallWarning as StallWarning
     from fastread.api.opening import open as open
-    from fastread.api.opening import open_raw as open_raw
-    from fastread.api.opening import take as take
+    from fastread.api.taking import take as take
     from fastread.feed.loader import Loader as Loader
     from fastread.feed.sampler import Sampler as Sampler
     from fastread.formats.images import open_images as open_images
+    from fastread.formats.raw import open_raw as open_raw
     from fastread.formats.tfrecord import open_tfrecord as open_tfrecord
     from fastread.readers.ragged import Ragged as Ragged
     from fastread.runtime.engine import Engine as Engine
@@ -47,9 +47,9 @@ else:
         "concat": "sources.concat",
         "open": "api.opening",
         "open_images": "formats.images",
-        "open_raw": "api.opening",
+        "open_raw": "formats.raw",
         "open_tfrecord": "formats.tfrecord",
-        "take": "api.opening",
+        "take": "api.taking",
     }
     __all__ = list(_HOMES)
 

@@ -1,8 +1,22 @@
-"""Checks of arguments that all the opening functions take."""
+"""What all the opening functions check."""
 
+from typing import Any
+
+from fastread._errors import FallbackWarning
 from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn
+from fastread.sources.source import Source
 
 
 def check_engine(engine: object) -> None:
     if not isinstance(engine, Engine | None):
         raise TypeError(f"engine must be a fastread.Engine, not {engine!r}")
+
+
+def warn_of_fallback(source: Source[Any]) -> None:
+    slow: list[Any] = [storage for storage in source._storages() if storage.fallback_reason]
+    if not slow:
+        return
+    others = f" The same goes for {len(slow) - 1} more of its datasets." if len(slow) > 1 else ""
+    message = f"{slow[0].label} is read through h5py, which is slower: {slow[0].fallback_reason}."
+    warn(message + others, FallbackWarning)

@@ -1,8 +1,6 @@
-"""An open file that holds named arrays: the one thing that `open` knows of a format.
+"""An open file or folder that holds named arrays.
 
-A format plugs in with a function ``(blob, engine) -> Container`` and a test of the file's first
-bytes, both listed in `formats.detect`. One without groups needs only to describe its arrays to
-`FlatContainer`.
+A format without groups needs only to describe its arrays to `FlatContainer`.
 """
 
 import functools
@@ -21,7 +19,7 @@ from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
-from fastread.store.blob import Blob, natural_key
+from fastread.store.blob import Blob, Folder, natural_key
 
 # More names than this in an error message hide the rest of it.
 _MOST_NAMES_LISTED = 30
@@ -37,10 +35,9 @@ class Container(ABC):
     #: The format, as its users call it.
     format: str
 
-    def __init__(self, blob: Blob, engine: Engine | None) -> None:
-        self.blob = blob
+    def __init__(self, found: Blob | Folder, engine: Engine | None) -> None:
         #: What messages call the file.
-        self.path = blob.name
+        self.path = found.name
         self.engine = engine
 
     @abstractmethod

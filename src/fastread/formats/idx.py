@@ -7,24 +7,15 @@ import numpy as np
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
+from fastread.formats.format import Options
 from fastread.readers.layout import Layout, is_too_large
-from fastread.runtime.engine import Engine
 from fastread.store.blob import Blob
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MAGIC_BYTES = 4
-# NumPy 1 allows no more axes.
-_MAX_RANK = 32
 
 
-def is_idx(head: bytes) -> bool:
-    """Whether a file that starts with `head` is IDX, whole or cut short."""
-    if len(head) < _MAGIC_BYTES:
-        return False
-    return head[:2] == b"\0\0" and head[2] in _DTYPES and 1 <= head[3] <= _MAX_RANK
-
-
-def open_idx(blob: Blob, engine: Engine | None) -> FlatContainer:
+def open_idx(blob: Blob, options: Options) -> FlatContainer:
     """The file's one, unnamed array. Its dtype is big-endian, as the file is."""
     with blob.open() as file:
         _, _, code, rank = file.read(_MAGIC_BYTES)
@@ -46,4 +37,4 @@ def open_idx(blob: Blob, engine: Engine | None) -> FlatContainer:
         cause = f"the IDX header's shape, {shape}, is too large for any file"
         raise CorruptDataError(cause, blob.name, offset=_MAGIC_BYTES)
     layout = Layout.contiguous(blob, "", shape, dtype, start)
-    return FlatContainer(blob, engine, "IDX", {"": lambda: layout})
+    return FlatContainer(blob, options.engine, "IDX", {"": lambda: layout})

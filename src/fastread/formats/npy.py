@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, check_rank
+from fastread.formats.format import Options
 from fastread.formats.npy_header import Header, read_header
 from fastread.formats.unpack import zip_errors, zip_member
 from fastread.readers.layout import Layout
@@ -24,8 +25,9 @@ class NpyFile(Container):
 
     format = ".npy"
 
-    def __init__(self, blob: Blob, engine: Engine | None) -> None:
-        super().__init__(blob, engine)
+    def __init__(self, blob: Blob, options: Options) -> None:
+        super().__init__(blob, options.engine)
+        self.blob = blob
         with blob.open() as file:
             self._header = read_header(file.read, blob.name)
 
@@ -48,8 +50,9 @@ class NpzFile(Container):
 
     format = ".npz"
 
-    def __init__(self, blob: Blob, engine: Engine | None) -> None:
-        super().__init__(blob, engine)
+    def __init__(self, blob: Blob, options: Options) -> None:
+        super().__init__(blob, options.engine)
+        self.blob = blob
         self._file, path = blob.open(), blob.name
         try:
             self._archive = zipfile.ZipFile(self._file)

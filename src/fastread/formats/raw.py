@@ -2,13 +2,17 @@
 
 import math
 import mmap
+import operator
 import os
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastread._errors import CorruptDataError
+from fastread.formats.checks import check_engine
 from fastread.formats.container import check_rank
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import rows_in
@@ -18,8 +22,11 @@ from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
 from fastread.runtime import system
 from fastread.runtime.engine import Engine
+from fastread.runtime.progress import track
+from fastread.sources.array import Array
 from fastread.store.blob import Blob
 from fastread.store.local import LOCAL, absolute
+from fastread.store.paths import Paths, blob_at, expand, label_of
 
 
 class Window(NamedTuple):
@@ -32,7 +39,58 @@ class Window(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def raw_layout(blob: Blob, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
+def open_raw(
+    path: Paths,
+    dtype: DTypeLike,
+    row_shape: int | Sequence[int] = (),
+    *,
+    offset: int = 0,
+    engine: Engine | None = None,
+) -> Array:
+    """Opens binary files that are rows of one dtype end to end, as `ndarray.tofile` writes them.
+
+    Parameters
+    ----------
+    path : path, glob or list of paths
+        Several files are joined along the rows: a glob's in natural order, a list's as given.
+    dtype : dtype
+        Of any fixed size. Give the byte order if it is not this machine's, as in ``">u2"``.
+    row_shape : int or sequence of int
+        The shape of one row. The number of rows follows from the file's size.
+    offset : int
+        Bytes to skip at the start of each file.
+    engine : Engine, optional
+        The threads and the cache to read with, if not the shared ones.
+
+    Raises
+    ------
+    ValueError
+        If a file does not hold a whole number of rows, or the files are all empty.
+    """
+    check_engine(engine)
+    dtype, offset = np.dtype(dtype), operator.index(offset)
+    sizes = row_shape if isinstance(row_shape, Iterable) else (row_shape,)
+    row_shape = tuple(map(operator.index, sizes))
+    if dtype.hasobject or not dtype.itemsize:
+        raise ValueError(f"dtype must be of a fixed size and hold no objects, not {dtype!r}")
+    if any(size < 1 for size in row_shape + dtype.shape):
+        raise ValueError(f"row_shape must be of positive sizes, not {row_shape + dtype.shape}")
+    if offset < 0:
+        raise ValueError(f"offset must not be negative, but is {offset}")
+
+    paths, layouts = expand(path), []
+    with track("opening files", len(paths)) as advance:
+        for each in paths:
+            layouts.append(_layout(blob_at(each), dtype, row_shape, offset))
+            advance()
+    label = label_of(paths)
+    if not any(layout.file.size for layout in layouts):
+        raise ValueError(f"{label} {'is' if len(paths) == 1 else 'are'} empty")
+    recipe = partial(open_raw, paths, dtype, row_shape, offset=offset, engine=engine)
+    return Array(Stored(layouts, engine), label)._remember(recipe)
+
+
+def _layout(blob: Blob, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
     """All of the file after `offset`, as rows. An array dtype becomes further axes."""
     item = np.empty(0, dtype)
     row_shape, path = row_shape + item.shape[1:], blob.name
@@ -69,7 +127,12 @@ def window_of(view: NDArray[Any]) -> Window:
     return Window(path, offset, view.shape, view.strides, view.dtype)
 
 
-def window_reader(window: Window, engine: Engine | None) -> ArrayReader:
+def open_window(window: Window, engine: Engine | None) -> Array:
+    array = Array(_window_reader(window, engine), window.path)
+    return array._remember(partial(open_window, window, engine))
+
+
+def _window_reader(window: Window, engine: Engine | None) -> ArrayReader:
     path, offset, shape, strides, dtype = window
     check_rank(shape, path)
     blob, is_empty = LOCAL.blob(path), 0 in shape
@@ -79,7 +142,7 @@ def window_reader(window: Window, engine: Engine | None) -> ArrayReader:
         return Stored([Layout.contiguous(blob, "", shape, dtype, offset)], engine)
     flipped = window._replace(shape=shape[::-1], strides=strides[::-1])
     if _is_contiguous(flipped) or abs(strides[0]) < abs(strides[-1]):
-        return Transposed(window_reader(flipped, engine))
+        return Transposed(_window_reader(flipped, engine))
     file = Layout.contiguous(blob, "", (blob.size,), np.dtype(np.uint8), 0)
     return _Strided(Stored([file], engine), window)
 

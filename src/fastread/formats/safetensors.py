@@ -9,8 +9,8 @@ import numpy as np
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import FlatContainer
+from fastread.formats.format import Options
 from fastread.readers.layout import Layout, is_too_large
-from fastread.runtime.engine import Engine
 from fastread.store.blob import Blob
 
 _DTYPES = {
@@ -33,13 +33,7 @@ _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 
 
-def is_safetensors(head: bytes) -> bool:
-    """Whether a file that starts with `head` is safetensors, whole or cut short."""
-    opens_object = head[_LENGTH_BYTES:].startswith(b"{")
-    return opens_object and head[_LENGTH_BYTES + 1 :].lstrip().startswith((b'"', b"}"))
-
-
-def open_safetensors(blob: Blob, engine: Engine | None) -> FlatContainer:
+def open_safetensors(blob: Blob, options: Options) -> FlatContainer:
     """The file's tensors. Its metadata is their `attrs`."""
     with blob.open() as file:
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
@@ -58,7 +52,7 @@ def open_safetensors(blob: Blob, engine: Engine | None) -> FlatContainer:
             raise CorruptDataError(cause, blob.name, offset=_LENGTH_BYTES) from None
     start = _LENGTH_BYTES + length
     layouts = {name: partial(_layout, blob, start, name, tensors[name]) for name in tensors}
-    return FlatContainer(blob, engine, "safetensors", layouts, attrs)
+    return FlatContainer(blob, options.engine, "safetensors", layouts, attrs)
 
 
 def _layout(blob: Blob, start: int, name: str, entry: Any) -> Layout:

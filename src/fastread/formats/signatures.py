@@ -1,9 +1,11 @@
 """The bytes by which formats are known, and advice for those that `open` does not read."""
 
+import re
 import zlib
 
 from fastread import _records
-from fastread.store.blob import Blob
+from fastread.formats.format import Head
+from fastread.store.blob import Blob, Folder
 
 NPY = b"\x93NUMPY"
 ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
@@ -12,6 +14,10 @@ GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS  # zlib's `wbits` that accepts either
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK_BYTES = 512
+# Two zero bytes, a type and a rank. NumPy 1 allows no more than 32 axes.
+_IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
+# The header's length, and the start of a JSON object.
+_SAFETENSORS = re.compile(rb'.{8}\{\s*["}]', re.DOTALL)
 
 _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
@@ -27,6 +33,36 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
     b"PAR1": "a Parquet file, which fastread does not read",
     (b"<!DOCTYPE html", b"<!doctype html", b"<html"): "a web page; its download may have failed",
 }
+
+
+def is_npy(head: Head) -> bool:
+    return head.data.startswith(NPY)
+
+
+def is_zip(head: Head) -> bool:
+    return head.data.startswith(ZIP)
+
+
+def is_hdf5(head: Head) -> bool:
+    if head.data.startswith(_HDF5):
+        return True
+    return isinstance(head.found, Blob) and find_superblock(head.found) is not None
+
+
+def is_tfrecord(head: Head) -> bool:
+    return _records.starts_with_header(head.data)
+
+
+def is_folder(head: Head) -> bool:
+    return isinstance(head.found, Folder)
+
+
+def is_safetensors(head: Head) -> bool:
+    return bool(_SAFETENSORS.match(head.data))
+
+
+def is_idx(head: Head) -> bool:
+    return bool(_IDX.match(head.data))
 
 
 def find_superblock(blob: Blob) -> int | None:
@@ -50,12 +86,10 @@ def inflated(head: bytes, size: int) -> bytes | None:
     return start if start or stream.eof else None
 
 
-def is_tfrecord(head: bytes) -> bool:
-    return _records.starts_with_header(head)
-
-
-def describe_foreign(head: bytes) -> str | None:
+def describe(head: bytes) -> str | None:
     """What a file that starts with `head` is, and what to do with it, if that is known."""
-    if is_tfrecord(head):
+    if not head:
+        return "empty"
+    if _records.starts_with_header(head):
         return "a TFRecord file; open it with fastread.open_tfrecord"
     return next((what for start, what in _FOREIGN.items() if head.startswith(start)), None)

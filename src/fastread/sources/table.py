@@ -45,21 +45,27 @@ class Table(Source[dict[str, Any]]):
     _reader: Together
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
-        if not columns:
-            raise ValueError("a Table needs at least one column")
-        self._columns: Columns = {
+        sources = {
             name: column if isinstance(column, Source) else as_array(column, f"column {name!r}")
             for name, column in columns.items()
         }
-        first_name, first = next(iter(self._columns.items()))
-        for name, column in self._columns.items():
-            if len(column) != len(first):
-                raise ValueError(
-                    f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
-                    f"rows, and {name!r} ({column._label}) has {len(column)}"
-                )
-        super().__init__(Together(self._columns), first._label)
+        self._columns = _of_one_length(sources)
+        super().__init__(Together(sources), next(iter(sources.values()))._label)
         super()._remember(partial(Table, self._columns))
+
+    @classmethod
+    def _of(
+        cls,
+        columns: Columns,
+        label: str,
+        attrs: Mapping[str, Any] | None = None,
+        meaning: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """For formats, whose table has a label of its own, and no recipe until it is given one."""
+        table = object.__new__(cls)
+        table._columns = _of_one_length(columns)
+        Source.__init__(table, Together(columns), label, attrs, meaning)
+        return table
 
     @property
     def columns(self) -> list[str]:
@@ -142,6 +148,19 @@ class Table(Source[dict[str, Any]]):
         table = self._view(Together(columns))
         table._columns = columns
         return table
+
+
+def _of_one_length(columns: Columns) -> Columns:
+    if not columns:
+        raise ValueError("a Table needs at least one column")
+    first_name, first = next(iter(columns.items()))
+    for name, column in columns.items():
+        if len(column) != len(first):
+            raise ValueError(
+                f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
+                f"rows, and {name!r} ({column._label}) has {len(column)}"
+            )
+    return columns
 
 
 def _column(recipe: Callable[[], Source[Any]], name: str) -> Any:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from fastread import _core
 from fastread.runtime import system
@@ -67,7 +67,7 @@ class _LocalBlob(Blob):
             return file.read(size)
 
     def open(self, *, sequential: bool = False) -> BinaryIO:
-        file = cast(BinaryIO, sparing_descriptors(open, self.path, "rb", self.profile.gap_bytes))
+        file = sparing_descriptors(open, self.path, "rb", self.profile.gap_bytes)
         if sequential:
             system.advise(file.fileno(), "SEQUENTIAL")
         return file

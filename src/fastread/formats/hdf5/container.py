@@ -1,6 +1,6 @@
 """An open HDF5 file: its names, its attributes, and a reader for each dataset."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, as_one_row
+from fastread.formats.format import Options
 from fastread.formats.hdf5 import files, self_check, virtual
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
 from fastread.formats.hdf5.filters import prepare_h5py
@@ -23,7 +24,6 @@ from fastread.readers.layout import CHUNK, Layout
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
-from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.store.blob import Blob
 
@@ -34,13 +34,11 @@ _UNREADABLE = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 class Hdf5File(Container):
-    """`passed` is the self-check's, which the files of one `open` share."""
-
     format = "HDF5"
 
-    def __init__(self, blob: Blob, engine: Engine | None, passed: set[Hashable]) -> None:
-        super().__init__(files.with_superblock(blob), engine)
-        self._passed = passed
+    def __init__(self, blob: Blob, options: Options) -> None:
+        super().__init__(blob, options.engine)
+        self.blob, self._options = files.with_superblock(blob), options
         # One name is asked about several times in a row.
         self._last_found: tuple[str, Any] | None = None
         self._file = files.open_file(blob)
@@ -171,7 +169,7 @@ class Hdf5File(Container):
         if kind == h5d.VIRTUAL:
             return Stored(self._virtual_layouts(dataset, creation, home, name), self.engine)
         stored = Stored([layout_of(dataset, creation, home, name)], self.engine)
-        self_check.check(stored, dataset, self._passed)
+        self_check.check(stored, dataset, self._options.seen)
         return stored
 
     def _virtual_layouts(
@@ -194,7 +192,7 @@ class Hdf5File(Container):
         return layouts
 
     def _piece_layout(self, piece: virtual.Piece, whole: h5d.DatasetID) -> Layout:
-        with Hdf5File(piece.blob, self.engine, self._passed) as file:
+        with Hdf5File(piece.blob, self._options) as file:
             source = f"it is a virtual dataset, and its source {file.label(piece.name)}"
             if not file.is_array(piece.name):
                 raise NotNative(f"{source} is missing")

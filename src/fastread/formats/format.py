@@ -1,0 +1,100 @@
+"""What `open` and the command line know of any format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from fastread.runtime.engine import Engine
+from fastread.sources.source import Source
+from fastread.sources.table import Table
+from fastread.store.blob import Blob, Folder
+
+Name: TypeAlias = str | Sequence[str] | None
+
+#: What spoils one array of a file, and no other.
+UNREADABLE = OSError, ValueError, TypeError, KeyError, ImportError
+
+
+class Head(NamedTuple):
+    """What a format is recognised by."""
+
+    #: A file's first bytes, inflated if it is compressed. A folder has none.
+    data: bytes
+    #: The file or the folder; None for the inside of a compressed file.
+    found: Blob | Folder | None
+
+    def has_child(self, name: str) -> bool:
+        return isinstance(self.found, Folder) and self.found.find(name) is not None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Of one call of `open`, for all of its files."""
+
+    engine: Engine | None = None
+    decode: bool = False
+    #: What has been checked or warned of, so that a thousand shards do it once.
+    seen: set[Hashable] = field(default_factory=set)
+
+
+class Item(NamedTuple):
+    """What one name gives: a source, an error, or neither if it is a scalar."""
+
+    name: str
+    source: Source[Any] | None = None
+    error: Exception | None = None
+    #: Of one that has no source, as far as they are known.
+    shape: tuple[int, ...] = ()
+    dtype: str | None = None
+
+
+class Contents(NamedTuple):
+    items: list[Item]
+    attrs: Mapping[str, Any]
+
+
+class Format(ABC):
+    """An open file or folder, or all the shards of a format that takes them at once.
+
+    A table of columns needs only `names` and `source`. A file of arrays is a `Container` instead.
+    The sources stay usable after `close`, and the caller gives them their recipes.
+    """
+
+    def __init__(self, label: str, attrs: Mapping[str, Any] | None = None) -> None:
+        self.label = label
+        self.attrs = attrs or {}
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The names that `open` takes."""
+
+    @abstractmethod
+    def source(self, name: str) -> Source[Any]:
+        """The source for one of `names`."""
+
+    def open(self, name: Name) -> Source[Any]:
+        """One column, or a table of some or all."""
+        known = self.names()
+        wanted = known if name is None else [name] if isinstance(name, str) else name
+        if missing := set(wanted).difference(known):
+            raise KeyError(f"no column {min(missing)!r} in {self.label}; it has {known}")
+        if isinstance(name, str):
+            return self.source(name)
+        return Table._of({each: self.source(each) for each in wanted}, self.label, self.attrs)
+
+    def contents(self, name: str | None = None) -> Contents:
+        """All that it holds, or what `name` does."""
+        if name is None:
+            return Contents(list(map(self._item, self.names())), self.attrs)
+        source = self.open(name)
+        return Contents([Item(name, source)], source.attrs)
+
+    def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
+        """Lets go of the files."""
+
+    def _item(self, name: str) -> Item:
+        try:
+            return Item(name, self.source(name))
+        except UNREADABLE as error:
+            return Item(name, error=error)

@@ -1,0 +1,131 @@
+"""The formats that fastread knows, each told from the content."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from importlib import import_module
+from typing import NamedTuple
+
+from fastread._errors import CorruptDataError
+from fastread.formats import signatures
+from fastread.formats.arrays import Arrays
+from fastread.formats.container import Container
+from fastread.formats.format import Format, Head, Options
+from fastread.formats.unpack import unpack_stream
+from fastread.runtime.progress import track
+from fastread.store.blob import Blob, Folder
+from fastread.store.paths import find
+
+# Enough of a gzip or zlib stream to get past its header and its first code tables.
+_HEAD_BYTES = 8192
+
+
+class Registered(NamedTuple):
+    #: What its users call it.
+    name: str
+    recognise: Callable[[Head], bool]
+    #: ``module:function`` below this package, imported on first use. It takes a blob or a folder
+    #: and the `Options`, and returns a `Container` or a `Format`. None if `open` is not its opener.
+    opener: str | None
+    #: In a folder, these mark the shards among the notes and lists that lie beside them.
+    suffixes: tuple[str, ...] = ()
+    #: Whether it is also read gzipped, from a copy in the cache folder.
+    unpacks: bool = False
+    #: Whether the opener takes the list of all shards, in place of one at a time.
+    all_shards: bool = False
+
+
+#: The first that recognises a file has it. An array's values may look like HDF5's superblock, so
+#: NumPy's come before that; and the last two signatures are only guesses.
+FORMATS = [
+    Registered(".npy", signatures.is_npy, "npy:NpyFile", (".npy",), unpacks=True),
+    Registered(".npz", signatures.is_zip, "npy:NpzFile", (".npz",)),
+    Registered(
+        "HDF5",
+        signatures.is_hdf5,
+        "hdf5.container:Hdf5File",
+        (".h5", ".hdf5", ".h5ad", ".nc", ".nc4"),
+    ),
+    Registered("TFRecord", signatures.is_tfrecord, None, unpacks=True),
+    Registered("images", signatures.is_folder, None),
+    Registered(
+        "safetensors",
+        signatures.is_safetensors,
+        "safetensors:open_safetensors",
+        (".safetensors",),
+        unpacks=True,
+    ),
+    Registered("IDX", signatures.is_idx, "idx:open_idx", unpacks=True),
+]
+SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes)
+
+
+def identify(found: Blob | Folder) -> Registered:
+    """Its format. If it has none, a ValueError says what it is and what to do."""
+    return _recognise(found)[0]
+
+
+def opened(paths: Sequence[str], options: Options) -> Generator[Format, None, None]:
+    """Each file in turn, open until the next is asked for; or one `Format` for all of them."""
+    first, shards = None, []
+    with track("opening files", len(paths)) as advance:
+        for found in map(find, paths):
+            format, plain = _recognise(found)
+            first = first or format
+            if format.opener is None:
+                raise _refusal(found)
+            if format is not first and (format.all_shards or first.all_shards):
+                raise ValueError(
+                    f"can't join {found.name}, which is {format.name}, to {paths[0]}, which is "
+                    f"{first.name}; open them apart, and use fastread.concat"
+                )
+            if format.all_shards:
+                shards.append(plain)
+            else:
+                with closing(_open(format, plain, options, plain is not found)) as one:
+                    yield one
+            advance()
+    if first and shards:
+        with closing(_open(first, shards, options)) as all_of_them:
+            yield all_of_them
+
+
+def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:
+    """The format, and what its opener is given: `found`, or its unpacked copy."""
+    head = Head(found.read(0, _HEAD_BYTES) if isinstance(found, Blob) else b"", found)
+    if format := next((each for each in FORMATS if each.recognise(head)), None):
+        return format, found
+    inner = Head(signatures.inflated(head.data, _HEAD_BYTES) or b"", None)
+    format = next((each for each in FORMATS if each.unpacks and each.recognise(inner)), None)
+    if format and not format.opener:
+        return format, found
+    is_opaque = head.data.startswith(signatures.GZIP) and not inner.data
+    if isinstance(found, Blob) and (format or is_opaque):
+        return _recognise(unpack_stream(found))
+    raise _refusal(found)
+
+
+def _open(format: Registered, found: object, options: Options, is_copy: bool = False) -> Format:
+    module, _, function = str(format.opener).partition(":")
+    try:
+        one = getattr(import_module(f"{__package__}.{module}"), function)(found, options)
+    except CorruptDataError as error:
+        if is_copy:  # whose offsets the user can't look up
+            raise CorruptDataError(f"once unpacked, {error._cause}", error.path) from None
+        raise
+    return Arrays(one, options.decode) if isinstance(one, Container) else one
+
+
+def _refusal(found: Blob | Folder) -> Exception:
+    if isinstance(found, Folder):
+        return found.is_no_file()
+    start = found.read(0, _HEAD_BYTES)
+    inner = signatures.inflated(start, _HEAD_BYTES) or b""
+    readable = [each for each in FORMATS if each.opener]
+    if not (what := signatures.describe(start) or (inner and signatures.describe(inner))):
+        if start.startswith(signatures.GZIP):
+            names = ", ".join(each.name for each in readable if each.unpacks)
+            what = f"gzipped, and holds none of {names}; unpack it with `gunzip`"
+        else:
+            names = ", ".join(each.name for each in readable)
+            what = f"none of {names}; if it is an array without a header, use fastread.open_raw"
+    return ValueError(f"{found.name} is {what}")
