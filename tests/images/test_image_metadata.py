@@ -23,7 +23,7 @@ SEMICOLONS = CLEAN.replace(",", ";")
 
 @pytest.fixture(autouse=True)
 def images(folder):
-    folder.add("a.png", "sub/b.png", "unlisted.png")
+    folder.add("a.png")
 
 
 def fields(table):
@@ -72,7 +72,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
 def test_a_csv_reads_alike_however_it_was_saved(folder, content):
-    folder.write("metadata.csv", content)
+    folder.add("sub/b.png").write("metadata.csv", content)
     table = open_images(folder)
     assert folder.names_in(table) == ["sub/b.png", "a.png"]
     assert fields(table) == EXPECTED
@@ -81,17 +81,17 @@ def test_a_csv_reads_alike_however_it_was_saved(folder, content):
 
 
 def test_excels_code_page_is_read_with_a_warning(folder):
-    folder.write("metadata.csv", CLEAN.encode("cp1252"))
+    folder.add("sub/b.png").write("metadata.csv", CLEAN.encode("cp1252"))
     with pytest.warns(UserWarning, match=r"metadata\.csv, line 2: .* Windows-1252"):
         assert fields(open_images(folder)) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_jsonl_with_windows_line_ends_and_blank_lines(folder, encoding):
     text = (
         '\r\n{"file_name": "sub\\\\b.png", "text": "one\u2028line"}\r\n\r\n{"file_name": "./a.png"}'
     )
-    folder.write("metadata.jsonl", text.encode(encoding))
+    folder.add("sub/b.png").write("metadata.jsonl", text.encode(encoding))
     table = open_images(folder)
     assert folder.names_in(table) == ["sub/b.png", "a.png"]
     assert fields(table) == {"text": ["one\u2028line", None]}
@@ -105,6 +105,9 @@ def test_jsonl_with_windows_line_ends_and_blank_lines(folder, encoding):
         (",", ["1,234.5", "2"], [1234.5, 2]),
         (",", ["1,200", "45,000"], [1200, 45000]),
         (",", ["(7)", "2.5-", "\u22121", "\uff13"], [-7, -2.5, -1, 3]),
+        (",", ["00420", "12345", ""], ["00420", "12345", None]),
+        (",", ["0", "0.5", "10"], [0, 0.5, 10]),
+        (",", ["™", "Café 1.5,2,[3]"], ["™", "Café 1.5,2,[3]"]),
         (",", ["(1)", "(2)"], ["(1)", "(2)"]),
         (",", ["1 2 " * 50_000], ["1 2 " * 50_000]),
         (",", ["NA", "EU", ""], ["NA", "EU", None]),
@@ -183,8 +186,8 @@ def test_a_missing_or_undecodable_image_is_named_with_its_line(folder):
 
 def test_metadata_may_name_a_file_without_a_suffix_or_as_macos_spells_it(folder):
     names = ["0001", unicodedata.normalize("NFD", "é.png")]
-    folder.add(*names).write("metadata.csv", "file_name\n0001\né.png")
-    assert folder.names_in(open_images(folder)) == names
+    folder.add(*names).write("metadata.csv", "file_name\n0001\né.png\na.png")
+    assert folder.names_in(open_images(folder)) == [*names, "a.png"]
 
 
 def test_two_metadata_files_in_one_folder_are_refused(folder):

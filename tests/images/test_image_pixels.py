@@ -133,7 +133,7 @@ def test_a_large_jpeg_is_drafted_but_never_below_the_size(folder, orientation, d
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     path = folder.save("a.jpg", Image.radial_gradient("L").resize((800, 400)), exif=exif)
-    assert pixels.decode(path.read_bytes(), "RGB", (30, 100)).size == drafted
+    assert pixels.decode(path.read_bytes(), "RGB", True, (30, 100)).size == drafted
     with Image.open(path) as stored:
         expected = fitted(ImageOps.exif_transpose(stored).convert("RGB"), 30, 100)
     assert difference(open_images(folder, size=(30, 100))[0]["image"], expected) <= 3

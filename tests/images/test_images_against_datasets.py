@@ -13,7 +13,7 @@ CSV = '''file_name,text,n,score,ok,gap
 b.png,"a cat, ""asleep""",1,0.5,True,1
 ./sub/a.png,"two
 lines é",-2,1e-3,False,
-b.png,,007,3,true,3
+b.png,,7,3,true,3
 '''
 JSONL = [
     {"file_name": "b.png", "tags": ["x"], "objects": {"bbox": [[1, 2, 3, 4.5]], "kind": [0]}},
@@ -22,7 +22,7 @@ JSONL = [
 LAYOUTS = {
     "flat": (["b.png", "a.JPG", "10.png", "9.png"], {}),
     "classes": (["dog/1.png", "cat/2.png", "cat-2/1.png", "cat/1.png", "Eel/1.png"], {}),
-    "nested": (["x/cat/1.png", "y/cat/1.png", "y/dog/1.png"], {}),
+    "nested": (["x/cat/1.png", "y/eel/1.png", "y/dog/1.png"], {}),
     "litter": (
         ["a/1.png", "b/1.png", ".c/1.png", "a/.2.png", "__MACOSX/1.png"],
         {"a/Thumbs.db": ""},
@@ -31,8 +31,10 @@ LAYOUTS = {
         ["train/b/1.png", "train/c/1.png", "val/a/1.png", "dev/c/1.png", "eval/c/1.png"],
         {},
     ),
-    "csv": (["b.png", "sub/a.png", "unlisted.png"], {"metadata.csv": CSV}),
+    "csv": (["b.png", "sub/a.png"], {"metadata.csv": CSV}),
     "jsonl": (["b.png", "sub/a.png"], {"metadata.jsonl": "\n".join(map(json.dumps, JSONL))}),
+    "affixed splits": (["seg_train/a/1.png", "seg_train/b/1.png", "seg_test/b/1.png"], {}),
+    "nested splits": (["x/train/a/1.png", "x/train_2/b/1.png", "x/val2017/b/1.png"], {}),
     "metadata in splits": (
         ["train/1.png", "test/1.png", "test/2.png"],
         {

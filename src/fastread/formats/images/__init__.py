@@ -1,5 +1,5 @@
 """Image folders, as Hugging Face `datasets` and torchvision lay them out."""
 
-from fastread.formats.images.opening import open_images
+from fastread.formats.images.opening import has_images, open_images, splits_of
 
-__all__ = ["open_images"]
+__all__ = ["has_images", "open_images", "splits_of"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from fastread._errors import DataWarning
 from fastread.runtime.warn import warn
 
 # What spreadsheets, R and pandas write for a missing number. In text they are just text.
@@ -15,6 +16,8 @@ _TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))} | {0x221
 _ACCOUNTANTS_MINUS = re.compile(r"\((\d.*)\)|(\d.*)-")
 # A point among commas, or a group with a leading zero, shows that "1,200" is no list.
 _SURELY_GROUPED = re.compile(r",\d{3}\.|,0\d\d")
+
+_ZERO_PADDED = re.compile(r"0\d+")  # a code, such as the postcode 00420
 
 
 class _Notation:
@@ -46,6 +49,9 @@ def typed(cells: list[str], separator: str, place: Callable[[int], str]) -> list
     if all(word in _BOOLEANS for word in present) and present:
         return list(map(_BOOLEANS.get, words))
 
+    if any(map(_ZERO_PADDED.fullmatch, present)):
+        return [cell or None for cell in cells]
+
     numerals = _as_numerals(present)
     notations = _notations(separator, "\n".join(numerals))
     fitting = [notation for notation in notations if all(map(notation.fits, numerals))]
@@ -54,7 +60,8 @@ def typed(cells: list[str], separator: str, place: Callable[[int], str]) -> list
             index = words.index(stray)
             warn(
                 f"{place(index)}: {cells[index]!r} is not plainly a number, so the column is text; "
-                "if it should be numbers, write them as in -1234.5"
+                "if it should be numbers, write them as in -1234.5",
+                DataWarning,
             )
         return [cell or None for cell in cells]
 

@@ -20,19 +20,24 @@ _EXACT_IN_FLOAT64 = 2**53
 _NONE = type(None)
 
 
-def columns_of(rows: list[dict[str, Any]], label: str) -> dict[str, Source[Any]]:
-    """A column for each field that any row has."""
-    names = dict.fromkeys(itertools.chain.from_iterable(rows))
-    return {
-        name: _column([row.get(name) for row in rows], f"{label}, field {name!r}") for name in names
-    }
+def columns_of(
+    rows: list[dict[str, Any]], label: str, images: dict[tuple[str, ...], Source[Any]]
+) -> dict[str, Source[Any]]:
+    """`images`, each under its keys, and a column for each field that any row has."""
+    columns = {keys[0]: column for keys, column in images.items() if len(keys) == 1}
+    for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+        inner = {keys[1:]: column for keys, column in images.items() if keys[0] == name}
+        columns[name] = _column([row.get(name) for row in rows], f"{label}, field {name!r}", inner)
+    return columns
 
 
-def _column(values: list[Any], label: str) -> Source[Any]:
+def _column(
+    values: list[Any], label: str, images: dict[tuple[str, ...], Source[Any]]
+) -> Source[Any]:
     kinds = set(map(type, values)) - {_NONE}
     column: Source[Any] | None = None
-    if kinds == {dict} and any(values):
-        column = Table(columns_of([value or {} for value in values], label))
+    if images or (kinds == {dict} and any(values)):
+        column = Table(columns_of([value or {} for value in values], label, images))
     elif kinds == {list}:
         column = _lists([value or [] for value in values], label)
     elif (numbers := _numbers(values)) is not None:

@@ -1,8 +1,9 @@
-"""The images and metadata files of a folder, or of one of its splits."""
+"""The names in a tree of images. What they mean is for `splits`, `labels` and `metadata` to say."""
 
 import os
-from collections.abc import Iterator
-from pathlib import PurePath
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from fastread.runtime.progress import track
@@ -16,116 +17,119 @@ _IMAGE_SUFFIXES = (
     | {".heic", ".heif", ".jxl"}
 )
 _METADATA_NAMES = "metadata.csv", "metadata.jsonl", "metadata.parquet"
-_LITTER = "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"
-
-_SPLIT_OF_FOLDER = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
-}
-
-Identity = tuple[int, int]  # a folder's device and inode
+_LITTER = frozenset(
+    {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found", "Thumbs.db", "desktop.ini"}
+    | {"__results__", "__results___files"}  # the plots of a Kaggle notebook
+)
 
 
-class Listing(NamedTuple):
-    """Files are sorted, and named by their paths from `root`."""
+class Entries(NamedTuple):
+    """What lies directly in a folder, less what is hidden or litter."""
 
-    root: str
-    images: list[str]
-    metadata: list[str]
-    #: The top-level folders that were asked for; none if the whole folder was.
-    chosen: list[str]
-    #: The top-level folders that have a split's name.
-    splits: list[str]
+    #: Images and metadata files.
+    files: list[str]
+    folders: list[str]
+    is_empty: bool
 
 
-def list_folder(root: str, split: str | None) -> Listing:
-    files, folders = _entries(root, "")
-    splits = _splits_among(root, folders)
-    chosen = _choose(root, split, folders, splits)
-    if chosen:
-        files = list(filter(is_metadata, files))
-    # Class folders, as a rule: the steps in which progress is shown.
-    steps = [] if chosen else folders
-    for folder in chosen:
-        loose, inner = _entries(root, folder)
-        files += loose
-        steps += inner
-    with track(f"listing {root}", len(steps)) as advance:
-        for folder in steps:
-            files += files_under(root, folder)
-            advance()
-    files.sort()
-    metadata = list(filter(is_metadata, files))
-    images = [name for name in files if not is_metadata(name)] if metadata else files
-    return Listing(root, images, metadata, chosen, splits)
+class Tree(ABC):
+    """Files and folders, named by their paths from the top, which is "". Each is listed once."""
 
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._entries: dict[str, Entries] = {}
 
-def splits_of(root: str) -> list[str]:
-    """The top-level folders that have a split's name and hold images or metadata."""
-    return _splits_among(root, _entries(root, "")[1])
+    @abstractmethod
+    def _children(self, folder: str) -> Iterable[tuple[str, bool]]:
+        """The base name of all that is in `folder`, and whether it is a folder."""
 
+    @abstractmethod
+    def is_file(self, name: str) -> bool:
+        """Whether there is such a file, of any kind."""
 
-def files_under(root: str, folder: str) -> Iterator[str]:
-    """The images and metadata files at any depth of `folder`, in no order."""
-    above = {_identity(os.path.join(root, parent)) for parent in PurePath(folder).parents}
-    return _walk(root, folder, above)
+    @abstractmethod
+    def read(self, name: str) -> bytes:
+        """A file's content."""
 
+    def path(self, name: str) -> str:
+        """The full name of a file or folder."""
+        return f"{self.root}/{name}" if name else self.root
 
-def is_metadata(name: str) -> bool:
-    return name.rpartition("/")[2].lower() in _METADATA_NAMES
+    def entries(self, folder: str) -> Entries:
+        if folder not in self._entries:
+            self._entries[folder] = self._list(folder)
+        return self._entries[folder]
 
+    def folders_under(self, folder: str) -> Iterator[str]:
+        """`folder` and those at any depth of it."""
+        yield folder
+        for inner in self.entries(folder).folders:
+            yield from self.folders_under(inner)
 
-def _splits_among(root: str, folders: list[str]) -> list[str]:
-    named = (folder for folder in folders if folder.lower() in _SPLIT_OF_FOLDER)
-    return sorted(folder for folder in named if any(files_under(root, folder)))
+    def files_under(self, folder: str) -> Iterator[str]:
+        """The images and metadata files at any depth of `folder`, in no order."""
+        for inner in self.folders_under(folder):
+            yield from self.entries(inner).files
 
+    def sorted_files(self, folders: list[str]) -> list[str]:
+        """Those of all `folders`, with progress shown by class folder."""
+        files = [name for folder in folders for name in self.entries(folder).files]
+        steps = [inner for folder in folders for inner in self.entries(folder).folders]
+        with track(f"listing {self.root}", len(steps)) as advance:
+            for folder in steps:
+                files += self.files_under(folder)
+                advance()
+        return sorted(files)
 
-def _choose(root: str, split: str | None, folders: list[str], splits: list[str]) -> list[str]:
-    if split is None:
-        if splits:
-            raise ValueError(
-                f"{root} has the splits {', '.join(splits)}: choose one with split=. If these are "
-                f"classes, open its parent with split={os.path.basename(root)!r}"
-            )
-        return []
-    if not isinstance(split, str):
-        raise TypeError(f"split must be a folder's name, not {split!r}")
-    if split in folders and split not in _SPLIT_OF_FOLDER.values():
-        return [split]
-    wanted = _SPLIT_OF_FOLDER.get(split.lower())
-    if chosen := [folder for folder in splits if _SPLIT_OF_FOLDER[folder.lower()] == wanted]:
-        return chosen
-    found = f"its splits are {', '.join(splits)}" if splits else "it has none, so leave split out"
-    raise ValueError(f"{root} has no split {split!r}: {found}")
-
-
-def _walk(root: str, folder: str, above: set[Identity]) -> Iterator[str]:
-    identity = _identity(os.path.join(root, folder))
-    if identity in above:  # a link to a folder that holds it
-        return
-    files, folders = _entries(root, folder)
-    yield from files
-    for inner in folders:
-        yield from _walk(root, inner, above | {identity})
-
-
-def _entries(root: str, folder: str) -> tuple[list[str], list[str]]:
-    """The files that matter and the folders directly in `folder`. Links count as their targets."""
-    files, folders = [], []
-    prefix = folder and folder + "/"
-    with os.scandir(os.path.join(root, folder) if folder else root) as entries:
-        for entry in entries:
-            name = entry.name
+    def _list(self, folder: str) -> Entries:
+        files, folders, is_empty = [], [], True
+        prefix = folder and folder + "/"
+        for name, is_folder in self._children(folder):
             if name[0] == "." or name in _LITTER:
                 continue
-            if entry.is_dir():
+            is_empty = False
+            if is_folder:
                 folders.append(prefix + name)
             elif name[name.rfind(".") :].lower() in _IMAGE_SUFFIXES or is_metadata(name):
                 files.append(prefix + name)
-    return files, folders
+        return Entries(files, sorted(folders), is_empty)
 
 
-def _identity(path: str) -> Identity:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
+class LocalTree(Tree):
+    """Links count as their targets. One that leads to a folder above it is empty."""
+
+    def is_file(self, name: str) -> bool:
+        return os.path.isfile(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        return Path(self.path(name)).read_bytes()
+
+    def _children(self, folder: str) -> list[tuple[str, bool]]:
+        status = os.stat(self.path(folder))
+        above = Path(folder).parents
+        if any(os.path.samestat(status, os.stat(self.path(str(outer)))) for outer in above):
+            return []
+        with os.scandir(self.path(folder)) as entries:
+            return [(entry.name, entry.is_dir()) for entry in entries]
+
+
+def is_metadata(name: str) -> bool:
+    return base_name(name).lower() in _METADATA_NAMES
+
+
+def base_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def parent_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def files_under(root: str, folder: str) -> Iterator[str]:
+    return LocalTree(root).files_under(folder)
+
+
+def splits_of(root: str) -> list[str]:
+    from fastread.formats.images import opening
+
+    return opening.splits_of(root)

@@ -2,28 +2,33 @@
 
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fastread.formats.checks import check_engine
 from fastread.formats.images.columns import columns_of
-from fastread.formats.images.labels import labels_of
-from fastread.formats.images.listing import list_folder
-from fastread.formats.images.metadata import Metadata
+from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
+from fastread.formats.images.listing import LocalTree, is_metadata, parent_of
+from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
+from fastread.formats.images.splits import select, split_folders
+from fastread.formats.packed import _Lists
+from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
+from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.store.local import with_home
 
 # Pillow's modes of one byte a channel, to which it can convert any picture.
-_MODES = "RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV"
+_MODES = "RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV", None
 
 
 def open_images(
@@ -31,8 +36,11 @@ def open_images(
     *,
     split: str | None = None,
     size: Sequence[int] | None = None,
-    mode: str = "RGB",
+    mode: str | None = "RGB",
     transform: Callable[..., Any] | None = None,
+    classes: Sequence[str] | None = None,
+    class_from: Literal["outer", "inner", "path"] | None = None,
+    upright: bool = True,
     engine: Engine | None = None,
 ) -> Table:
     """Opens a folder of images in place.
@@ -43,16 +51,25 @@ def open_images(
         Holds images, class folders or split folders, with or without a ``metadata.jsonl`` or
         ``metadata.csv``.
     split : str, optional
-        The top-level folder to read. ``"validation"`` also finds ``val``, and so on.
+        The split to read, or the path of one folder. ``"validation"`` also finds ``val``,
+        ``val2017`` and ``data/seg_val``.
     size : (height, width), optional
         Decodes each image, turns it upright, scales it to cover this size and crops the centre.
-    mode : {"RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV"}
-        The Pillow mode that decoded images are converted to.
+    mode : {"RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV", None}
+        The Pillow mode that decoded images are converted to. None keeps the pixels as stored, such
+        as a mask's palette indices or 16-bit labels, and scales by nearest neighbour.
     transform : callable, optional
         Takes each upright Pillow image, in place of the scaling and cropping, and returns a Pillow
         image, an array or a tensor, always of one shape and dtype. It runs on several threads at
         once, and gets a NumPy generator if it has a parameter ``rng``. It is called once here, to
         learn the shape and dtype.
+    classes : sequence of str, optional
+        The classes' names, in label order. By default those of the class folders, sorted.
+    class_from : {"outer", "inner", "path"}, optional
+        Which of the folders between the split and an image names its class. ``"path"`` takes them
+        all, joined by ``/``.
+    upright : bool
+        Whether decoded images are turned as their EXIF orientation says.
     engine : Engine, optional
         Its `threads` is also the number of threads that decode.
 
@@ -68,42 +85,93 @@ def open_images(
     FileNotFoundError
         If there is no such folder, it holds no images, or the metadata names a missing one.
     ValueError
-        If `split` is needed or not found, or the metadata is broken.
+        If `split` is needed or not found, the metadata is broken, or a folder is not in `classes`.
     """
     check_engine(engine)
     root = os.path.abspath(with_home(folder))
     size = None if size is None else _height_and_width(size)
-    decodes = size is not None or transform is not None
-    _check_options(mode, transform, decodes)
+    classes = None if classes is None else _class_names(classes)
+    _check_options(size, mode, transform, class_from)
 
-    listing = list_folder(root, split)
+    tree = LocalTree(root)
+    selection = select(tree, split, classes or ())
     label = root if split is None else f"{root}, split {split!r}"
-    metadata = Metadata(listing) if listing.metadata else None
-    paths = metadata.paths if metadata else [root + os.sep + name for name in listing.images]
-    if not paths:
-        raise FileNotFoundError(f"{label}: found no images")
+    files = tree.sorted_files(selection.folders or [""])
+    images = [name for name in files if not is_metadata(name)]
+    listed = metadata_files(tree, selection.folders, list(filter(is_metadata, files)))
+    pairing = object()
 
-    files = WholeFiles(label, paths, engine)
-    columns: dict[str, Any] = {"image": RaggedArray._over(files, label, np.dtype(np.uint8))}
-    if decodes:
+    def image_column(field: ImageField, paired: bool = False) -> Source[Any]:
+        if not field.names:
+            raise FileNotFoundError(f"{label}: found no images")
+        encoded = WholeFiles(label, list(map(tree.path, field.names)), engine)
+        if size is None and transform is None:
+            return _bytes_column(encoded, field.offsets, label)
         from fastread.formats.images.decoded import Decoded
 
-        place = metadata.place if metadata else None
-        columns["image"] = Array(Decoded(files, size, mode, transform, place), label)
+        options = size, mode, upright, transform
+        decoded = Decoded(encoded, *options, field.place, pairing if paired else None)
+        if field.offsets is None:
+            return Array(decoded, label)
+        lists = RaggedArray(Array(decoded, label), field.offsets)
+        lists._recipe = None
+        return lists
 
     meaning = {}
-    if metadata:
-        columns |= columns_of(metadata.rows, label)
-    elif labels := labels_of(listing):
-        meaning = {"classes": labels.classes}
-        columns["label"] = Array(InMemory(labels.numbers), label, meaning=meaning)
+    if listed:
+        if classes or class_from:
+            raise ValueError(
+                f"{tree.path(listed[0])} gives the columns, not the folders: "
+                "leave out classes and class_from"
+            )
+        metadata = Metadata(tree, selection.folders, listed, images)
+        if not metadata.rows:
+            raise FileNotFoundError(f"{label}: found no images")
+        paired = len(metadata.images) > 1
+        decoded = {keys: image_column(field, paired) for keys, field in metadata.images.items()}
+        columns = columns_of(metadata.rows, label, decoded)
+    else:
+        if classes:
+            images = [name for name in images if not is_tool_folder(parent_of(name), classes)]
+        columns = {"image": image_column(ImageField(images))}
+        if labels := labels_of(tree, selection, images, classes, class_from):
+            meaning = {"classes": labels.classes}
+            columns["label"] = Array(InMemory(labels.numbers), label, meaning=meaning)
 
     table = Table(columns)
     table._meaning = meaning
-    reopen = partial(
-        open_images, root, split=split, size=size, mode=mode, transform=transform, engine=engine
+    reopen = partial(open_images, root, split=split, size=size, mode=mode, transform=transform)
+    return table._remember(
+        partial(reopen, classes=classes, class_from=class_from, upright=upright, engine=engine)
     )
-    return table._remember(reopen)
+
+
+def has_images(folder: str) -> bool:
+    """Whether there are images or metadata at any depth."""
+    return any(LocalTree(folder).files_under(""))
+
+
+def splits_of(folder: str) -> list[str]:
+    """A value of `split` for each split folder."""
+    return split_folders(LocalTree(folder))
+
+
+def _bytes_column(files: WholeFiles, offsets: Indices | None, label: str) -> RaggedArray:
+    if offsets is None:
+        return RaggedArray._over(files, label, np.dtype(np.uint8))
+    lists = RaggedArray._over(_Lists(files, offsets), label, np.dtype(np.uint8))
+    lists._value_shape = (-1,)
+    return lists
+
+
+def _class_names(classes: Sequence[str]) -> list[str]:
+    names = [] if isinstance(classes, str | Set | Mapping) else list(classes)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"classes must be a list of names, in label order, not {classes!r}")
+    [(commonest, count)] = Counter(names).most_common(1)
+    if count > 1:
+        raise ValueError(f"classes has {commonest!r} more than once")
+    return list(map(str, names))
 
 
 def _height_and_width(size: Sequence[int]) -> tuple[int, int]:
@@ -116,7 +184,10 @@ def _height_and_width(size: Sequence[int]) -> tuple[int, int]:
     return height, width
 
 
-def _check_options(mode: str, transform: object, decodes: bool) -> None:
+def _check_options(size: object, mode: str | None, transform: object, class_from: object) -> None:
+    decodes = size is not None or transform is not None
+    if class_from not in (None, *CLASS_FROM):
+        raise ValueError(f"class_from must be 'outer', 'inner' or 'path', not {class_from!r}")
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
     if transform is not None and not callable(transform):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -21,36 +22,67 @@ _TURN_OF_ORIENTATION = {
 }
 _SIDEWAYS = 5, 6, 7, 8
 _HOLDERS_OF_ORIENTATION = "exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif"
+_SIXTEEN_BITS = re.compile(r"(RGB[AXa]?|LA|CMYK);16[BLN]")  # in the raw mode of a file's tiles
+_NEARLY_BLACK = 16  # of 255: all that the high byte keeps of 12-bit values is below it
 
 # Pillow imports its decoders on first use, and a fork in mid-import would leave the child stuck.
 Image.preinit()
 
 
-def decode(data: bytes, mode: str, at_least: tuple[int, int] | None = None) -> Image.Image:
-    """The upright image in `mode`. A JPEG may shrink, to no less than (height, width)."""
+class TooDeep(Exception):
+    """The pixels can't be had as they are stored."""
+
+
+def decode(
+    data: bytes, mode: str | None, upright: bool, at_least: tuple[int, int] | None = None
+) -> Image.Image:
+    """The image, not yet converted. For a `mode`, a JPEG may shrink to `at_least` (H, W)."""
     image: Image.Image = Image.open(io.BytesIO(data))
-    if at_least and image.format in ("JPEG", "MPO"):
-        image.draft(mode, at_least if _orientation(image) in _SIDEWAYS else at_least[::-1])
+    if mode and at_least and image.format in ("JPEG", "MPO"):
+        sideways = upright and _orientation(image) in _SIDEWAYS
+        image.draft(mode, at_least if sideways else at_least[::-1])
     if isinstance(image, ImageFile.ImageFile):
+        if mode is None and len(image.getbands()) > 1 and _SIXTEEN_BITS.search(str(image.tile)):
+            raise TooDeep("Pillow reads only 8 of its 16 bits a channel; give a mode")
         # All at once: Pillow takes the GIL back after each block.
         image.decodermaxblock = max(len(data), image.decodermaxblock)
+    # Pillow turns a TIFF by itself as it loads, and then drops the tag.
+    applied = _orientation(image) if image.format == "TIFF" else 1
     image.load()
-    # Asked only now, since Pillow turns a TIFF by itself as it loads.
+    if not upright:
+        turn = _TURN_OF_ORIENTATION.get({6: 8, 8: 6}.get(applied, applied))
+        return image if turn is None else image.transpose(turn)
     turn = _TURN_OF_ORIENTATION.get(_orientation(image))
     if turn is not None:
         image = image.transpose(turn)
         for key in _HOLDERS_OF_ORIENTATION:  # or a transform might turn it again
             image.info.pop(key, None)
-    return _converted(image, mode)
+    return image
+
+
+def converted(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+        high_bytes = np.asarray(image) >> 8
+        image = Image.fromarray(high_bytes.clip(0, 255).astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # Pillow warns of any other step from here
+    return image if image.mode == mode else image.convert(mode)
+
+
+def loses_values(image: Image.Image) -> bool:
+    """Whether eight bits leave next to nothing of a wider image, as of a mask of small labels."""
+    if image.mode[0] not in "IF":
+        return False
+    wide, narrow = np.asarray(image), np.asarray(converted(image, "L"))
+    flattened = narrow.min() == narrow.max() and wide.min() < wide.max()
+    return bool(flattened or (narrow.max() < _NEARLY_BLACK and (narrow != wide).any()))
 
 
 def fit(image: Image.Image, out: NDArray[np.uint8]) -> None:
     """Scales `image` to cover `out`, of shape (height, width, channels), and keeps the centre."""
     height, width, _ = out.shape
-    kept_width = min(image.width, image.height * width / height)
-    kept_height = min(image.height, image.width * height / width)
-    left, top = (image.width - kept_width) / 2, (image.height - kept_height) / 2
-    box = left, top, image.width - left, image.height - top
+    box = _centre(image, height, width)
     if image.mode == "RGB":
         rgbx = np.frombuffer(_rgbx(image), np.uint8)
         _image.scale(rgbx.reshape(image.height, image.width, 4), box, out)
@@ -58,10 +90,23 @@ def fit(image: Image.Image, out: NDArray[np.uint8]) -> None:
         out[...] = as_pixels(image.resize((width, height), Image.Resampling.BILINEAR, box))
 
 
+def fit_nearest(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
+    """As `fit`, but blends no values, which may be labels."""
+    return as_pixels(image.resize(size[::-1], Image.Resampling.NEAREST, _centre(image, *size)))
+
+
+def _centre(image: Image.Image, height: int, width: int) -> tuple[float, float, float, float]:
+    kept_width = min(image.width, image.height * width / height)
+    kept_height = min(image.height, image.width * height / width)
+    left, top = (image.width - kept_width) / 2, (image.height - kept_height) / 2
+    return left, top, image.width - left, image.height - top
+
+
 def as_pixels(result: Any) -> NDArray[Any]:
     """A Pillow image as (H, W, C), an array or a tensor as it is, and several views stacked."""
     if isinstance(result, Image.Image):
-        return np.atleast_3d(np.asarray(result))
+        pixels = np.atleast_3d(np.asarray(result))
+        return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     if isinstance(result, list | tuple):
         return np.stack([as_pixels(view) for view in result])
     pixels = np.asarray(result)
@@ -88,13 +133,3 @@ def _orientation(image: Image.Image) -> int:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # of many kinds; a viewer shows a picture with broken EXIF as it is stored
         return 1
-
-
-def _converted(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-        high_bytes = np.asarray(image) >> 8
-        image = Image.fromarray(high_bytes.clip(0, 255).astype(np.uint8))
-    elif image.mode == "P" and "transparency" in image.info:
-        image = image.convert("RGBA")  # Pillow warns of any other step from here
-    return image if image.mode == mode else image.convert(mode)

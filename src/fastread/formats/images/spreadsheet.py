@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 from fastread.formats.images.cells import typed
-from fastread.formats.images.text import FILE_NAME, Row, read_lines
+from fastread.formats.images.text import FILE_NAME, IMAGE_FIELD, Row
 
 _SEPARATORS = ",;\t|"
 _SPELLINGS_OF_FILE_NAME = re.compile(r"\s*file[ _-]?name\s*", re.IGNORECASE)
 
 
-def read_csv(path: str) -> list[Row]:
-    lines = read_lines(path)
+def read_csv(lines: list[str], path: str) -> list[Row]:
     # The limit is the whole process's, so it is only ever raised. An encoded mask can pass it.
     csv.field_size_limit(max([csv.field_size_limit(), *map(len, lines)]))
     start, separator = _find_header(lines, path)
@@ -30,7 +29,9 @@ def read_csv(path: str) -> list[Row]:
 
     numbers = [line for line, _ in records]
     columns: dict[str, list[Any]] = {}
-    for position, name in enumerate(_names(header)):
+    names = _names(header)
+    paths = [FILE_NAME] if FILE_NAME in names else list(filter(IMAGE_FIELD.fullmatch, names))
+    for position, name in enumerate(names):
         cells = [cells[position] if position < len(cells) else "" for _, cells in records]
         if not name and not any(cells):
             continue
@@ -38,7 +39,7 @@ def read_csv(path: str) -> list[Row]:
         if name in columns:
             raise ValueError(f"{path}, line {header_line}: two columns are called {name!r}")
         place = partial(_place, path, numbers, name)
-        columns[name] = cells if name == FILE_NAME else typed(cells, separator, place)
+        columns[name] = cells if name in paths else typed(cells, separator, place)
     return [
         (line, {name: values[row] for name, values in columns.items()})
         for row, line in enumerate(numbers)
@@ -50,15 +51,18 @@ def _place(path: str, lines: list[int], column: str, row: int) -> str:
 
 
 def _find_header(lines: list[str], path: str) -> tuple[int, str]:
-    """The index of the line that has the heading file_name, below any titles, and its separator."""
-    for index, line in enumerate(lines):
-        if not _SPELLINGS_OF_FILE_NAME.search(line):
-            continue
-        split = partial(csv.reader, [line], skipinitialspace=True)
-        splits = {each: next(split(delimiter=each)) for each in _SEPARATORS}
-        fitting = [each for each, cells in splits.items() if FILE_NAME in _names(cells)]
-        if fitting:
-            return index, max(fitting, key=lambda each: len(splits[each]))
+    """The index of the line that has the heading file_name, below any titles, and its separator.
+
+    Failing that, one with a heading such as input_file_name.
+    """
+    for is_heading in FILE_NAME.__eq__, IMAGE_FIELD.fullmatch:
+        for index, line in enumerate(lines):
+            if not _SPELLINGS_OF_FILE_NAME.search(line):
+                continue
+            split = partial(csv.reader, [line], skipinitialspace=True)
+            splits = {each: _names(next(split(delimiter=each))) for each in _SEPARATORS}
+            if fitting := [each for each, names in splits.items() if any(map(is_heading, names))]:
+                return index, max(fitting, key=lambda each: len(splits[each]))
     first = next((line.strip() for line in lines if line.strip()), "")
     raise ValueError(f"{path}: no line has the heading {FILE_NAME}; the first is {first[:200]!r}")
 

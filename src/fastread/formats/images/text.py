@@ -1,39 +1,34 @@
 """Metadata files as text, and the JSON Lines format."""
 
-import codecs
 import io
 import json
-from pathlib import Path
+import re
 from typing import Any
 
+from fastread._errors import DataWarning
 from fastread.runtime.warn import warn
 
 FILE_NAME = "file_name"
+#: The fields that name images in `datasets`: one for a row, or with the "s" a list of them.
+IMAGE_FIELD = re.compile(r"(?:(?P<column>.+)_)?file_name(?P<plural>s?)")
 
 Row = tuple[int, dict[str, Any]]  # the line that it starts on, from 1, and its fields
 
-# UTF-32's first, since one of them starts as one of UTF-16's does.
-_ENCODING_OF_MARK = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_EXCELS_ENCODING = "windows-1252"  # that of its plain "CSV", in Western Europe and America
 _WORKBOOK_MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # .xlsx or .ods, and .xls
 _END_PADDING = "\x1a\0"  # DOS's end-of-file mark, and the zeros that fill a block
 
 
-def read_lines(path: str) -> list[str]:
+def lines_of(data: bytes, path: str) -> list[str]:
     """The lines, each ending in a line feed whatever it ended in."""
-    text = _decode(Path(path).read_bytes(), path).rstrip(_END_PADDING)
+    text = _decode(data, path).rstrip(_END_PADDING)
     # Files that were joined end to end have a byte order mark at each seam.
     return [line.lstrip("\ufeff") for line in io.StringIO(text, newline=None)]
 
 
-def read_jsonl(path: str) -> list[Row]:
+def read_jsonl(lines: list[str], path: str) -> list[Row]:
     rows = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(lines, 1):
         if line.isspace() or not line:
             continue
         try:
@@ -53,31 +48,26 @@ def read_jsonl(path: str) -> list[Row]:
 
 
 def _decode(data: bytes, path: str) -> str:
+    from bs4 import UnicodeDammit
+
     if data.startswith(_WORKBOOK_MARKS):
         raise ValueError(f"{path} is a workbook or an archive, not text; save it as CSV UTF-8")
-    declared = _declared_encoding(data)
-    try:
-        return data.decode(declared or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(declared or "utf-8", "replace").count("\n") + 1
-        problem = f"{path}, line {line}: not valid {(declared or 'utf-8').upper()}"
+    # Tried in order. Detectors that go by statistics take some short UTF-8 files for Windows-1252.
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), _EXCELS_ENCODING])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if not text or (encoding.startswith("utf") and not decoded.contains_replacement_characters):
+        return text
 
-    # Excel's plain "CSV" is in the system's code page, which the file doesn't name. One that
-    # also has UTF-8's characters is of mixed encodings, and no one reading of it is right.
-    western = data.decode("cp1252", "replace")
-    if declared or "\ufffd" in western or not data.decode("utf-8", "ignore").isascii():
+    as_utf8 = data.decode(errors="replace")
+    line = as_utf8.partition("\ufffd")[0].count("\n") + 1
+    problem = f"{path}, line {line}: not valid UTF-8"
+    # No one reading is right for a file that has UTF-8's characters as well.
+    mixed = not data.decode(errors="ignore").isascii()
+    if encoding != _EXCELS_ENCODING or "\0" in text.rstrip(_END_PADDING) or mixed:
         raise ValueError(f"{problem}; save the file as UTF-8")
     warn(
         f"{problem}, so it is read as Windows-1252; if it is not in a Western European language, "
-        "save it as UTF-8"
+        "save it as UTF-8",
+        DataWarning,
     )
-    return western
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _ENCODING_OF_MARK.items():
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data[:2]:  # half of an ASCII character in UTF-16
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return None
+    return text
