@@ -23,12 +23,8 @@ from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container
-from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.memory import InMemory
-from fastread.readers.ragged import Ragged
-from fastread.readers.reader import Reader
-from fastread.readers.spans import Spans
+from fastread.readers.ragged import Lists
 from fastread.readers.views import Converted
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray, checked_offsets
@@ -107,7 +103,7 @@ def _source(container: Container, node: Node) -> Source[Any]:
         case "ragged":
             values, offsets = _source(container, node["values"]), container.array(f"{path}/offsets")
             if isinstance(values, RaggedArray):
-                lists = _Lists(values._reader, checked_offsets(offsets, len(values)))
+                lists = Lists(values._reader, checked_offsets(offsets, len(values)))
                 source = RaggedArray._over(lists, label, values.dtype)
                 source._value_shape = (-1,)
             else:
@@ -135,16 +131,3 @@ def _meaning(container: Container) -> dict[str, list[str]]:
 
 def _parse(parse: Callable[[bytes], Any], stored: NDArray[Any], out: NDArray[Any]) -> None:
     out[...] = np.fromiter(map(parse, stored.flat), object, stored.size).reshape(out.shape)
-
-
-class _Lists(Spans[Ragged]):
-    """Row ``i`` is the rows ``offsets[i]:offsets[i + 1]`` of `items`."""
-
-    def __init__(self, items: Reader[Ragged], offsets: Indices) -> None:
-        super().__init__((items,), offsets[:-1], offsets[1:])
-
-    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        starts = self.starts[rows]
-        lengths = self.stops[rows] - starts
-        items = self.bases[0].request(batch, rows_in(starts, lengths))
-        return lambda: Ragged(items(), offsets_of(lengths))

@@ -109,6 +109,19 @@ class Ranges(Spans[Ragged]):
         return lambda: Ragged(values, offsets)
 
 
+class Lists(Spans[Ragged]):
+    """Row ``i`` is the rows ``offsets[i]:offsets[i + 1]`` of `items`."""
+
+    def __init__(self, items: Reader[Ragged], offsets: Indices) -> None:
+        super().__init__((items,), offsets[:-1], offsets[1:])
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        starts = self.starts[rows]
+        lengths = self.stops[rows] - starts
+        items = self.bases[0].request(batch, rows_in(starts, lengths))
+        return lambda: Ragged(items(), offsets_of(lengths))
+
+
 def stack_ragged(readers: Sequence[Reader[Ragged]]) -> Reader[Ragged]:
     """Joins ragged rows: as ranges of one stacked array where they all are ranges."""
     ranges = [reader for reader in readers if isinstance(reader, Ranges)]

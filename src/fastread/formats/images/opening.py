@@ -16,9 +16,9 @@ from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
 from fastread.formats.images.listing import LocalTree, is_metadata, parent_of
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
 from fastread.formats.images.splits import select, split_folders
-from fastread.formats.packed import _Lists
 from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
+from fastread.readers.ragged import Lists
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
@@ -159,7 +159,7 @@ def splits_of(folder: str) -> list[str]:
 def _bytes_column(files: WholeFiles, offsets: Indices | None, label: str) -> RaggedArray:
     if offsets is None:
         return RaggedArray._over(files, label, np.dtype(np.uint8))
-    lists = RaggedArray._over(_Lists(files, offsets), label, np.dtype(np.uint8))
+    lists = RaggedArray._over(Lists(files, offsets), label, np.dtype(np.uint8))
     lists._value_shape = (-1,)
     return lists
 
