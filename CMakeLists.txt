@@ -26,7 +26,7 @@ add_part(codec codec)
 target_link_libraries(codec PUBLIC codec_libraries)
 add_part(image decode/image)
 add_part(record decode/record)
-add_part(core plan store cache engine)
+add_part(core plan store cache decode engine)
 target_link_libraries(core PUBLIC codec Threads::Threads)
 
 if(SKBUILD)

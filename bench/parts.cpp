@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cache/chunk_cache.h"
-#include "plan/coalesce.h"
+#include "engine/fetch.h"
 #include "plan/planner.h"
 
 using namespace fastread;
@@ -37,11 +37,11 @@ int64_t plan(const Layout& layout, std::span<const int64_t> rows) {
     reads += coalesce(std::span(runs), {kLocalGapBytes, kMaxBufferedBytes}).size();
   }
   // The engine sorts and merges the chunks that it has to read, too.
-  std::vector<MissingChunk> stored;
+  std::vector<Extent> stored;
   stored.reserve(planner.chunks().size());
   for (const WantedChunk& wanted : planner.chunks()) {
     const StoredChunk& chunk = *layout.find(wanted.number);
-    stored.push_back({chunk.offset, chunk.size, chunk.skipped, 0, 0});
+    stored.push_back({chunk.offset, chunk.size});
   }
   return reads + coalesce(std::span(stored), {kLocalGapBytes, kMaxBufferedBytes}).size();
 }

@@ -1,6 +1,7 @@
 #include "cache/chunk_cache.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace fastread {
 namespace {
@@ -11,6 +12,11 @@ constexpr uint64_t kEntryOverheadBytes = 192;
 constexpr uint64_t kFreeOverheadBytes = 16 << 20;
 
 }  // namespace
+
+uint64_t ChunkCache::new_array_id() {
+  static constinit std::atomic<uint64_t> next = 0;
+  return next++;
+}
 
 uint64_t ChunkCache::bytes() const {
   std::lock_guard lock(mutex_);

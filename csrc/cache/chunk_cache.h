@@ -27,6 +27,8 @@ class ChunkCache {
     bool operator==(const Key&) const = default;
   };
 
+  static uint64_t new_array_id();
+
   explicit ChunkCache(uint64_t budget_bytes) : budget_(budget_bytes) {}
 
   uint64_t budget() const { return budget_; }

@@ -56,7 +56,7 @@ void untranspose_bits(Input in, Output out, size_t element_bytes) {
 
 }  // namespace
 
-size_t decode_lz4(Input in, Output out) {
+size_t decode_lz4_blocks(Input in, Output out) {
   Cursor cursor(in, "lz4 stream");
   out = claim(out, cursor.big_endian<uint64_t>());
   const size_t block_bytes = cursor.big_endian<uint32_t>();

@@ -1,4 +1,4 @@
-// The decoders that Pipeline chains: one function for each stored format.
+// The decoders that a CodecChain joins: one function for each stored format.
 //
 // Ownership: the caller owns `in` and `out`, which must not overlap. Nothing outside them is read
 // or written, whatever `in` holds; the part of `out` past the result may be overwritten.
@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <span>
 
-#include "codec/pipeline.h"
+#include "codec/chain.h"
 
 namespace fastread::codec {
 
@@ -30,14 +30,14 @@ inline Output claim(Output out, uint64_t size) {
 }
 
 // A zlib stream, by the faster library of this build. Bytes after its end are ignored, as in HDF5.
-size_t decode_gzip(Input in, Output out);
-size_t decode_gzip_with_zlib_ng(Input in, Output out);
+size_t decode_zlib(Input in, Output out);
+size_t decode_zlib_with_zlib_ng(Input in, Output out);
 
 size_t decode_lzf(Input in, Output out);
 size_t decode_zstd(Input in, Output out);
 
 // LZ4 blocks in the framing of HDF5's filter.
-size_t decode_lz4(Input in, Output out);
+size_t decode_lz4_blocks(Input in, Output out);
 
 size_t decode_blosc(Input in, Output out);
 // A contiguous Blosc2 frame: one chunk, or a b2nd array, which comes out in C order.
@@ -46,8 +46,7 @@ size_t decode_blosc2(Input in, Output out);
 // Bytes after the last whole element are copied as they are.
 size_t unshuffle(Input in, Output out, size_t element_bytes);
 
-// The values are those of the filter's fifth parameter.
-enum class BitshuffleCodec : uint32_t { kNone = 0, kLz4 = 2, kZstd = 3 };
+enum class BitshuffleCodec { kNone, kLz4, kZstd };
 
 struct Bitshuffle {
   size_t element_bytes;

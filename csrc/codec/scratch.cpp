@@ -6,7 +6,7 @@
 namespace fastread::codec {
 namespace {
 
-// A pipeline alternates between two buffers, and a decoder may need two more.
+// A chain alternates between two buffers, and a decoder may need two more.
 constexpr size_t kMaxSpares = 4;
 
 thread_local std::array<Scratch::Buffer, kMaxSpares> spares;

@@ -2,256 +2,196 @@
 
 #include <stdexcept>
 
-#include "engine/file_checks.h"
-#include "engine/known_chunks.h"
 #include "engine/mapped_copy.h"
+#include "engine/memory_hints.h"
 #include "engine/routing.h"
-#include "engine/transfers.h"
 
 namespace fastread {
 namespace {
 
-// The caller plans a batch itself only if that is quick, since it can't see Ctrl-C meanwhile.
 constexpr size_t kMaxBoxesOnCaller = 1 << 16;
 constexpr uint64_t kMaxBytesOnCaller = 16 << 20;
-// Stored bytes that may wait to be decoded.
-constexpr uint64_t kRoundBytes = 24 << 20;
+constexpr uint64_t kBytesCopiedPerBlock = 256;  // in the time that finding one in a chunk takes
 
-Selection filling(std::span<std::byte> out, Selection selection) {
-  if (selection.bytes() != out.size()) {
-    throw std::invalid_argument("the output does not have the selection's size");
-  }
-  return selection;
+Selection everything(const Stack& stack) {
+  const int64_t first[] = {0}, length[] = {stack.rows()};
+  return Selection::rows(stack, first, length);
 }
 
 }  // namespace
 
-std::shared_ptr<Request> ArrayRequest::rows(Engine& engine, std::shared_ptr<Counters> counters,
-                                            const std::shared_ptr<const Dataset>& dataset,
-                                            std::span<const int64_t> starts,
-                                            std::span<const int64_t> lengths,
-                                            std::span<std::byte> out) {
-  return std::make_shared<ArrayRequest>(
-      engine, std::move(counters), dataset,
-      filling(out, Selection::rows(dataset->stack(), starts, lengths)), out.data());
-}
-
-std::shared_ptr<Request> ArrayRequest::boxes(Engine& engine, std::shared_ptr<Counters> counters,
-                                             const std::shared_ptr<const Dataset>& dataset,
-                                             std::span<const int64_t> corners,
-                                             std::span<const int64_t> extent,
-                                             std::span<const int64_t> step,
-                                             std::span<std::byte> out) {
-  return std::make_shared<ArrayRequest>(
-      engine, std::move(counters), dataset,
-      filling(out, Selection::boxes(dataset->stack(), corners, extent, step)), out.data());
-}
-
-std::shared_ptr<Request> ArrayRequest::preload(Engine& engine, std::shared_ptr<Counters> counters,
-                                               std::shared_ptr<const Dataset> dataset) {
-  const Stack& stack = dataset->stack();
-  const int64_t first[] = {0}, length[] = {stack.rows()};
-  auto request = std::make_shared<ArrayRequest>(engine, std::move(counters), dataset,
-                                                Selection::rows(stack, first, length), nullptr);
-  double decoded_bytes = 0;
-  for (size_t member = 0; member < stack.size(); ++member) {
-    const Layout& layout = *stack[member].layout;
-    if (layout.filtered())
-      decoded_bytes += 1.0 * layout.chunks().size() * layout.grid().chunk_bytes();
+ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
+                           const std::shared_ptr<const Dataset>& dataset, Selection selection,
+                           std::span<std::byte> out)
+    : Request(engine, std::move(counters), {dataset, &dataset->blobs()}),
+      dataset_(*dataset),
+      planner_(dataset_.stack(), std::move(selection)),
+      out_(out.data()) {
+  if (planner_.selection().bytes() != out.size()) {
+    throw std::invalid_argument("the output does not have the selection's size");
   }
-  request->decodes_ = decoded_bytes <= request->runtime().cache.budget();
-  return request;
 }
 
 ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                           std::shared_ptr<const Dataset> dataset, Selection selection,
-                           std::byte* out)
-    : Request(engine, std::move(counters)),
-      dataset_(std::move(dataset)),
-      watched_(dataset_),
-      planner_(dataset_->stack(), std::move(selection)),
-      out_(out),
-      needed_end_(dataset_->blob_count()) {}
-
-Outstanding ArrayRequest::outstanding() const {
-  const auto dataset = watched_.lock();
-  return dataset ? Outstanding{reads_left_, dataset->blob(last_file_).name()} : Outstanding{};
+                           const std::shared_ptr<const Dataset>& dataset)
+    : Request(engine, std::move(counters), {dataset, &dataset->blobs()}),
+      dataset_(*dataset),
+      planner_(dataset_.stack(), everything(dataset_.stack())) {
+  double decoded_bytes = 0;
+  for (size_t member = 0; member < dataset_.stack().size(); ++member) {
+    const ChunkIndex& index = *dataset_.array(member).index;
+    if (index.layout().filtered()) {
+      decoded_bytes += 1.0 * index.written_chunks() * index.layout().grid().chunk_bytes();
+    }
+  }
+  decodes_ = decoded_bytes <= runtime().cache.budget();
 }
 
-void ArrayRequest::start(bool caller_helps) {
+bool ArrayRequest::is_quick() const {
+  const Selection& selection = planner_.selection();
+  return !dataset_.has_lazy_blobs() && selection.count() <= kMaxBoxesOnCaller &&
+         selection.bytes() <= kMaxBytesOnCaller;
+}
+
+Task ArrayRequest::read() {
   const Selection& selection = planner_.selection();
   counters().bytes_requested += selection.bytes();
-  if (caller_helps && !dataset_->profile().may_block && selection.count() <= kMaxBoxesOnCaller &&
-      selection.bytes() <= kMaxBytesOnCaller) {
-    return advance();
+  if (out_ && !planner_.done() && planner_.rows_are_runs() &&
+      rows_look_mapped(runtime(), dataset_.blobs(), planner_)) {
+    fetch().expect(selection.count(), planner_.run_of_row(0).blob);
+    MappedCopy mapped(*this, out_, selection.bytes());
+    co_await share(selection.count(), selection.bytes(),
+                   [&](size_t first, size_t end) { mapped.copy_rows(planner_, first, end); });
+    if (mapped.conclude(selection.count())) co_return;
+    dataset_.blobs().residency().note_absent();  // so the next stage probes closely
   }
-  runtime().workers.post(this, 1, [request = self()] { request->advance(); });
+  while (!planner_.done() && !stopped()) co_await fetch().copy(planner_.next_wave(), out_);
+  if (!planner_.chunks().empty() && !stopped()) co_await read_chunks();
 }
 
-void ArrayRequest::stage_done() noexcept {
-  reads_left_ = 0;
-  if (!has_more()) return conclude();
-  try {  // not on this thread, which may be the one that keeps the ring full
-    runtime().workers.post(this, 1, [request = self()] { request->advance(); });
-  } catch (...) {
-    fail(std::current_exception());
-    conclude();
+Task ArrayRequest::read_chunks() {
+  Needs needs = find_chunks();
+  if (!needs.lookup.empty()) co_await follow_lookups(needs);
+  if (out_ && !needs.nothing.empty()) {
+    const uint64_t all =
+        planner_.selection().bytes() + planner_.block_count() * kBytesCopiedPerBlock;
+    co_await share(needs.nothing.size(), all / planner_.chunks().size() * needs.nothing.size(),
+                   [&](size_t first, size_t end) { place_known(needs, first, end); });
   }
+  needs.nothing.clear();  // decoding may evict them
+  if (needs.decoding.empty()) co_return;
+
+  const FetchOptions options{.verify_first = decodes_ && runtime().cache.budget() > 0,
+                             .preloading = !out_};
+  const auto use = [&](const Fetched& stored) { decode(stored, needs.skipped[stored.extent.tag]); };
+  co_await fetch().read(std::move(needs.decoding), use, options);
 }
 
-void ArrayRequest::rows_copied() noexcept {
-  planner_.skip_all();
-  stage_done();
-}
-
-void ArrayRequest::mapped_copy_abandoned(std::vector<Run> runs) noexcept {
-  try {
-    read_runs(std::move(runs), Runtime::Place::kLocalDevice);
-  } catch (...) {
-    fail(std::current_exception());
-    conclude();
-  }
-}
-
-std::shared_ptr<ArrayRequest> ArrayRequest::self() {
-  return std::static_pointer_cast<ArrayRequest>(shared_from_this());
-}
-
-bool ArrayRequest::has_more() const {
-  return !stopped() && (!planner_.done() || (!looked_in_cache_ && !planner_.chunks().empty()) ||
-                        next_chunk_read_ < chunk_reads_.size());
-}
-
-void ArrayRequest::advance() noexcept {
-  try {
-    while (has_more()) {
-      if (!tried_rows_        ? start_rows()
-          : !planner_.done()  ? start_wave()
-          : !looked_in_cache_ ? start_known_chunks()
-                              : start_round()) {
-        return;
-      }
-    }
-  } catch (...) {
-    fail(std::current_exception());
-  }
-  conclude();
-}
-
-bool ArrayRequest::start_rows() {
-  tried_rows_ = true;
-  if (!out_ || !planner_.rows_are_runs() || !rows_look_mapped(runtime(), *dataset_, planner_)) {
-    return false;
-  }
-  expect_reads(planner_.selection().count());
-  copy_rows_from_mapping(self());
-  return true;
-}
-
-bool ArrayRequest::start_wave() {
-  std::vector<Run> runs = planner_.next_wave();
-  if (runs.empty()) return false;
-  uint64_t bytes = 0;
-  for (const Run& run : runs) {
-    note_needed(run.file, run.offset, run.end());
-    bytes += run.end() - run.offset;
-  }
-  expect_reads(runs.size());
-  note_read_begun(runs[0].file);
-
-  const Route route = route_runs(runtime(), *dataset_, runs, bytes, /*preloading=*/!out_);
-  if (route.copy_from_mapping) {
-    copy_from_mapping(self(), std::move(runs), bytes);
+void ArrayRequest::Needs::add(uint32_t wanted, ChunkLocation location) {
+  location.extent.tag = wanted;
+  skipped[wanted] = location.skipped;
+  if (location.state == ChunkLocation::kUnwritten) {
+    nothing.emplace_back(wanted, nullptr);
   } else {
-    read_runs(std::move(runs), route.place);
+    (location.state == ChunkLocation::kStored ? decoding : lookup).push_back(location.extent);
   }
-  return true;
 }
 
-void ArrayRequest::read_runs(std::vector<Run> runs, Runtime::Place place) {
-  const Profile& profile = dataset_->profile();
-  auto reads = coalesce(std::span(runs), {profile.gap_bytes, profile.read_bytes});
-  transfer_runs(self(), runtime().backend_for(place), std::move(runs), std::move(reads));
-}
-
-bool ArrayRequest::start_known_chunks() {
-  looked_in_cache_ = true;
+ArrayRequest::Needs ArrayRequest::find_chunks() {
   const auto wanted = planner_.chunks();
   std::vector<ChunkCache::Key> keys(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    keys[i] = {dataset_->part(wanted[i].member).id, wanted[i].number};
+    keys[i] = {dataset_.array(wanted[i].member).id, wanted[i].number};
   }
   std::vector<ChunkCache::Chunk> cached(wanted.size());
   runtime().cache.find(keys, cached);
+  const size_t misses = std::ranges::count(cached, nullptr);
+  counters().cache_hits += wanted.size() - misses;
 
-  std::vector<KnownChunk> known;
-  missing_.reserve(std::ranges::count(cached, nullptr));
-  uint64_t hits = 0, missing_bytes = 0;
+  Needs needs;
+  needs.nothing.reserve(wanted.size() - misses);
+  needs.decoding.reserve(misses);
+  needs.skipped.resize(wanted.size());
   for (uint32_t i = 0; i < wanted.size(); ++i) {
-    const Stack::Member& member = dataset_->stack()[wanted[i].member];
-    const uint32_t file = member.file;
-    const StoredChunk* stored = member.layout->find(wanted[i].number);
-    if (stored) note_needed(file, stored->offset, stored->offset + stored->size);
-    if (stored && !cached[i]) {
-      missing_.push_back({stored->offset, stored->size, stored->skipped, file, i});
-      missing_bytes += stored->size;
-    } else {
-      hits += stored != nullptr;
-      known.push_back({i, std::move(cached[i])});
+    const ChunkIndex& index = *dataset_.array(wanted[i].member).index;
+    const auto location =
+        index.find(wanted[i].number, dataset_.stack()[wanted[i].member].blob, fetch());
+    if (!cached[i]) {
+      needs.add(i, location);
+      continue;
     }
+    needs.nothing.emplace_back(i, std::move(cached[i]));
+    if (location.state != ChunkLocation::kUnwritten) fetch().depend_on(location.extent);
   }
-  counters().cache_hits += hits;
-
-  // One thread decodes all of a read, so leave enough reads to keep every thread busy.
-  const uint64_t fair_share = missing_bytes / (4 * runtime().workers.size());
-  const Profile& profile = dataset_->profile();
-  chunk_reads_ =
-      coalesce(std::span(missing_),
-               {profile.gap_bytes, std::clamp<uint64_t>(fair_share, 16 << 10, profile.read_bytes)});
-
-  if (known.empty() || !out_) return false;
-  copy_known_chunks(self(), std::move(known));
-  return true;
+  return needs;
 }
 
-bool ArrayRequest::start_round() {
-  const size_t first = next_chunk_read_;
-  for (uint64_t bytes = 0;
-       next_chunk_read_ < chunk_reads_.size() &&
-       (bytes < kRoundBytes || next_chunk_read_ - first < runtime().workers.size());) {
-    bytes += chunk_reads_[next_chunk_read_++].bytes;
-  }
-  const auto reads = std::span(chunk_reads_).subspan(first, next_chunk_read_ - first);
-  const Runtime::Place place = place_of(runtime(), *dataset_, reads, /*preloading=*/!out_);
-  transfer_chunks(self(), runtime().backend_for(place), missing_, {reads.begin(), reads.end()});
-  return true;
+Task ArrayRequest::follow_lookups(Needs& needs) {
+  std::mutex mutex;
+  const auto follow = [&](const Fetched& fetched) {
+    const WantedChunk& wanted = planner_.chunks()[fetched.extent.tag];
+    const auto location = dataset_.array(wanted.member).index->follow(wanted.number, fetched);
+    std::lock_guard lock(mutex);
+    needs.add(fetched.extent.tag, location);
+  };
+  const FetchOptions options{.verify_first = true};
+  co_await fetch().read(std::move(needs.lookup), follow, options);
 }
 
-void ArrayRequest::conclude() noexcept {
-  try {
-    std::vector<NeededFile> files;
-    // Also after an error: that the file was rewritten explains it better than a bad stream does.
-    for (uint32_t file = 0; file < needed_end_.size() && (failed() || !stopped()); ++file) {
-      if (needed_end_[file] > 0) files.push_back({file, needed_end_[file]});
+void ArrayRequest::place_known(const Needs& needs, size_t first, size_t end) const {
+  DelayedCopies copies;
+  for (const auto& known : std::span(needs.nothing).subspan(first, end - first)) {
+    const WantedChunk& wanted = planner_.chunks()[known.first];
+    const std::byte* decoded = known.second.get();
+    planner_.for_each_block(wanted, [&](const Block& block) {
+      if (!decoded) {
+        dataset_.array(wanted.member).decoder.fill(block, out_);
+      } else if (block.depth > 0) {
+        copy_block(block, decoded, out_);
+      } else {
+        copies.add(decoded + block.source, out_ + block.target, block.bytes);
+      }
+    });
+  }
+}
+
+void ArrayRequest::decode(const Fetched& stored, uint32_t skipped) {
+  if (!decodes_) return;
+  const WantedChunk& wanted = planner_.chunks()[stored.extent.tag];
+  const StoredArray& array = dataset_.array(wanted.member);
+  const auto place = [&](auto put) {
+    if (out_) planner_.for_each_block(wanted, put);
+  };
+  if (!stored.buffer) return place([&](const Block& block) { array.decoder.fill(block, out_); });
+
+  // A batch ahead of this one may have decoded the chunk since this one was planned.
+  ChunkCache& cache = runtime().cache;
+  const ChunkCache::Key key{array.id, wanted.number};
+  ChunkCache::Chunk decoded;
+  cache.find({&key, 1}, {&decoded, 1});
+  const bool fits = array.decoder.chunk_bytes() <= cache.budget();
+  if (decoded) {
+    ++counters().cache_hits;
+  } else if (fits || out_) {
+    ++counters().cache_misses;
+    const int64_t started = now_ns();
+    try {
+      if (fits) {
+        decoded = array.decoder.decode(stored.bytes, skipped);
+      } else {
+        array.decoder.decode_and_place(stored.bytes, skipped, planner_, wanted, out_);
+      }
+    } catch (const DecodeError& cause) {
+      ReadError error(cause.what(), fetch().blobs().blob(stored.extent.blob).name(),
+                      stored.extent.offset);
+      error.dataset = array.name;
+      throw error;
     }
-    check_files(self(), std::move(files));
-  } catch (...) {
-    files_checked(std::current_exception());
+    counters().decode_ns += now_ns() - started;
+    ++counters().chunks_decoded;
+    if (fits) cache.insert(key, decoded, array.decoder.chunk_bytes());
   }
-}
-
-void ArrayRequest::files_checked(std::exception_ptr error) noexcept {
-  if (!error) error = take_error();
-  try {
-    if (error) std::rethrow_exception(error);
-  } catch (ReadError& failure) {
-    if (failure.dataset.empty()) failure.dataset = dataset_->name_for(failure);
-    error = std::make_exception_ptr(failure);
-  } catch (...) {
-    // Other errors are about no file.
-  }
-  dataset_.reset();  // so that a close() straight after the batch really closes the files
-  finish(std::move(error));
+  if (decoded) place([&](const Block& block) { copy_block(block, decoded.get(), out_); });
 }
 
 }  // namespace fastread

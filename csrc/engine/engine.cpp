@@ -67,14 +67,6 @@ std::shared_ptr<Runtime> Engine::runtime() {
   return *runtime_;
 }
 
-void Engine::forget(const Dataset& dataset) {
-  std::unordered_set<uint64_t> arrays;
-  for (size_t member = 0; member < dataset.stack().size(); ++member) {
-    arrays.insert(dataset.part(member).id);
-  }
-  runtime()->cache.forget(arrays);
-}
-
 // Leaked on purpose: its threads are gone, and may have taken its locks with them.
 void Engine::leave_parents_runtime() {
   if (generation_ != fork_generation()) static_cast<void>(runtime_.release());

@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "cache/chunk_cache.h"
-#include "engine/dataset.h"
 #include "store/pooled_backend.h"
 #include "store/uring_backend.h"
 
@@ -56,9 +55,6 @@ class Engine {
   ~Engine();
 
   std::shared_ptr<Runtime> runtime();
-
-  // Drops the dataset's chunks from the cache.
-  void forget(const Dataset& dataset);
 
  private:
   void leave_parents_runtime();

@@ -4,30 +4,26 @@
 #include <stdexcept>
 
 #include "store/lazy_file.h"
-#include "store/process.h"
 
 namespace fastread {
 
-FilesRequest::FilesRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                           std::vector<std::string> paths)
-    : Request(engine, std::move(counters)),
-      Work(paths.size()),
-      paths_(std::move(paths)),
-      contents_(count()),
-      ended_(count()) {}
-
-Outstanding FilesRequest::outstanding() const {
-  Outstanding left;
-  for (size_t item = 0; item < count(); ++item) {
-    if (!ended_[item] && left.reads++ == 0) left.path = paths_[item];
+Task FilesRequest::read() {
+  std::vector<Extent> extents;
+  for (uint32_t i = 0; i < paths_.size(); ++i) {
+    const uint32_t blob = fetch().add(std::make_shared<LazyFile>(std::move(paths_[i])));
+    extents.push_back({.blob = blob, .tag = i, .kind = Extent::kWhole});
   }
-  return left;
+  co_await fetch().read(std::move(extents), [&](const Fetched& file) {
+    contents_[file.extent.tag] = {file.buffer, file.bytes.size()};
+    counters().bytes_requested += file.bytes.size();
+  });
 }
 
 void FilesRequest::write_offsets(std::span<int64_t> offsets) const {
-  if (offsets.size() != count() + 1) throw std::invalid_argument("wrong number of offsets");
+  if (offsets.size() != contents_.size() + 1)
+    throw std::invalid_argument("wrong number of offsets");
   offsets[0] = 0;
-  for (size_t i = 0; i < count(); ++i) offsets[i + 1] = offsets[i] + contents_[i].size;
+  for (size_t i = 0; i < contents_.size(); ++i) offsets[i + 1] = offsets[i] + contents_[i].size;
 }
 
 void FilesRequest::write_bytes(std::span<std::byte> out) const {
@@ -36,40 +32,6 @@ void FilesRequest::write_bytes(std::span<std::byte> out) const {
     std::copy_n(file.bytes.get(), file.size, out.begin());
     out = out.subspan(file.size);
   }
-}
-
-void FilesRequest::start(bool) {
-  if (paths_.empty()) return finish(nullptr);
-  started_ns_ = now_ns();
-  runtime().waiters.post(static_cast<Request*>(this), count(), [this, held = shared_from_this()] {
-    while (const auto item = claim()) {
-      try {
-        read(*item);
-      } catch (...) {
-        fail(std::current_exception());
-      }
-      ended_[*item] = true;
-      settle();
-    }
-  });
-}
-
-void FilesRequest::read(size_t item) {
-  const LazyFile blob(paths_[item]);
-  const size_t size = blob.size();
-  if (size > memory_limit()) throw ReadError(EFBIG, blob.name());
-
-  Contents& file = contents_[item];
-  file.bytes = std::make_unique_for_overwrite<std::byte[]>(size);
-  blob.read(0, {file.bytes.get(), size});
-  file.size = size;
-  counters().bytes_requested += size;
-  counters().add_reads(BackendKind::kPread, 1, size);
-}
-
-void FilesRequest::finished() noexcept {
-  counters().read_ns += now_ns() - started_ns_;
-  finish(take_error());
 }
 
 }  // namespace fastread

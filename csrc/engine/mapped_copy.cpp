@@ -4,9 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "engine/file_checks.h"
 #include "engine/memory_hints.h"
-#include "engine/shared_stage.h"
 #include "store/fault_guard.h"
 #include "store/process.h"
 
@@ -20,9 +18,11 @@ constexpr uint64_t kStreamFromBytes = 16 << 20;
 // Reading a batch costs about as much as one major fault for this many runs.
 constexpr uint64_t kRunsPerFault = 64;
 
+}  // namespace
+
 // Counts one thread's waits for the device. Asking the kernel is too slow for every slice, so it
 // asks only after a slow one; the first of those just sets the baseline.
-class FaultWatch {
+class MappedCopy::FaultWatch {
  public:
   bool too_many_after(size_t runs, uint64_t bytes) {
     constexpr int64_t kFastestReadNs = 15'000;
@@ -42,158 +42,105 @@ class FaultWatch {
   uint64_t runs_ = 0;
 };
 
-class MappedCopy : public SharedStage {
- protected:
-  using SharedStage::SharedStage;
-
-  // Calls copy(i) for each i below `count`, which copies about `bytes`. After every few, and at
-  // most `max_step`, it looks whether to give up.
-  void copy_each(size_t count, uint64_t bytes, size_t max_step, FaultWatch& watch, auto copy) {
-    const bool watching = !request_->runtime().forced_backend;
-    const size_t step = std::clamp<uint64_t>(kStepBytes / bytes, 1, max_step);
-    for (size_t first = 0; first < count && !abandoned_; first += step) {
-      const bool copied = guarded([copy, first, end = std::min(first + step, count)] {
-        const auto local = copy;  // or its captures would be loaded again after each memcpy
-        for (size_t i = first; i < end; ++i) local(i);
-      });
-      if (!copied || (watching && watch.too_many_after(step, step * bytes))) abandoned_ = true;
-    }
-    if (streaming()) finish_streaming();
-  }
-
-  bool streaming() const { return bytes_ >= kStreamFromBytes; }
-
-  // Once finished: records a success, and says whether all was copied.
-  bool conclude(uint64_t copies) {
-    request_->counters().read_ns += now_ns() - started_ns_;
-    if (!abandoned_) {
-      request_->dataset().residency().note_hit(started_ns_);
-      request_->counters().add_reads(BackendKind::kMmap, copies, bytes_);
-    }
-    return !abandoned_;
-  }
-
-  bool stopped() const final { return abandoned_ || request_->stopped(); }
-
-  std::atomic<bool> abandoned_ = false;
-
- private:
-  const int64_t started_ns_ = now_ns();
-};
-
-class RunCopy : public MappedCopy {
- public:
-  RunCopy(std::shared_ptr<ArrayRequest> request, std::vector<Run>& runs, uint64_t bytes)
-      : MappedCopy(std::move(request), runs.size(), bytes), runs_(std::move(runs)) {}
-
- private:
-  void run(size_t first, size_t end) noexcept override {
-    constexpr size_t kMaxStep = 32;
-    const auto runs = std::span(runs_).subspan(first);
-    const uint64_t bytes = bytes_ / runs_.size();
-    const auto source = [&dataset = request_->dataset()](const Run& one) {
-      return dataset.file(one.file).mapping(/*required=*/true) + one.offset;
-    };
-    const size_t distance = prefetch_distance(bytes);
-    std::byte* const out = request_->out();
-    FaultWatch watch;
-    copy_each(end - first, bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
-      if (const size_t ahead = i + distance; ahead < runs.size()) {
-        prefetch(source(runs[ahead]), runs[ahead].bytes);
-      }
-      if (streaming && runs[i].count == 1) {
-        copy_streaming(source(runs[i]), out + runs[i].target, runs[i].bytes);
-      } else {
-        copy_run(runs[i], source(runs[i]), out);
-      }
-    });
-  }
-
-  void finished() noexcept override {
-    if (conclude(runs_.size())) return request_->stage_done();
-    request_->dataset().residency().note_abandoned_copy();
-    request_->mapped_copy_abandoned(std::move(runs_));
-  }
-
-  std::vector<Run> runs_;
-};
-
-class RowCopy : public MappedCopy {
- public:
-  RowCopy(std::shared_ptr<ArrayRequest> request, const Selection& rows)
-      : MappedCopy(std::move(request), rows.count(), rows.bytes()) {}
-
- private:
-  static constexpr size_t kPlannedRows = 1024;  // at a time; their addresses stay in the L1 cache
-  // Longer than RunCopy's: these were resident last time, and the clock costs small rows a tenth.
-  static constexpr size_t kMaxStep = 128;
-
-  void run(size_t first, size_t end) noexcept override try {
-    const uint64_t bytes = request_->planner().selection().row_bytes();
-    const size_t distance = prefetch_distance(bytes);
-    std::array<const std::byte*, kPlannedRows> addresses;
-    std::vector<NeededFile> needed;
-    FaultWatch watch;
-    for (; first < end && !stopped(); first += kPlannedRows) {
-      const auto sources = std::span(addresses).first(std::min(kPlannedRows, end - first));
-      if (!locate(first, sources, needed)) abandoned_ = true;
-      std::byte* const out = request_->out() + first * bytes;
-      copy_each(sources.size(), bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
-        if (i + distance < sources.size()) prefetch(sources[i + distance], bytes);
-        if (streaming) {
-          copy_streaming(sources[i], out + i * bytes, bytes);
-        } else {
-          std::memcpy(out + i * bytes, sources[i], bytes);
-        }
-      });
-      std::lock_guard lock(mutex_);
-      for (const auto& [file, reach] : needed) request_->note_needed(file, reach, reach);
-      needed.clear();
-    }
-  } catch (...) {
-    abandoned_ = true;  // the next stage will meet the same error
-  }
-
-  // Finds the rows from `first` on, and adds how far they reach in their files to `needed`. False
-  // if one is past the end of its file, or that can't be mapped.
-  bool locate(size_t first, std::span<const std::byte*> sources, std::vector<NeededFile>& needed) {
-    const Planner& planner = request_->planner();
-    const Dataset& dataset = request_->dataset();
-    request_->note_read_begun(planner.run_of_row(first).file);
-    for (size_t i = 0; i < sources.size(); ++i) {
-      const Run row = planner.run_of_row(first + i);
-      const File& file = dataset.file(row.file);
-      const std::byte* mapping = file.mapping(/*required=*/false);
-      if (!mapping || row.end() > file.size()) return false;
-      sources[i] = mapping + row.offset;
-      if (i < prefetch_distance(row.bytes)) __builtin_prefetch(sources[i]);  // none comes before
-      if (needed.empty() || needed.back().file != row.file) needed.push_back({row.file, 0});
-      needed.back().end = std::max(needed.back().end, row.end());
-    }
-    return true;
-  }
-
-  void finished() noexcept override {
-    if (conclude(request_->planner().selection().count())) return request_->rows_copied();
-    request_->dataset().residency().note_absent();  // so the next stage probes closely
-    request_->stage_done();
-  }
-
-  std::mutex mutex_;  // for note_needed()
-};
-
-}  // namespace
-
-void copy_from_mapping(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
-                       uint64_t bytes) {
+MappedCopy::MappedCopy(Request& request, std::byte* out, uint64_t bytes)
+    : request_(request), blobs_(request.fetch().blobs()), out_(out), bytes_(bytes) {
   install_fault_guard();
-  std::make_shared<RunCopy>(std::move(request), runs, bytes)->start();
 }
 
-void copy_rows_from_mapping(std::shared_ptr<ArrayRequest> request) {
-  install_fault_guard();
-  const Selection& rows = request->planner().selection();
-  std::make_shared<RowCopy>(std::move(request), rows)->start();
+bool MappedCopy::streaming() const { return bytes_ >= kStreamFromBytes; }
+
+// Calls copy(i) for each i below `count`, which copies about `bytes`. After every few, and at most
+// `max_step`, it looks whether to give up.
+void MappedCopy::copy_each(size_t count, uint64_t bytes, size_t max_step, FaultWatch& watch,
+                           auto copy) {
+  const bool watching = !request_.runtime().forced_backend;
+  const size_t step = std::clamp<uint64_t>(kStepBytes / bytes, 1, max_step);
+  for (size_t first = 0; first < count && !abandoned_; first += step) {
+    const bool copied = guarded([copy, first, end = std::min(first + step, count)] {
+      const auto local = copy;  // or its captures would be loaded again after each memcpy
+      for (size_t i = first; i < end; ++i) local(i);
+    });
+    if (!copied || (watching && watch.too_many_after(step, step * bytes))) abandoned_ = true;
+  }
+  if (streaming()) finish_streaming();
+}
+
+void MappedCopy::copy_runs(std::span<const Run> all, size_t first, size_t end) {
+  constexpr size_t kMaxStep = 32;
+  const auto runs = all.subspan(first);
+  const uint64_t bytes = bytes_ / all.size();
+  const auto source = [&blobs = blobs_](const Run& run) {
+    return blobs.file(run.blob).mapping(/*required=*/true) + run.offset;
+  };
+  const size_t distance = prefetch_distance(bytes);
+  FaultWatch watch;
+  copy_each(end - first, bytes, kMaxStep, watch,
+            [=, out = out_, streaming = streaming()](size_t i) {
+              if (const size_t ahead = i + distance; ahead < runs.size()) {
+                prefetch(source(runs[ahead]), runs[ahead].bytes);
+              }
+              if (streaming && runs[i].count == 1) {
+                copy_streaming(source(runs[i]), out + runs[i].target, runs[i].bytes);
+              } else {
+                copy_run(runs[i], source(runs[i]), out);
+              }
+            });
+}
+
+void MappedCopy::copy_rows(const Planner& planner, size_t first, size_t end) try {
+  constexpr size_t kPlannedRows = 1024;  // at a time; their addresses stay in the L1 cache
+  // Longer than for runs: these were resident last time, and the clock costs small rows a tenth.
+  constexpr size_t kMaxStep = 128;
+  const uint64_t bytes = planner.selection().row_bytes();
+  const size_t distance = prefetch_distance(bytes);
+  std::array<const std::byte*, kPlannedRows> addresses;
+  std::vector<Needed> needed;
+  FaultWatch watch;
+  for (; first < end && !abandoned_; first += kPlannedRows) {
+    const auto sources = std::span(addresses).first(std::min(kPlannedRows, end - first));
+    if (!locate(planner, first, sources, needed)) abandoned_ = true;
+    std::byte* const out = out_ + first * bytes;
+    copy_each(sources.size(), bytes, kMaxStep, watch, [=, streaming = streaming()](size_t i) {
+      if (i + distance < sources.size()) prefetch(sources[i + distance], bytes);
+      if (streaming) {
+        copy_streaming(sources[i], out + i * bytes, bytes);
+      } else {
+        std::memcpy(out + i * bytes, sources[i], bytes);
+      }
+    });
+    std::lock_guard lock(mutex_);
+    for (const auto& [blob, last] : needed) request_.fetch().depend_on(blob, last, last);
+    needed.clear();
+  }
+} catch (...) {
+  abandoned_ = true;  // the next stage will meet the same error
+}
+
+// Finds the rows from `first` on, and adds where they end in their files to `needed`. False if one
+// is past the end of its file, or that can't be mapped.
+bool MappedCopy::locate(const Planner& planner, size_t first, std::span<const std::byte*> sources,
+                        std::vector<Needed>& needed) const {
+  const BlobSet& blobs = blobs_;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Run row = planner.run_of_row(first + i);
+    const File& file = blobs.file(row.blob);
+    const std::byte* mapping = file.mapping(/*required=*/false);
+    if (!mapping || row.end() > file.size()) return false;
+    sources[i] = mapping + row.offset;
+    if (i < prefetch_distance(row.bytes)) __builtin_prefetch(sources[i]);  // none comes before
+    if (needed.empty() || needed.back().blob != row.blob) needed.push_back({row.blob, 0});
+    needed.back().end = std::max(needed.back().end, row.end());
+  }
+  return true;
+}
+
+bool MappedCopy::conclude(uint64_t copies) {
+  request_.counters().read_ns += now_ns() - started_ns_;
+  if (!abandoned_) {
+    blobs_.residency().note_hit(started_ns_);
+    request_.counters().add_reads(BackendKind::kMmap, copies, bytes_);
+  }
+  return !abandoned_;
 }
 
 }  // namespace fastread

@@ -1,21 +1,48 @@
-// The stages that copy straight from the files' mappings, in the order asked: for resident data,
-// sorting would cost more than the copy.
+// Copies straight from the files' mappings, in the order asked: for resident data, sorting would
+// cost more than the copy.
 //
-// Each gives up if it meets a fault or (unless mmap is forced) too many pages that are not
-// resident. Threads: as shared_stage.h says.
+// It gives up if it meets a fault or (unless mmap is forced) too many pages that are not resident.
+// Ownership: it borrows the request and the output. Threads: those of one Request::share().
 #pragma once
 
-#include "engine/array_request.h"
+#include "engine/request.h"
+#include "plan/planner.h"
 
 namespace fastread {
 
-// The runs' files must be mapped already. `bytes` is the runs' total. Ends with stage_done() or
-// mapped_copy_abandoned().
-void copy_from_mapping(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
-                       uint64_t bytes);
+class MappedCopy {
+ public:
+  // `bytes` is the total of all slices.
+  MappedCopy(Request& request, std::byte* out, uint64_t bytes);
 
-// For a request whose planner says rows_are_runs(). Each thread plans what it copies, which takes a
-// third off a batch of small rows. Ends with rows_copied() or, having given up, stage_done().
-void copy_rows_from_mapping(std::shared_ptr<ArrayRequest> request);
+  // The runs' files must be mapped already.
+  void copy_runs(std::span<const Run> all, size_t first, size_t end);
+  // For a planner that says rows_are_runs(). Each thread plans what it copies, which takes a third
+  // off a batch of small rows.
+  void copy_rows(const Planner& planner, size_t first, size_t end);
+
+  // After the last slice: records a success, and says whether all was copied.
+  bool conclude(uint64_t copies);
+
+ private:
+  class FaultWatch;
+  struct Needed {
+    uint32_t blob;
+    uint64_t end;
+  };
+
+  void copy_each(size_t count, uint64_t bytes, size_t max_step, FaultWatch& watch, auto copy);
+  bool locate(const Planner& planner, size_t first, std::span<const std::byte*> sources,
+              std::vector<Needed>& needed) const;
+  bool streaming() const;
+
+  Request& request_;
+  const BlobSet& blobs_;
+  std::byte* const out_;
+  const uint64_t bytes_;
+  const int64_t started_ns_ = now_ns();
+  std::atomic<bool> abandoned_ = false;
+  std::mutex mutex_;  // for Fetch::depend_on()
+};
 
 }  // namespace fastread

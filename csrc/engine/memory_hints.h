@@ -1,9 +1,11 @@
 // Ways to copy faster than memcpy alone does. Any thread may call these.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -50,5 +52,31 @@ inline void finish_streaming() {
   _mm_sfence();
 #endif
 }
+
+// Holds each copy back while its source is prefetched, so that many cache misses overlap.
+class DelayedCopies {
+ public:
+  ~DelayedCopies() {
+    for (const Copy& copy : queue_) perform(copy);
+  }
+
+  void add(const std::byte* from, std::byte* to, size_t bytes) {
+    prefetch(from, bytes);
+    perform(std::exchange(queue_[next_++ % queue_.size()], {from, to, bytes}));
+  }
+
+ private:
+  struct Copy {
+    const std::byte* from;
+    std::byte* to;
+    size_t bytes;
+  };
+  static void perform(const Copy& copy) {
+    if (copy.bytes > 0) std::memcpy(copy.to, copy.from, copy.bytes);
+  }
+
+  std::array<Copy, 32> queue_{};
+  size_t next_ = 0;
+};
 
 }  // namespace fastread

@@ -19,90 +19,89 @@ constexpr uint64_t kBytesPerProbe = 1 << 20;
 uint64_t middle_of(const Run& run) { return run.offset + run.bytes / 2; }
 uint64_t middle_of(const MergedRead& read) { return read.offset + read.bytes / 2; }
 
-bool beyond_memory(const Dataset& dataset) { return dataset.file_bytes() > memory_limit(); }
+bool beyond_memory(const BlobSet& blobs) { return blobs.file_bytes() > memory_limit(); }
 
 // The place of the `i`th of `count` samples, evenly spread among `total`.
 size_t spread(size_t i, size_t count, size_t total) { return (2 * i + 1) * total / (2 * count); }
 
 // The worst that `count` evenly spread probes find.
 template <class Piece>
-Residency probe(const Dataset& dataset, std::span<const Piece> pieces, size_t count) {
+Residency probe(const BlobSet& blobs, std::span<const Piece> pieces, size_t count) {
   count = std::min({count, pieces.size(), kMaxProbes});
   for (size_t i = 0; i < count; ++i) {
     const Piece& piece = pieces[spread(i, count, pieces.size())];
-    const Residency found = dataset.file(piece.file).residency(middle_of(piece));
-    if (beyond_memory(dataset))
-      dataset.page_cache_policy().note_probe(found == Residency::kResident);
+    const Residency found = blobs.file(piece.blob).residency(middle_of(piece));
+    if (beyond_memory(blobs)) blobs.page_cache_policy().note_probe(found == Residency::kResident);
     if (found != Residency::kResident) return found;
   }
   return Residency::kResident;
 }
 
 // For `pieces` of `bytes` in all, which a probe has found absent.
-Place place_of_absent(const Dataset& dataset, size_t pieces, uint64_t bytes, bool preloading) {
-  if (preloading || !beyond_memory(dataset)) return Place::kLocalDevice;
-  const bool futile = dataset.page_cache_policy().cache_is_futile(memory_limit());
-  dataset.page_cache_policy().note_fetch(
+Place place_of_absent(const BlobSet& blobs, size_t pieces, uint64_t bytes, bool preloading) {
+  if (preloading || !beyond_memory(blobs)) return Place::kLocalDevice;
+  const bool futile = blobs.page_cache_policy().cache_is_futile(memory_limit());
+  blobs.page_cache_policy().note_fetch(
       std::max(bytes, pieces * kSmallestPageBytes));  // the cache holds pages
   return futile ? Place::kBeyondMemory : Place::kLocalDevice;
 }
 
-bool map_all(const Dataset& dataset, std::span<const Run> runs, bool required) {
-  if (dataset.blob_count() == 1) runs = runs.first(1);
+bool map_all(const BlobSet& blobs, std::span<const Run> runs, bool required) {
+  if (blobs.blob_count() == 1) runs = runs.first(1);
   return std::ranges::all_of(
-      runs, [&](const Run& run) { return dataset.file(run.file).mapping(required) != nullptr; });
+      runs, [&](const Run& run) { return blobs.file(run.blob).mapping(required) != nullptr; });
 }
 
 }  // namespace
 
-bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner) {
-  if (!dataset.all_files() || !dataset.residency().trusted()) return false;
+bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planner& planner) {
+  if (!blobs.all_files() || !blobs.residency().trusted()) return false;
   if (runtime.forced_backend) return runtime.forced_backend == BackendKind::kMmap;
   const Selection& rows = planner.selection();
-  if (rows.bytes() < kBytesPerProbe && dataset.residency().just_hit(now_ns())) return true;
+  if (rows.bytes() < kBytesPerProbe && blobs.residency().just_hit(now_ns())) return true;
   const size_t count =
       std::min({kProbesWhenTrusted + rows.bytes() / kBytesPerProbe, rows.count(), kMaxProbes});
   std::vector<Run> samples(count);
   for (size_t i = 0; i < count; ++i)
     samples[i] = planner.run_of_row(spread(i, count, rows.count()));
-  if (probe(dataset, std::span<const Run>(samples), count) != Residency::kAbsent) return true;
-  dataset.residency().note_absent();
+  if (probe(blobs, std::span<const Run>(samples), count) != Residency::kAbsent) return true;
+  blobs.residency().note_absent();
   return false;
 }
 
-Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
+Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const Run> runs,
                  uint64_t bytes, bool preloading) {
-  if (!dataset.all_files()) return {false, Place::kNotAFile};
+  if (!blobs.all_files()) return {false, Place::kNotAFile};
   if (runtime.forced_backend == BackendKind::kMmap) {
-    return {!preloading && map_all(dataset, runs, /*required=*/true), Place::kLocalDevice};
+    return {!preloading && map_all(blobs, runs, /*required=*/true), Place::kLocalDevice};
   }
   // Never map a remote file: a page fault that is stuck holds the process's address space.
-  if (dataset.profile().may_block) return {false, Place::kNetworkFilesystem};
-  ResidencyRecord& record = dataset.residency();
+  if (blobs.profile().may_block) return {false, Place::kNetworkFilesystem};
+  ResidencyRecord& record = blobs.residency();
   if (runtime.forced_backend == BackendKind::kUring || !record.should_try()) {
     return {false, Place::kLocalDevice};
   }
 
   const size_t probes = record.trusted() ? kProbesWhenTrusted : kProbesInDoubt;
-  const Residency found = probe(dataset, runs, probes + bytes / kBytesPerProbe);
+  const Residency found = probe(blobs, runs, probes + bytes / kBytesPerProbe);
   if (found == Residency::kAbsent) {
     record.note_absent();
-    return {false, place_of_absent(dataset, runs.size(), bytes, preloading)};
+    return {false, place_of_absent(blobs, runs.size(), bytes, preloading)};
   }
   // Where the probe can't tell, the copy will: it gives up once it meets missing pages.
-  return {!preloading && !runtime.forced_backend && map_all(dataset, runs, /*required=*/false),
+  return {!preloading && !runtime.forced_backend && map_all(blobs, runs, /*required=*/false),
           found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice};
 }
 
-Place place_of(const Runtime& runtime, const Dataset& dataset, std::span<const MergedRead> reads,
+Place place_of(const Runtime& runtime, const BlobSet& blobs, std::span<const MergedRead> reads,
                bool preloading) {
-  if (!dataset.all_files()) return Place::kNotAFile;
-  if (dataset.profile().may_block) return Place::kNetworkFilesystem;
+  if (!blobs.all_files()) return Place::kNotAFile;
+  if (blobs.profile().may_block) return Place::kNetworkFilesystem;
   if (runtime.forced_backend.value_or(BackendKind::kPread) != BackendKind::kPread)
     return Place::kLocalDevice;
-  const Residency found = probe(dataset, reads, kProbesInDoubt);
+  const Residency found = probe(blobs, reads, kProbesInDoubt);
   if (found == Residency::kAbsent) {
-    return place_of_absent(dataset, reads.size(), total_bytes(reads), preloading);
+    return place_of_absent(blobs, reads.size(), total_bytes(reads), preloading);
   }
   return found == Residency::kResident ? Place::kPageCache : Place::kLocalDevice;
 }

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "engine/dataset.h"
+#include "engine/blob_set.h"
 #include "engine/engine.h"
 #include "plan/coalesce.h"
 #include "plan/planner.h"
@@ -19,13 +19,13 @@ struct Route {
 };
 
 // For a planner that says rows_are_runs(): whether copy_rows_from_mapping() is worth a try.
-bool rows_look_mapped(const Runtime& runtime, const Dataset& dataset, const Planner& planner);
+bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planner& planner);
 
 // `bytes` is the runs' total.
-Route route_runs(const Runtime& runtime, const Dataset& dataset, std::span<const Run> runs,
+Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const Run> runs,
                  uint64_t bytes, bool preloading);
 
-Runtime::Place place_of(const Runtime& runtime, const Dataset& dataset,
+Runtime::Place place_of(const Runtime& runtime, const BlobSet& blobs,
                         std::span<const MergedRead> reads, bool preloading);
 
 }  // namespace fastread

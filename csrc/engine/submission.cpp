@@ -7,25 +7,25 @@ namespace fastread {
 
 void Submission::start(bool caller_helps) {
   started_.assign(unstarted_.begin(), unstarted_.end());
-  outcome_ = std::make_shared<Outcome>(unstarted_.size());
-  for (const auto& request : std::exchange(unstarted_, {})) request->launch(outcome_, caller_helps);
+  state_ = std::make_shared<BatchState>(unstarted_.size());
+  for (const auto& request : std::exchange(unstarted_, {})) request->launch(state_, caller_helps);
 }
 
 bool Submission::wait(double seconds) {
   using std::chrono::duration, std::chrono::duration_cast, std::chrono::nanoseconds;
-  return finished() || outcome_->wait(duration_cast<nanoseconds>(duration<double>(seconds)));
+  return finished() || state_->wait(duration_cast<nanoseconds>(duration<double>(seconds)));
 }
 
 void Submission::check() const {
-  if (outcome_->error()) std::rethrow_exception(outcome_->error());
-  if (outcome_->stopped()) {
+  if (state_->error()) std::rethrow_exception(state_->error());
+  if (state_->stopped()) {
     throw std::system_error(ECANCELED, std::generic_category(), "the batch was cancelled");
   }
 }
 
 void Submission::abandon() {
   if (finished()) return;
-  outcome_->stop();
+  state_->stop();
   replace_stuck_threads();
 }
 
@@ -42,7 +42,7 @@ Outstanding Submission::outstanding() const {
   Outstanding total;
   for (const auto& started : started_) {
     if (const auto request = started.lock()) {
-      Outstanding one = request->outstanding();
+      Outstanding one = request->fetch().outstanding();
       if (total.reads == 0) total.path = std::move(one.path);
       total.reads += one.reads;
     }

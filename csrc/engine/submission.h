@@ -21,7 +21,7 @@ class Submission {
 
   bool inherited() const { return generation_ != fork_generation(); }
   // Whether nothing, in this process, can write to the outputs.
-  bool finished() const { return !outcome_ || outcome_->finished() || inherited(); }
+  bool finished() const { return !state_ || state_->finished() || inherited(); }
   bool wait(double seconds);
   // Once finished(): throws the first error, if there was one.
   void check() const;
@@ -34,7 +34,7 @@ class Submission {
  private:
   std::vector<std::shared_ptr<Request>> unstarted_;
   std::vector<std::weak_ptr<Request>> started_;
-  std::shared_ptr<Outcome> outcome_;
+  std::shared_ptr<BatchState> state_;
   uint64_t generation_ = fork_generation();
 };
 

@@ -1,6 +1,6 @@
 #include "engine/transfers.h"
 
-#include "engine/decode.h"
+#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -8,153 +8,150 @@ namespace {
 // With large reads, fewer threads fill the device's queue, and their buffers stay bounded.
 constexpr uint64_t kBytesInFlight = 16 << 20;
 
-class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
- public:
-  Transfer(std::shared_ptr<ArrayRequest> request, std::vector<MergedRead>& reads)
-      : ReadSet(reads.size()),
-        request_(std::move(request)),
-        reads_(std::move(reads)),
-        buffers_(count()) {
-    request_->expect_reads(count());
-  }
-
-  Read begin(size_t item) final {
-    if (in_flight_++ == 0) busy_ns_ -= now_ns();
-    const MergedRead& read = reads_[item];
-    request_->note_read_begun(read.file);
-    std::byte* into = place_in_output(read);
-    if (!into) {
-      buffers_[item] = std::make_unique_for_overwrite<std::byte[]>(read.bytes);
-      into = buffers_[item].get();
-    }
-    return {&request_->dataset().blob(read.file), read.offset, {into, read.bytes}};
-  }
-
-  void end(size_t item, BackendKind used, std::exception_ptr error) noexcept final {
-    if (--in_flight_ == 0) busy_ns_ += now_ns();
-    request_->note_read_ended();
-    if (error) {
-      request_->fail(std::move(error));
-      return release(item);
-    }
-    request_->counters().add_reads(used, 1, reads_[item].bytes);
-    arrived(item);
-  }
-
-  const void* owner() const final { return request_.get(); }
-
-  uint64_t bytes() const final { return total_bytes(reads_); }
-
-  size_t width() const final {
-    const size_t workers = request_->runtime().workers.size();
-    const size_t depth = std::min(count(), request_->dataset().profile().depth);
-    return std::min<uint64_t>(
-        depth, std::max<uint64_t>(workers, kBytesInFlight * count() / (bytes() + 1)));
-  }
-
- protected:
-  // Null if the read needs a buffer.
-  virtual std::byte* place_in_output(const MergedRead&) const { return nullptr; }
-  // Uses the read's bytes, and then calls release().
-  virtual void arrived(size_t item) noexcept = 0;
-
-  void release(size_t item) {
-    buffers_[item].reset();
-    settle();
-  }
-
-  bool stopped() const final { return request_->stopped(); }
-
-  void finished() noexcept final {
-    if (in_flight_ == 0) request_->counters().read_ns += busy_ns_;
-    request_->stage_done();
-  }
-
-  const std::shared_ptr<ArrayRequest> request_;
-  const std::vector<MergedRead> reads_;
-  std::vector<std::unique_ptr<std::byte[]>> buffers_;
-
- private:
-  std::atomic<int64_t> in_flight_ = 0;
-  std::atomic<int64_t> busy_ns_ = 0;  // with at least one read in flight
-};
-
-class RunTransfer : public Transfer {
- public:
-  RunTransfer(std::shared_ptr<ArrayRequest> request, std::vector<Run> runs,
-              std::vector<MergedRead>& reads)
-      : Transfer(std::move(request), reads), runs_(std::move(runs)) {}
-
- private:
-  std::byte* place_in_output(const MergedRead& read) const override {
-    const Run& first = runs_[read.first];
-    const bool fills_read = first.count == 1 && first.bytes == read.bytes;
-    return fills_read && request_->out() ? request_->out() + first.target : nullptr;
-  }
-
-  void arrived(size_t item) noexcept override {
-    const MergedRead& read = reads_[item];
-    if (std::byte* out = request_->out()) {
-      const std::byte* placed = place_in_output(read);
-      const std::byte* bytes = placed ? placed : buffers_[item].get();
-      for (const Run& run : std::span(runs_).subspan(read.first, read.count).subspan(!!placed)) {
-        copy_run(run, bytes + (run.offset - read.offset), out);
-      }
-    } else if (request_->dataset().all_files() && request_->runtime().forced_backend.value_or(
-                                                      BackendKind::kMmap) == BackendKind::kMmap) {
-      request_->dataset().file(read.file).prefault(read.offset, read.bytes);  // a preload
-    }
-    release(item);
-  }
-
-  const std::vector<Run> runs_;
-};
-
-class ChunkTransfer : public Transfer {
- public:
-  ChunkTransfer(std::shared_ptr<ArrayRequest> request, std::span<const MissingChunk> chunks,
-                std::vector<MergedRead>& reads)
-      : Transfer(std::move(request), reads), chunks_(chunks) {}
-
- private:
-  void arrived(size_t item) noexcept override {
-    ThreadPool& workers = request_->runtime().workers;
-    if (!request_->decodes()) return release(item);
-    if (workers.is_current_thread()) return decode(item);
-    try {
-      workers.post(owner(), 1, [this, held = shared_from_this(), item] { decode(item); });
-    } catch (...) {
-      request_->fail(std::current_exception());
-      release(item);
-    }
-  }
-
-  void decode(size_t item) noexcept {
-    const MergedRead& read = reads_[item];
-    try {
-      for (const MissingChunk& chunk : chunks_.subspan(read.first, read.count)) {
-        if (stopped()) break;
-        decode_and_place(*request_, chunk, buffers_[item].get() + (chunk.offset - read.offset));
-      }
-    } catch (...) {
-      request_->fail(std::current_exception());
-    }
-    release(item);
-  }
-
-  const std::span<const MissingChunk> chunks_;
-};
-
 }  // namespace
 
-void transfer_runs(std::shared_ptr<ArrayRequest> request, Backend& path, std::vector<Run> runs,
-                   std::vector<MergedRead> reads) {
-  path.run(std::make_shared<RunTransfer>(std::move(request), std::move(runs), reads));
+Transfer::Transfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads)
+    : ReadSet(reads.size()),
+      request_(request.shared_from_this()),
+      blobs_(request.fetch().blobs()),
+      reads_(reads.begin(), reads.end()),
+      progress_(count()),
+      backend_(request.runtime().backend_for(place)),
+      bytes_(total_bytes(reads)),
+      depth_(std::min(count(), blobs_.profile().depth)) {}
+
+Outstanding Transfer::outstanding() const {
+  Outstanding left;
+  for (size_t item = 0; item < count(); ++item) {
+    if (!progress_[item].ended && left.reads++ == 0) left.path = blob_of(item).name();
+  }
+  return left;
 }
 
-void transfer_chunks(std::shared_ptr<ArrayRequest> request, Backend& path,
-                     std::span<const MissingChunk> chunks, std::vector<MergedRead> reads) {
-  path.run(std::make_shared<ChunkTransfer>(std::move(request), chunks, reads));
+size_t Transfer::width() const {
+  const uint64_t filling = kBytesInFlight * count() / (bytes_ + 1);
+  return std::min<uint64_t>(depth_,
+                            std::max<uint64_t>(request_->runtime().workers.size(), filling));
+}
+
+Read Transfer::begin(size_t item) {
+  if (in_flight_++ == 0) busy_ns_ -= now_ns();
+  const std::span into = destination(item);
+  progress_[item].bytes = into.size();
+  return {&blob_of(item), reads_[item].offset, into};
+}
+
+void Transfer::end(size_t item, BackendKind used, std::exception_ptr error) noexcept {
+  if (--in_flight_ == 0) busy_ns_ += now_ns();
+  progress_[item].ended.store(true, std::memory_order_relaxed);
+  if (!error) request_->counters().add_reads(used, 1, progress_[item].bytes);
+  std::exception_ptr failure;
+  try {
+    return arrived(item, std::move(error));
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  request_->fail(std::move(failure));
+  release(item);
+}
+
+std::span<std::byte> Transfer::allocate(size_t item, uint64_t bytes) {
+  progress_[item].buffer.reset(new std::byte[bytes]);
+  return {progress_[item].buffer.get(), bytes};
+}
+
+void Transfer::release(size_t item) {
+  progress_[item].buffer.reset();
+  settle();
+}
+
+void Transfer::finished() noexcept {
+  if (in_flight_ == 0) request_->counters().read_ns += busy_ns_;
+  request_->end_stage();
+}
+
+std::span<std::byte> RunTransfer::destination(size_t item) {
+  const MergedRead& read = reads_[item];
+  const Run& first = runs_[read.first];
+  const bool fills_read = first.count == 1 && first.bytes == read.bytes;
+  return fills_read && out_ ? std::span(out_ + first.target, read.bytes)
+                            : allocate(item, read.bytes);
+}
+
+void RunTransfer::arrived(size_t item, std::exception_ptr error) {
+  if (error) std::rethrow_exception(error);
+  const MergedRead& read = reads_[item];
+  const auto forced = request_->runtime().forced_backend;
+  if (out_) {
+    const auto runs = runs_.subspan(read.first, read.count);
+    const std::byte* buffer = progress_[item].buffer.get();
+    const std::byte* bytes = buffer ? buffer : out_ + runs[0].target;
+    for (const Run& run : runs.subspan(buffer ? 0 : 1)) {
+      copy_run(run, bytes + (run.offset - read.offset), out_);
+    }
+  } else if (blobs_.all_files() && (!forced || forced == BackendKind::kMmap)) {
+    blobs_.file(read.blob).prefault(read.offset, read.bytes);
+  }
+  release(item);
+}
+
+void ExtentTransfer::start() {
+  request_->batch().reserve(bytes(), [this, held = shared_from_this()] {
+    try {
+      Transfer::start();
+    } catch (...) {
+      request_->fail(std::current_exception());
+      claim();  // settles them all, now that the batch has stopped
+    }
+  });
+}
+
+std::span<std::byte> ExtentTransfer::destination(size_t item) {
+  if (kind_of(item) == Extent::kRange) return allocate(item, reads_[item].bytes);
+  const Blob& blob = blob_of(item);
+  blob.open();
+  if (blob.size() > memory_limit()) throw ReadError(EFBIG, blob.name());
+  return allocate(item, blob.size());
+}
+
+void ExtentTransfer::arrived(size_t item, std::exception_ptr error) {
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const ReadError& failure) {
+    const bool absent = failure.code == ENOENT && !progress_[item].buffer;
+    if (!absent || kind_of(item) != Extent::kWholeIfPresent) throw;
+  }
+  if (blob_of(item).profile().may_block) verify(item);  // here, to keep the workers free
+  ThreadPool& workers = request_->runtime().workers;
+  if (workers.is_current_thread()) return hand_over(item);
+  workers.post(owner(), 1, [this, held = shared_from_this(), item] { hand_over(item); });
+}
+
+void ExtentTransfer::verify(size_t item) const {
+  if (verifies_) blob_of(item).verify(reads_[item].offset + progress_[item].bytes);
+}
+
+void ExtentTransfer::hand_over(size_t item) noexcept {
+  const MergedRead& read = reads_[item];
+  const auto& buffer = progress_[item].buffer;
+  const std::span<const std::byte> all(buffer.get(), progress_[item].bytes);
+  const bool whole = kind_of(item) != Extent::kRange;
+  try {
+    if (!stopped() && !blob_of(item).profile().may_block) verify(item);
+    for (const Extent& extent : extents_.subspan(read.first, read.count)) {
+      if (stopped()) break;
+      use_({extent, whole ? all : all.subspan(extent.offset - read.offset, extent.bytes), buffer});
+    }
+  } catch (...) {
+    request_->fail(std::current_exception());
+  }
+  if (whole) request_->fetch().drop(read.blob);
+  release(item);
+}
+
+void ExtentTransfer::finished() noexcept {
+  request_->batch().release(bytes());
+  Transfer::finished();
 }
 
 }  // namespace fastread

@@ -1,20 +1,92 @@
-// The stages that read through an I/O path. Each ends with stage_done().
+// The stages in which a backend reads for a Fetch.
 //
-// Ownership: a stage holds its request, and a buffer for each read from begin() until its bytes
-// have been placed or decoded. Threads: any.
+// Ownership: a transfer holds its request, and a buffer for each read from begin() until its bytes
+// have been used. It borrows its arguments until it calls end_stage(). Threads: any.
 #pragma once
 
-#include "engine/array_request.h"
+#include "engine/request.h"
 
 namespace fastread {
 
-// `reads` cover `runs`, as coalesce() left them. A read that is one run goes straight to the
-// output.
-void transfer_runs(std::shared_ptr<ArrayRequest> request, Backend& path, std::vector<Run> runs,
-                   std::vector<MergedRead> reads);
+class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
+ public:
+  Transfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads);
 
-// Each read's chunks are decoded by a worker as soon as it ends. The request owns `chunks`.
-void transfer_chunks(std::shared_ptr<ArrayRequest> request, Backend& path,
-                     std::span<const MissingChunk> chunks, std::vector<MergedRead> reads);
+  virtual void start() { backend_.run(shared_from_this()); }
+  Outstanding outstanding() const;
+
+  Read begin(size_t item) final;
+  void end(size_t item, BackendKind used, std::exception_ptr error) noexcept final;
+  const void* owner() const final { return request_.get(); }
+  uint64_t bytes() const final { return bytes_; }
+  size_t width() const final;
+
+ protected:
+  struct Progress {
+    std::shared_ptr<std::byte[]> buffer;
+    uint64_t bytes = 0;
+    std::atomic<bool> ended = false;
+  };
+
+  // Where the read should land.
+  virtual std::span<std::byte> destination(size_t item) = 0;
+  std::span<std::byte> allocate(size_t item, uint64_t bytes);
+  // Uses the read's bytes, and then calls release(), unless it throws.
+  virtual void arrived(size_t item, std::exception_ptr error) = 0;
+  void release(size_t item);
+
+  const Blob& blob_of(size_t item) const { return blobs_.blob(reads_[item].blob); }
+  bool stopped() const final { return request_->stopped(); }
+  void finished() noexcept override;
+
+  const std::shared_ptr<Request> request_;
+  const BlobSet& blobs_;
+  const std::vector<MergedRead> reads_;  // a copy, since outstanding() may come late
+  std::vector<Progress> progress_;
+
+ private:
+  Backend& backend_;
+  const uint64_t bytes_;
+  const size_t depth_;
+  std::atomic<int64_t> in_flight_ = 0;
+  std::atomic<int64_t> busy_ns_ = 0;  // with at least one read in flight
+};
+
+// `reads` cover `runs`, as coalesce() left them. A read that is one run goes straight to `out`.
+class RunTransfer final : public Transfer {
+ public:
+  RunTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
+              std::span<const Run> runs, std::byte* out)
+      : Transfer(request, place, reads), runs_(runs), out_(out) {}
+
+ private:
+  std::span<std::byte> destination(size_t item) override;
+  void arrived(size_t item, std::exception_ptr error) override;
+
+  const std::span<const Run> runs_;
+  std::byte* const out_;
+};
+
+// One round of Fetch::read(). It starts once the batch has room for its buffers.
+class ExtentTransfer final : public Transfer {
+ public:
+  ExtentTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
+                 std::span<const Extent> extents, const Fetch::Use& use, bool verify_first)
+      : Transfer(request, place, reads), extents_(extents), use_(use), verifies_(verify_first) {}
+
+  void start() override;
+
+ private:
+  std::span<std::byte> destination(size_t item) override;
+  void arrived(size_t item, std::exception_ptr error) override;
+  void finished() noexcept override;
+  Extent::Kind kind_of(size_t item) const { return extents_[reads_[item].first].kind; }
+  void verify(size_t item) const;
+  void hand_over(size_t item) noexcept;
+
+  const std::span<const Extent> extents_;
+  const Fetch::Use& use_;
+  const bool verifies_;
+};
 
 }  // namespace fastread

@@ -17,7 +17,7 @@ struct MergeLimits {
 struct MergedRead {
   uint64_t offset;
   uint64_t bytes;
-  uint32_t file;
+  uint32_t blob;
   uint32_t first;
   uint32_t count;
 
@@ -35,7 +35,7 @@ inline uint64_t total_bytes(std::span<const MergedRead> reads) {
 template <class Piece>
 std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {
   const auto before = [](const Piece& a, const Piece& b) {
-    return a.file != b.file ? a.file < b.file : a.offset < b.offset;
+    return a.blob != b.blob ? a.blob < b.blob : a.offset < b.offset;
   };
   if (!std::ranges::is_sorted(pieces, before)) std::ranges::sort(pieces, before);
 
@@ -43,7 +43,7 @@ std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {
   reads.reserve(pieces.size());
   for (uint32_t index = 0; index < pieces.size(); ++index) {
     const Piece& piece = pieces[index];
-    if (!reads.empty() && reads.back().file == piece.file) {
+    if (!reads.empty() && reads.back().blob == piece.blob) {
       MergedRead& read = reads.back();
       const uint64_t merged = std::max(read.bytes, piece.end() - read.offset);
       const bool near = piece.offset <= read.offset + read.bytes + limits.gap_bytes;
@@ -53,7 +53,7 @@ std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {
         continue;
       }
     }
-    reads.push_back({piece.offset, piece.end() - piece.offset, piece.file, index, 1});
+    reads.push_back({piece.offset, piece.end() - piece.offset, piece.blob, index, 1});
   }
   return reads;
 }

@@ -15,7 +15,7 @@ Layout::Layout(Grid grid, std::vector<StoredChunk> chunks, bool filtered)
       throw std::invalid_argument("the chunk table is out of order or out of range");
     }
     next = chunk.number + 1;
-    // A wild offset must stay past the end of the file, not wrap round when a length is added.
+    // A wild offset must stay past the end of the blob, not wrap round when a length is added.
     chunk.offset = std::min<uint64_t>(chunk.offset, std::numeric_limits<int64_t>::max());
   }
 }
@@ -25,7 +25,7 @@ const StoredChunk* Layout::search(uint64_t number) const {
   return found != chunks_.end() && found->number == number ? &*found : nullptr;
 }
 
-void Stack::append(const Layout& layout, uint32_t file) {
+void Stack::append(const Layout& layout, uint32_t blob) {
   const Grid& grid = layout.grid();
   const Grid& first = members_.empty() ? grid : members_[0].layout->grid();
   bool alike = grid.rank() == first.rank() && grid.item_size() == first.item_size();
@@ -38,7 +38,7 @@ void Stack::append(const Layout& layout, uint32_t file) {
   }
   const bool plain =
       grid.keeps_rows_whole() && !layout.filtered() && layout.chunks().size() == grid.chunk_count();
-  members_.push_back({&layout, file, plain ? grid.chunk_rows() : 0, layout.chunks().data()});
+  members_.push_back({&layout, blob, plain ? grid.chunk_rows() : 0, layout.chunks().data()});
   first_rows_.push_back(end);
   plain_ = plain_ && (plain || grid.size(0) == 0);
   scatters_rows_ = scatters_rows_ || (!grid.keeps_rows_whole() && !layout.filtered());

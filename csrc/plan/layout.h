@@ -44,7 +44,7 @@ class Stack {
  public:
   struct Member {
     const Layout* layout;
-    uint32_t file;  // members in one file have one number, so that their reads can merge
+    uint32_t blob;  // members in one file have one number, so that their reads can merge
     // Copies of what the planner needs for each row, which spare it a few cache misses a shard.
     // `plain_rows` is the rows in a chunk if all chunks are written, unfiltered and hold whole
     // rows; otherwise it is 0.
@@ -53,7 +53,7 @@ class Stack {
   };
 
   // Throws std::invalid_argument if the rows differ from those of earlier members.
-  void append(const Layout& layout, uint32_t file);
+  void append(const Layout& layout, uint32_t blob);
 
   const Member& operator[](size_t member) const { return members_[member]; }
   size_t size() const { return members_.size(); }

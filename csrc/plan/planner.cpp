@@ -74,7 +74,7 @@ void Planner::plan_plain_rows(size_t run_limit) {
         selection_.top(box) + height > stack_.first_row(member + 1)) {
       break;
     }
-    add_run(in.file, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
+    add_run(in.blob, in.chunks[number].offset + row * row_bytes, target, height * row_bytes);
     target += height * row_bytes;
   }
   next_ = {box, target};
@@ -141,7 +141,7 @@ void Planner::plan_slab(uint32_t member, const Slab& slab) {
     if (const StoredChunk* chunk = in.layout->filtered() ? nullptr : in.layout->find(number)) {
       Block block;
       grid.intersect(box, origin, block);
-      add_block(in.file, chunk->offset, block);
+      add_block(in.blob, chunk->offset, block);
     } else {
       if (listed && slabs_.size() == slab_number) slabs_.push_back(slab);
       add_use(member, number, 1, slab_number);
@@ -149,17 +149,17 @@ void Planner::plan_slab(uint32_t member, const Slab& slab) {
   });
 }
 
-void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block) {
+void Planner::add_block(uint32_t blob, uint64_t chunk_offset, const Block& block) {
   const Block::Loop& inner = block.loops[0];
   const bool dense = block.depth > 0 && inner.source_stride <= block.bytes + kLocalGapBytes &&
                      inner.source_stride <= kMaxBufferedBytes / 2;
   block.for_each(dense, [&](uint64_t source, uint64_t target) {
-    if (!dense) return add_run(file, chunk_offset + source, target, block.bytes);
+    if (!dense) return add_run(blob, chunk_offset + source, target, block.bytes);
     const uint64_t most = kMaxBufferedBytes / inner.source_stride;
     for (uint64_t done = 0; done < inner.count; done += most) {
       runs_.push_back({.offset = chunk_offset + source + done * inner.source_stride,
                        .target = target + done * inner.target_stride,
-                       .file = file,
+                       .blob = blob,
                        .bytes = static_cast<uint32_t>(block.bytes),
                        .count = static_cast<uint32_t>(std::min(most, inner.count - done)),
                        .source_stride = static_cast<uint32_t>(inner.source_stride),
@@ -168,11 +168,11 @@ void Planner::add_block(uint32_t file, uint64_t chunk_offset, const Block& block
   });
 }
 
-inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes) {
+inline void Planner::add_run(uint32_t blob, uint64_t offset, uint64_t target, uint64_t bytes) {
   if (!runs_.empty()) {
     Run& last = runs_.back();
     if (last.offset + last.bytes == offset && last.target + last.bytes == target &&
-        last.file == file && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
+        last.blob == blob && last.count == 1 && last.bytes + bytes <= kMaxRunBytes) {
       last.bytes += bytes;
       return;
     }
@@ -181,7 +181,7 @@ inline void Planner::add_run(uint32_t file, uint64_t offset, uint64_t target, ui
     Run& run = runs_.emplace_back();  // set in place: copying a temporary stalls on its stores
     run.offset = offset + done;
     run.target = target + done;
-    run.file = file;
+    run.blob = blob;
     run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
   }
 }

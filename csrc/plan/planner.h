@@ -21,17 +21,6 @@ struct WantedChunk {
   uint32_t last_use;  // the head of the planner's list of slabs that touch this chunk
 };
 
-// A filtered chunk that has to be read.
-struct MissingChunk {
-  uint64_t offset;
-  uint32_t size;
-  uint32_t skipped;
-  uint32_t file;
-  uint32_t wanted;  // its place in Planner::chunks()
-
-  uint64_t end() const { return offset + size; }
-};
-
 class Planner {
  public:
   // About 20 MB of runs. A selection that needs more is planned and read in several waves.
@@ -46,7 +35,7 @@ class Planner {
   std::vector<Run> next_wave(size_t run_limit = kWaveRuns);
 
   // Whether each box is a short row that lies in one piece. Then threads can plan side by side,
-  // with run_of_row(), and whoever has seen to all the rows calls skip_all().
+  // with run_of_row(), and need no waves.
   bool rows_are_runs() const;
   Run run_of_row(size_t box) const {
     const uint32_t member = stack_.member_of(selection_.top(box));
@@ -56,10 +45,9 @@ class Planner {
     const uint64_t bytes = selection_.row_bytes();
     return {.offset = in.chunks[number].offset + (top - number * in.plain_rows) * bytes,
             .target = box * bytes,
-            .file = in.file,
+            .blob = in.blob,
             .bytes = static_cast<uint32_t>(bytes)};
   }
-  void skip_all() { next_.box = selection_.count(); }
 
   // Complete once done().
   std::span<const WantedChunk> chunks() const { return chunks_; }
@@ -128,8 +116,8 @@ class Planner {
   void plan_next_box();
   void plan_rows(size_t box, int64_t first, int64_t count, uint64_t target);
   void plan_slab(uint32_t member, const Slab& slab);
-  void add_block(uint32_t file, uint64_t chunk_offset, const Block& block);
-  void add_run(uint32_t file, uint64_t offset, uint64_t target, uint64_t bytes);
+  void add_block(uint32_t blob, uint64_t chunk_offset, const Block& block);
+  void add_run(uint32_t blob, uint64_t offset, uint64_t target, uint64_t bytes);
   void add_use(uint32_t member, uint64_t first, uint64_t count, uint32_t slab);
   uint32_t& slot_of(uint32_t member, uint64_t number);
 

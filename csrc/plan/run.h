@@ -23,7 +23,7 @@ inline constexpr uint32_t kLocalGapBytes = 4096;
 struct Run {
   uint64_t offset;  // in the file
   uint64_t target;  // in the output
-  uint32_t file;
+  uint32_t blob;
   uint32_t bytes;
   uint32_t count = 1;
   uint32_t source_stride = 0;

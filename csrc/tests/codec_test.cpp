@@ -6,8 +6,8 @@
 #include <random>
 #include <thread>
 
+#include "codec/chain.h"
 #include "codec/decoders.h"
-#include "codec/pipeline.h"
 #include "codec_writer.h"
 
 namespace fastread::codec_test {
@@ -20,44 +20,44 @@ Bytes sample(size_t size, unsigned levels = 4) {
   return bytes;
 }
 
-Bytes decode(std::vector<Filter> filters, const Bytes& stored, size_t size, uint32_t skipped = 0) {
+Bytes decode(std::vector<Codec> codecs, const Bytes& stored, size_t size, uint32_t skipped = 0) {
   Bytes chunk(size, std::byte{0xaa});
-  Pipeline(std::move(filters)).decode(stored, skipped, chunk);
+  CodecChain(std::move(codecs)).decode(stored, skipped, chunk);
   return chunk;
 }
 
 Bytes first(const Bytes& bytes, size_t size) { return {bytes.begin(), bytes.begin() + size}; }
 
 struct Encoding {
-  Filter filter;
+  Codec codec;
   Bytes (*encode)(const Bytes&);
 };
 
-const Filter kGzip{1, {}}, kFletcher32{3, {}}, kLzf{32000, {}}, kBlosc{32001, {}}, kLz4{32004, {}},
-    kZstd{32015, {}}, kBlosc2{32026, {}};
+const Codec kZlib{"zlib"}, kFletcher32{"fletcher32"}, kLzf{"lzf"}, kBlosc{"blosc"},
+    kLz4{"lz4_blocks"}, kZstd{"zstd"}, kBlosc2{"blosc2"};
 
 const std::vector<Encoding> kEncodings = {
-    {kGzip, gzip},
-    {{2, {4}}, [](const Bytes& data) { return shuffle(data, 4); }},
+    {kZlib, gzip},
+    {{"shuffle", 4}, [](const Bytes& data) { return shuffle(data, 4); }},
     {kFletcher32, with_checksum},
     {kLzf, lzf_literals},
     {kBlosc, blosc},
     {kLz4, [](const Bytes& data) { return lz4(data, 300); }},
-    {{32008, {0, 0, 1, 64}}, [](const Bytes& data) { return bitshuffle(data, 1, 64); }},
+    {{"bitshuffle", 1, 64}, [](const Bytes& data) { return bitshuffle(data, 1, 64); }},
     {kZstd, zstd},
     {kBlosc2, [](const Bytes& data) { return b2nd(data, 1, {int(data.size())}, {256}, {100}); }},
 };
 
-TEST_CASE("any two filters are undone in order, unless the mask skips them") {
+TEST_CASE("any two codecs are undone in order, unless the mask skips them") {
   const Bytes data = sample(1003);
   for (const auto& [a, encode_a] : kEncodings) {
     for (const auto& [b, encode_b] : kEncodings) {
-      const std::vector filters{a, b};
-      INFO(filters[0].id, " then ", filters[1].id);
-      CHECK(decode(filters, encode_b(encode_a(data)), data.size()) == data);
-      CHECK(decode(filters, encode_b(data), data.size(), 0b01) == data);
-      CHECK(decode(filters, encode_a(data), data.size(), 0b10) == data);
-      CHECK(decode(filters, data, data.size(), 0b11) == data);
+      const std::vector codecs{a, b};
+      INFO(codecs[0].name, " then ", codecs[1].name);
+      CHECK(decode(codecs, encode_b(encode_a(data)), data.size()) == data);
+      CHECK(decode(codecs, encode_b(data), data.size(), 0b01) == data);
+      CHECK(decode(codecs, encode_a(data), data.size(), 0b10) == data);
+      CHECK(decode(codecs, data, data.size(), 0b11) == data);
     }
   }
 }
@@ -65,9 +65,9 @@ TEST_CASE("any two filters are undone in order, unless the mask skips them") {
 TEST_CASE("a chunk of the wrong size is refused") {
   const Bytes data = sample(1000);
   for (const Encoding& encoding : kEncodings) {
-    INFO(encoding.filter.id);
-    CHECK_THROWS_AS(decode({encoding.filter}, encoding.encode(data), 999), DecodeError);
-    CHECK_THROWS_WITH(decode({encoding.filter}, encoding.encode(data), 1001),
+    INFO(encoding.codec.name);
+    CHECK_THROWS_AS(decode({encoding.codec}, encoding.encode(data), 999), DecodeError);
+    CHECK_THROWS_WITH(decode({encoding.codec}, encoding.encode(data), 1001),
                       "the chunk decodes to 1000 bytes, but its shape holds 1001");
   }
 }
@@ -77,23 +77,24 @@ TEST_CASE("a stream that is cut anywhere is refused") {
   const Bytes data = sample(400);
   for (const Encoding& encoding : kEncodings) {
     const Bytes stored = encoding.encode(data);
-    const size_t needed = stored.size() - (encoding.filter.id == kBlosc2.id) * kFrameTrailerBytes;
+    const size_t needed =
+        stored.size() - (encoding.codec.name == kBlosc2.name) * kFrameTrailerBytes;
     for (size_t size = 0; size < needed; ++size) {
-      INFO(encoding.filter.id, " cut at ", size);
-      REQUIRE_THROWS_AS(decode({encoding.filter}, first(stored, size), data.size()), DecodeError);
+      INFO(encoding.codec.name, " cut at ", size);
+      REQUIRE_THROWS_AS(decode({encoding.codec}, first(stored, size), data.size()), DecodeError);
     }
   }
 }
 
 TEST_CASE("data may grow between two compressors, but not without limit") {
   const Bytes data = sample(50'000);
-  CHECK(decode({kLz4, kGzip}, gzip(lz4(data, 1)), data.size()) == data);
-  CHECK_THROWS_AS(decode({kLz4, kGzip}, gzip(Bytes(1'000'000)), data.size()), DecodeError);
+  CHECK(decode({kLz4, kZlib}, gzip(lz4(data, 1)), data.size()) == data);
+  CHECK_THROWS_AS(decode({kLz4, kZlib}, gzip(Bytes(1'000'000)), data.size()), DecodeError);
 }
 
 TEST_CASE("both gzip libraries accept and refuse the same streams") {
   const Bytes data = sample(70'000);
-  for (const auto inflate : {codec::decode_gzip, codec::decode_gzip_with_zlib_ng}) {
+  for (const auto inflate : {codec::decode_zlib, codec::decode_zlib_with_zlib_ng}) {
     Bytes stored = gzip(data), out(data.size());
     CHECK_THROWS_AS(inflate(stored, std::span(out).first(69'999)), codec::OutputTooSmall);
     CHECK_THROWS_AS(inflate(first(stored, stored.size() - 1), out), DecodeError);
@@ -131,9 +132,9 @@ TEST_CASE("shuffles are undone for elements of any width") {
     for (const size_t count : {1, 7, 8, 301}) {
       INFO(count, " elements of ", width, " bytes");
       const Bytes whole = sample(count * width, 256), ragged = sample(count * width - 1, 256);
-      CHECK(decode({{2, {width}}}, shuffle(whole, width), whole.size()) == whole);
-      CHECK(decode({{2, {width}}}, shuffle(ragged, width), ragged.size()) == ragged);
-      CHECK(decode({{32008, {0, 0, width, 128}}}, bitshuffle(whole, width, 128), whole.size()) ==
+      CHECK(decode({{"shuffle", width}}, shuffle(whole, width), whole.size()) == whole);
+      CHECK(decode({{"shuffle", width}}, shuffle(ragged, width), ragged.size()) == ragged);
+      CHECK(decode({{"bitshuffle", width, 128}}, bitshuffle(whole, width, 128), whole.size()) ==
             whole);
     }
   }
@@ -187,38 +188,29 @@ TEST_CASE("a Blosc header is not taken at its word") {
   }
 }
 
-TEST_CASE("filters that we can't undo are reported") {
-  const std::vector<Filter> unsupported = {
-      {4, {}},                          // szip
-      {6, {}},                          // scale-offset
-      {2, {}},                          // shuffle without a width
-      {32001, {2, 2, 4, 0, 5, 1, 3}},   // Blosc with snappy
-      {32026, {1, 0, 4, 0, 5, 1, 37}},  // Blosc2 with a plugin codec
-      {32026, {1, 0, 4, 0, 5, 35, 1}},  // and with a plugin filter
-      {32008, {0, 4, 4, 0, 1}},         // bitshuffle with an unknown codec
-      {32008, {0, 4, 0}},
-  };
-  for (const Filter& filter : unsupported) {
-    CHECK_FALSE(is_supported(filter));
-    CHECK_THROWS_AS(Pipeline({filter}), std::invalid_argument);
+TEST_CASE("codecs that we can't undo are reported") {
+  const std::vector<Codec> unsupported = {
+      {"szip"}, {"shuffle"}, {"bitshuffle_lz4"}, {"bitshuffle", 4, 12}};
+  for (const Codec& codec : unsupported) {
+    CHECK_THROWS_AS(CodecChain({codec}), std::invalid_argument);
   }
 }
 
-TEST_CASE("threads share a pipeline") {
-  std::vector<Filter> filters;
+TEST_CASE("threads share a chain") {
+  std::vector<Codec> codecs;
   const Bytes data = sample(20'000);
   Bytes stored = data;
   for (const Encoding& encoding : kEncodings) {
-    filters.push_back(encoding.filter);
+    codecs.push_back(encoding.codec);
     stored = encoding.encode(stored);
   }
-  const Pipeline pipeline(filters);
+  const CodecChain chain(codecs);
   std::vector<Bytes> results(4, Bytes(data.size()));
   {
     std::vector<std::jthread> threads;
     for (Bytes& result : results) {
       threads.emplace_back([&] {
-        for (int i = 0; i < 50; ++i) pipeline.decode(stored, 0, result);
+        for (int i = 0; i < 50; ++i) chain.decode(stored, 0, result);
       });
     }
   }

@@ -1,11 +1,15 @@
+// Whole batches, from submission to outcome. They are most telling under ThreadSanitizer.
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 #include <thread>
 
 #include "engine/array_request.h"
+#include "engine/files_request.h"
 #include "engine/submission.h"
+#include "store/lazy_file.h"
 #include "temporary_file.h"
 
 namespace fastread {
@@ -13,17 +17,32 @@ namespace {
 
 constexpr int64_t kRows = 400, kRowBytes = 5000, kChunkRows = 4;
 constexpr uint32_t kChunkBytes = kChunkRows * kRowBytes;
+constexpr int64_t kShape[] = {kRows, kRowBytes}, kChunk[] = {kChunkRows, kRowBytes};
 
 // Shuffling one-byte items changes nothing, so the same bytes serve as filtered chunks.
-std::shared_ptr<const Dataset> dataset_over(const TemporaryFile& data, bool filtered) {
+std::shared_ptr<const Dataset> dataset_of(std::shared_ptr<ChunkIndex> index) {
+  const std::vector<Codec> codecs(index->layout().filtered(), {"shuffle", 1});
+  return std::make_shared<Dataset>(
+      std::vector{std::make_shared<StoredArray>("x", index, codecs, "\7")});
+}
+
+std::shared_ptr<const Dataset> dataset_over(std::shared_ptr<const Blob> blob, bool filtered) {
   std::vector<StoredChunk> chunks;
   for (uint64_t n = 0; n < kRows / kChunkRows; ++n) {
     chunks.push_back({n, n * kChunkBytes, kChunkBytes, 0});
   }
-  const int64_t shape[] = {kRows, kRowBytes}, chunk[] = {kChunkRows, kRowBytes};
-  const auto filters = filtered ? std::vector<Filter>{{2, {1}}} : std::vector<Filter>{};
-  return std::make_shared<Dataset>(
-      std::vector{std::make_shared<Part>(data.file, "x", shape, chunk, 1, chunks, filters, "")});
+  return dataset_of(std::make_shared<ChunkTable>(blob, kShape, kChunk, 1, chunks, filtered));
+}
+
+void wait_for(Submission& submission) {
+  while (!submission.wait(1)) {
+  }
+}
+
+void complete(Submission& submission) {
+  submission.start(/*caller_helps=*/true);
+  wait_for(submission);
+  submission.check();
 }
 
 struct Batch {
@@ -32,17 +51,12 @@ struct Batch {
     submission.add(ArrayRequest::rows(engine, counters, dataset, rows, {}, out));
   }
 
-  void wait() {
-    while (!submission.wait(1)) {
-    }
+  bool holds(size_t place, std::span<const std::byte> bytes, int64_t row) const {
+    return std::memcmp(&out[place * kRowBytes], &bytes[row * kRowBytes], kRowBytes) == 0;
   }
-
   bool holds(const TemporaryFile& data) const {
-    auto next = out.begin();
-    return std::ranges::all_of(rows, [&](int64_t row) {
-      next += kRowBytes;
-      return std::equal(next - kRowBytes, next, data.bytes.begin() + row * kRowBytes);
-    });
+    size_t place = 0;
+    return std::ranges::all_of(rows, [&](int64_t row) { return holds(place++, data.bytes, row); });
   }
 
   std::vector<int64_t> rows;
@@ -51,29 +65,68 @@ struct Batch {
   Submission submission;
 };
 
-TEST_CASE("threads read and abandon batches side by side, on every path") {
-  const TemporaryFile data(kRows * kRowBytes);
-  const std::array datasets{dataset_over(data, false), dataset_over(data, true)};
+// Every byte is `value`. It counts the bytes that it has given.
+struct FakeBlob : Blob {
+  const std::string& name() const override { return label; }
+  const Profile& profile() const override { return kNetworkProfile; }
+  void open() const override {}
+  uint64_t size() const override { return 1 << 30; }
+  void read(uint64_t, std::span<std::byte> into) const override {
+    std::memset(into.data(), value, into.size());
+    given += into.size();
+  }
+  void verify(uint64_t) const override {
+    if (value != 1) throw ReadError("changed", label);
+  }
+
+  const std::string label = "fake";
+  std::atomic<int> value = 1;
+  mutable std::atomic<uint64_t> given = 0;
+};
+
+TEST_CASE("callers read, cancel, evict and close side by side, on every path") {
+  const TemporaryFile data(kRows * kRowBytes), small(1000);
+  const std::array shared{dataset_over(data.file, false), dataset_over(data.file, true)};
+
   for (const auto path : available_paths()) {
-    Engine engine({.threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = path});
+    const EngineOptions options{
+        .threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = path};
+    Engine engine(options);
     std::atomic<int> wrong = 0;
     const auto read_batches = [&](unsigned seed) {
       std::mt19937 random(seed);
-      for (int turn = 0; turn < 20; ++turn) {
+      for (int turn = 0; turn < 24; ++turn) {
         std::vector<int64_t> rows(1 + random() % 300);
         std::ranges::generate(rows, [&] { return random() % kRows; });
-        Batch batch(engine, datasets[random() % 2], rows);
+        auto own_engine = turn % 8 == 1 ? std::make_unique<Engine>(options) : nullptr;
+        auto dataset = turn % 3 ? shared[random() % 2] : dataset_over(data.file, true);
+        Batch batch(own_engine ? *own_engine : engine, dataset, rows);
+        const auto files = std::make_shared<FilesRequest>(engine, batch.counters,
+                                                          std::vector(5, small.file->name()));
+        batch.submission.add(files);
         batch.submission.start(/*caller_helps=*/random() % 2);
-        const bool abandoned = turn % 5 == 0;
-        if (abandoned) batch.submission.abandon();
+
+        if (turn % 4 == 0) dataset->drop_from_cache(engine);
+        dataset.reset();
+        own_engine.reset();
+        std::this_thread::sleep_for(std::chrono::microseconds(random() % 500));
+        const bool cancelled = turn % 5 == 0;
+        if (cancelled) batch.submission.abandon();
         batch.submission.outstanding();
-        batch.wait();
-        if (!abandoned) wrong += !batch.holds(data);
+        wait_for(batch.submission);
+        if (cancelled) {
+          std::ranges::fill(batch.out, std::byte{});  // a race, if anything is still in flight
+          continue;
+        }
+        std::vector<std::byte> contents(5 * small.bytes.size());
+        files->write_bytes(contents);
+        wrong += !batch.holds(data) ||
+                 !std::equal(small.bytes.rbegin(), small.bytes.rend(), contents.rbegin());
       }
     };
-    {
-      const std::jthread first(read_batches, 1), second(read_batches, 2), third(read_batches, 3);
-    }
+    std::vector<std::thread> callers;
+    for (unsigned seed = 0; seed < 6; ++seed) callers.emplace_back(read_batches, seed);
+    for (std::thread& caller : callers) caller.join();
     CHECK(wrong == 0);
   }
 }
@@ -82,21 +135,100 @@ TEST_CASE("rows that were cut off fail, even within a mapping's last page, and t
   for (const auto path : available_paths()) {
     for (const bool filtered : {false, true}) {
       const TemporaryFile data(kRows * kRowBytes);
-      const auto dataset = dataset_over(data, filtered);
+      const auto dataset = dataset_over(data.file, filtered);
       Engine engine({.threads = 2, .cache_bytes = 0, .forced_backend = path});
       data.cut_to(10 * kChunkBytes - 1);
       for (const int64_t row : {39, 399, 35}) {
         Batch batch(engine, dataset, {0, row});
-        batch.submission.start(/*caller_helps=*/true);
-        batch.wait();
         if (row == 35) {
-          CHECK_NOTHROW(batch.submission.check());
+          CHECK_NOTHROW(complete(batch.submission));
           CHECK(batch.holds(data));
         } else {
-          CHECK_THROWS_AS(batch.submission.check(), ReadError);
+          CHECK_THROWS_AS(complete(batch.submission), ReadError);
         }
       }
     }
+  }
+}
+
+TEST_CASE("a chunk of a blob that has changed never enters the cache") {
+  const auto blob = std::make_shared<FakeBlob>();
+  const auto dataset = dataset_over(blob, true);
+  Engine engine({.threads = 2, .cache_bytes = 1 << 20, .forced_backend = {}});
+  blob->value = 2;
+  Batch batch(engine, dataset, {0});
+  CHECK_THROWS_WITH(complete(batch.submission), "changed");
+  CHECK(engine.runtime()->cache.bytes() == 0);
+}
+
+// Awaits a function of the test's.
+struct ScriptedRequest : Request {
+  ScriptedRequest(Engine& engine, std::function<Task(Fetch&)> body)
+      : Request(engine, std::make_shared<Counters>()), script(std::move(body)) {}
+  Task read() override { return script(fetch()); }
+
+  const std::function<Task(Fetch&)> script;
+};
+
+TEST_CASE("the bytes that wait to be used are bounded for the whole batch") {
+  constexpr uint64_t kExtentBytes = 1 << 20, kExtents = 8, kRequests = 24;
+  const auto blob = std::make_shared<FakeBlob>();
+  Engine engine({.threads = 1, .cache_bytes = 0, .forced_backend = {}});
+  uint64_t used = 0, most_waiting = 0;
+  const auto use_slowly = [&](const Fetched& fetched) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    most_waiting = std::max(most_waiting, blob->given - used);
+    used += fetched.bytes.size();
+  };
+  Submission submission;
+  for (size_t i = 0; i < kRequests; ++i) {
+    submission.add(std::make_shared<ScriptedRequest>(engine, [&](Fetch& fetch) {
+      std::vector<Extent> extents;
+      for (uint64_t n = 0; n < kExtents; ++n)
+        extents.push_back({n * kExtentBytes, kExtentBytes, fetch.add(blob)});
+      return fetch.read(extents, use_slowly);
+    }));
+  }
+  complete(submission);
+  CHECK(used == kRequests * kExtents * kExtentBytes);
+  CHECK(most_waiting <= BatchState::kBufferBytes + kExtents * kExtentBytes);
+}
+
+// Of a billion chunks, the first is a whole file. Those of the next hundred whose number is odd are
+// in a shard, whose first byte says how far they are shifted. The files of the rest don't exist.
+struct ComputedIndex : ChunkIndex {
+  ComputedIndex(const TemporaryFile& first, const TemporaryFile& shard)
+      : ChunkIndex(Grid(std::vector{kChunkRows << 30, kRowBytes}, kChunk, 1)),
+        path(first.file->name()),
+        shard_blob(shard.file) {}
+
+  ChunkLocation find(uint64_t chunk, uint32_t, Fetch& fetch) const override {
+    if (chunk < 100 && chunk % 2) return {ChunkLocation::kIndirect, {0, 1, fetch.add(shard_blob)}};
+    const auto file = std::make_shared<LazyFile>(chunk ? path + "." + std::to_string(chunk) : path);
+    return {ChunkLocation::kStored, {0, kChunkBytes, fetch.add(file), 0, Extent::kWholeIfPresent}};
+  }
+  ChunkLocation follow(uint64_t chunk, const Fetched& index) const override {
+    const uint64_t offset = std::to_integer<uint64_t>(index.bytes[0]) + chunk * kChunkBytes;
+    return {ChunkLocation::kStored, {offset, kChunkBytes, index.extent.blob}};
+  }
+
+  const std::string path;
+  const std::shared_ptr<const Blob> shard_blob;
+};
+
+TEST_CASE("an index may compute a blob for each chunk, or read a shard's index first") {
+  const TemporaryFile first(kChunkBytes), shard(kRows * kRowBytes);
+  const auto shifted = std::span(shard.bytes).subspan(std::to_integer<size_t>(shard.bytes[0]));
+  const auto dataset = dataset_of(std::make_shared<ComputedIndex>(first, shard));
+  Engine engine({.threads = 2, .cache_bytes = 1 << 20, .forced_backend = {}});
+  for (const uint64_t decodes : {3, 0}) {
+    Batch batch(engine, dataset, {45, 2, int64_t{1} << 31, 5});
+    complete(batch.submission);
+    CHECK(batch.holds(0, shifted, 45));
+    CHECK(batch.holds(1, first.bytes, 2));
+    CHECK(batch.holds(2, std::vector(kRowBytes, std::byte{7}), 0));
+    CHECK(batch.holds(3, shifted, 5));
+    CHECK(batch.counters->chunks_decoded == decodes);
   }
 }
 

@@ -12,14 +12,14 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-Run piece(uint64_t offset, uint32_t bytes, uint32_t file = 0) { return {offset, 0, file, bytes}; }
+Run piece(uint64_t offset, uint32_t bytes, uint32_t blob = 0) { return {offset, 0, blob, bytes}; }
 
 std::vector<MergedRead> merged(std::vector<Run> pieces) {
   return coalesce(std::span(pieces), {.gap_bytes = 10, .read_bytes = 100});
 }
 
 TEST_CASE("coalescing") {
-  using Reads = std::vector<MergedRead>;  // offset, bytes, file, first, count
+  using Reads = std::vector<MergedRead>;  // offset, bytes, blob, first, count
   CHECK(merged({}).empty());
   CHECK(merged({piece(20, 10), piece(0, 10)}) == Reads{{0, 30, 0, 0, 2}});
   CHECK(merged({piece(21, 10), piece(0, 10)}) == Reads{{0, 10, 0, 0, 1}, {21, 10, 0, 1, 1}});

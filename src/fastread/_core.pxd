@@ -1,4 +1,4 @@
-# What _core.pyx uses of csrc/. The headers there hold the contracts.
+# What _core.pyx and all of _bindings/ use of csrc/. The headers there hold the contracts.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libcpp cimport bool
@@ -38,21 +38,12 @@ cdef extern from "engine/buffer.h" nogil:
 
     void release_spares "fastread::Buffer::release_spares"()
 
-cdef extern from "engine/array_request.h" namespace "fastread" nogil:
-    const size_t kMaxRank
-    const uint64_t kMaxFilteredChunkBytes
-
+cdef extern from "engine/request.h" namespace "fastread" nogil:
     enum BackendKind "fastread::BackendKind":
         URING "fastread::BackendKind::kUring"
         DIRECT "fastread::BackendKind::kDirect"
         PREAD "fastread::BackendKind::kPread"
         MMAP "fastread::BackendKind::kMmap"
-
-    cdef cppclass Filter:
-        uint32_t id
-        vector[uint32_t] parameters
-
-    bool is_supported(const Filter&)
 
     cdef cppclass EngineOptions:
         size_t threads
@@ -61,7 +52,6 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
 
     cdef cppclass CEngine "fastread::Engine":
         CEngine(EngineOptions) except +raise_current
-        void forget(const CDataset&) except +raise_current
 
     cdef cppclass CCounters "fastread::Counters":
         atomic[uint64_t] bytes_requested, bytes_read, cache_hits, cache_misses, chunks_decoded
@@ -81,38 +71,8 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
         CFile(FileVersion) except +raise_current
         Profile profile()
 
-    cdef cppclass StoredChunk:
-        pass
-
-    cdef cppclass CPart "fastread::Part":
-        CPart(
-            shared_ptr[CFile], string, vector[int64_t], vector[int64_t], uint64_t,
-            span[StoredChunk], vector[Filter], string,
-        ) except +raise_current
-
-    cdef cppclass CDataset "fastread::Dataset":
-        CDataset(vector[shared_ptr[CPart]]) except +raise_current
-
     cdef cppclass Request:
         pass
-
-    shared_ptr[Request] request_rows "fastread::ArrayRequest::rows"(
-        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], span[int64_t],
-        span[byte],
-    ) except +raise_current
-    shared_ptr[Request] request_boxes "fastread::ArrayRequest::boxes"(
-        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], vector[int64_t],
-        vector[int64_t], span[byte],
-    ) except +raise_current
-    shared_ptr[Request] request_preload "fastread::ArrayRequest::preload"(
-        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset],
-    ) except +raise_current
-
-cdef extern from "engine/files_request.h" namespace "fastread" nogil:
-    cdef cppclass FilesRequest(Request):
-        FilesRequest(CEngine&, shared_ptr[CCounters], vector[string]) except +raise_current
-        void write_offsets(span[int64_t]) except +raise_current
-        void write_bytes(span[byte]) except +raise_current
 
 cdef extern from "engine/submission.h" namespace "fastread" nogil:
     void set_memory_limit(uint64_t)

@@ -8,7 +8,6 @@ MAX_RANK: int
 MAX_FILTERED_CHUNK_BYTES: int
 
 def limit_memory(allowed_bytes: int) -> None: ...
-def is_supported_filter(id: int, parameters: Sequence[int]) -> bool: ...
 def are_rows(indices: object, length: int) -> bool: ...
 def wrap_indices(indices: NDArray[np.int64], length: int) -> None: ...
 def close_idle_descriptors() -> int: ...
@@ -22,7 +21,6 @@ class Buffer:
 @final
 class Engine:
     def __init__(self, threads: int, cache_bytes: int, io: str) -> None: ...
-    def forget(self, dataset: Dataset) -> None: ...
 
 @final
 class Counters:
@@ -45,52 +43,8 @@ class File:
     def remote(self) -> bool: ...
 
 @final
-class Part:
-    def __init__(
-        self,
-        file: File,
-        name: str,
-        shape: Sequence[int],
-        chunks: Sequence[int],
-        item_size: int,
-        table: NDArray[np.void],
-        filters: Sequence[tuple[int, Sequence[int]]],
-        fill: bytes,
-    ) -> None: ...
-
-@final
-class Dataset:
-    def __init__(self, parts: Sequence[Part]) -> None: ...
-
-@final
-class WholeFiles:
-    def write_offsets(self, offsets: NDArray[np.int64]) -> None: ...
-    def write_bytes(self, out: NDArray[np.uint8]) -> None: ...
-
-@final
 class Submission:
-    def add_rows(
-        self,
-        engine: Engine,
-        counters: Counters,
-        dataset: Dataset,
-        starts: NDArray[np.int64],
-        lengths: NDArray[np.int64] | None,
-        out: NDArray[Any],
-    ) -> None: ...
-    def add_boxes(
-        self,
-        engine: Engine,
-        counters: Counters,
-        dataset: Dataset,
-        corners: NDArray[np.int64],
-        extent: Sequence[int],
-        step: Sequence[int],
-        out: NDArray[Any],
-    ) -> None: ...
-    def add_preload(self, engine: Engine, counters: Counters, dataset: Dataset) -> None: ...
-    def add_files(self, engine: Engine, counters: Counters, paths: Sequence[str]) -> WholeFiles: ...
-    def run(self, drain: bool) -> None: ...
+    def read(self, drain: bool) -> None: ...
     def start(self) -> None: ...
     def wait(self, timeout: float | None) -> bool: ...
     def done(self) -> bool: ...
@@ -99,3 +53,62 @@ class Submission:
     def replace_stuck_threads(self) -> None: ...
     def abandon(self) -> None: ...
     def outstanding(self) -> tuple[int, str]: ...
+
+# _bindings/arrays.pxi
+
+class ChunkIndex: ...
+
+@final
+class ChunkTable(ChunkIndex):
+    def __init__(
+        self,
+        file: File,
+        shape: Sequence[int],
+        chunks: Sequence[int],
+        item_size: int,
+        table: NDArray[np.void],
+        filtered: bool,
+    ) -> None: ...
+
+@final
+class StoredArray:
+    def __init__(
+        self, name: str, index: ChunkIndex, codecs: Sequence[tuple[str, int, int]], fill: bytes
+    ) -> None: ...
+
+@final
+class Dataset:
+    def __init__(self, arrays: Sequence[StoredArray]) -> None: ...
+    def request_rows(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        starts: NDArray[np.int64],
+        lengths: NDArray[np.int64] | None,
+        out: NDArray[Any],
+    ) -> None: ...
+    def request_boxes(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        corners: NDArray[np.int64],
+        extent: Sequence[int],
+        step: Sequence[int],
+        out: NDArray[Any],
+    ) -> None: ...
+    def request_preload(
+        self, submission: Submission, engine: Engine, counters: Counters
+    ) -> None: ...
+    def drop_from_cache(self, engine: Engine) -> None: ...
+
+# _bindings/whole_files.pxi
+
+@final
+class WholeFiles:
+    def __init__(
+        self, submission: Submission, engine: Engine, counters: Counters, paths: Sequence[str]
+    ) -> None: ...
+    def write_offsets(self, offsets: NDArray[np.int64]) -> None: ...
+    def write_bytes(self, out: NDArray[np.uint8]) -> None: ...

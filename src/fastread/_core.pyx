@@ -22,9 +22,6 @@ import numpy as np
 
 from fastread._errors import CorruptDataError
 
-MAX_RANK = kMaxRank
-MAX_FILTERED_CHUNK_BYTES = kMaxFilteredChunkBytes
-
 cdef object INT64 = np.dtype(np.int64), NDARRAY = np.ndarray
 # The longest that a wait keeps Ctrl-C waiting.
 cdef double SIGNAL_CHECK_SECONDS = 0.05
@@ -63,19 +60,8 @@ cdef span[int64_t] integers_of(array, int flags=PyBUF_SIMPLE) except *:
     return span[int64_t](<int64_t*>memory.data(), memory.size() // sizeof(int64_t))
 
 
-cdef Filter as_filter(id, parameters) except *:
-    cdef Filter result
-    result.id = id
-    result.parameters = parameters
-    return result
-
-
 def limit_memory(uint64_t allowed_bytes):
     set_memory_limit(allowed_bytes)
-
-
-def is_supported_filter(id, parameters):
-    return is_supported(as_filter(id, parameters))
 
 
 def are_rows(indices, int64_t length):
@@ -139,10 +125,6 @@ cdef class Engine:
             options.forced_backend = <BackendKind>(URING if io == "uring" else MMAP if io == "mmap" else PREAD)
         self.engine.reset(new CEngine(options))
 
-    def forget(self, Dataset dataset not None):
-        with nogil:
-            self.engine.get().forget(dereference(dataset.dataset))
-
 
 cdef class Counters:
     cdef shared_ptr[CCounters] counters
@@ -197,47 +179,6 @@ cdef class File:
         return self.file.get().profile().may_block
 
 
-cdef class Part:
-    cdef shared_ptr[CPart] part
-    cdef File file  # kept, so that other arrays of the file can find and share it
-
-    def __cinit__(
-        self, File file not None, str name, shape, chunks, item_size, table, filters, bytes fill
-    ):
-        cdef span[byte] memory = bytes_of(table, PyBUF_SIMPLE)
-        cdef span[StoredChunk] stored = span[StoredChunk](
-            <StoredChunk*>memory.data(), memory.size() // sizeof(StoredChunk)
-        )
-        cdef vector[Filter] pipeline
-        for id, parameters in filters:
-            pipeline.push_back(as_filter(id, parameters))
-        cdef string label = name.encode("utf-8", "replace")
-        self.file = file
-        self.part.reset(new CPart(file.file, label, shape, chunks, item_size, stored, pipeline, fill))
-
-
-cdef class Dataset:
-    cdef shared_ptr[CDataset] dataset
-
-    def __cinit__(self, parts):
-        cdef vector[shared_ptr[CPart]] members
-        for part in parts:
-            members.push_back((<Part?>part).part)
-        self.dataset.reset(new CDataset(members))
-
-
-cdef class WholeFiles:
-    cdef shared_ptr[FilesRequest] request
-
-    def write_offsets(self, offsets):
-        self.request.get().write_offsets(integers_of(offsets, PyBUF_WRITABLE))
-
-    def write_bytes(self, out):
-        cdef span[byte] memory = bytes_of(out)
-        with nogil:
-            self.request.get().write_bytes(memory)
-
-
 # Submissions that were dropped with reads in flight. Each keeps its outputs until those end. The
 # extra reference keeps them through interpreter exit too.
 cdef list orphans = []
@@ -253,56 +194,12 @@ cdef class Submission:
         self.submission = make_shared[CSubmission]()
         self.outputs = []
 
-    def add_rows(
-        self,
-        Engine engine not None,
-        Counters counters not None,
-        Dataset dataset not None,
-        starts,
-        lengths,
-        out,
-    ):
-        cdef span[int64_t] first_rows = integers_of(starts), heights
-        if lengths is not None:
-            heights = integers_of(lengths)
-        cdef span[byte] memory = bytes_of(out)
-        self.outputs.append(out)
-        self.submission.get().add(request_rows(
-            dereference(engine.engine), counters.counters, dataset.dataset,
-            first_rows, heights, memory,
-        ))
+    cdef add(self, shared_ptr[Request] request, output):
+        """Keeps `output`, which is whatever the request borrows, until its last read has ended."""
+        self.outputs.append(output)
+        self.submission.get().add(request)
 
-    def add_boxes(
-        self,
-        Engine engine not None,
-        Counters counters not None,
-        Dataset dataset not None,
-        corners,
-        vector[int64_t] extent,
-        vector[int64_t] step,
-        out,
-    ):
-        cdef span[int64_t] coordinates = integers_of(corners)
-        cdef span[byte] memory = bytes_of(out)
-        self.outputs.append(out)
-        self.submission.get().add(request_boxes(
-            dereference(engine.engine), counters.counters, dataset.dataset,
-            coordinates, extent, step, memory,
-        ))
-
-    def add_preload(self, Engine engine not None, Counters counters not None, Dataset dataset not None):
-        self.submission.get().add(
-            request_preload(dereference(engine.engine), counters.counters, dataset.dataset)
-        )
-
-    def add_files(self, Engine engine not None, Counters counters not None, paths):
-        cdef vector[string] encoded = list(map(os.fsencode, paths))
-        cdef WholeFiles files = WholeFiles()
-        files.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, encoded))
-        self.submission.get().add(static_pointer_cast[Request, FilesRequest](files.request))
-        return files
-
-    def run(self, bint drain):
+    def read(self, bint drain):
         """Reads the batch, with this thread's help. With `drain`, no read outlives the call."""
         cdef CSubmission* submission = self.submission.get()
         cdef bint finished
@@ -369,3 +266,8 @@ cdef class Submission:
 
 cdef void free_orphans() noexcept:
     orphans.clear()  # those that have still not finished come back as they are dropped
+
+
+# One file for each kind of request. They share this module because the core's state is one.
+include "_bindings/arrays.pxi"
+include "_bindings/whole_files.pxi"

@@ -21,7 +21,7 @@ from fastread.cli.bench.timing import Stopwatch, Timing
 from fastread.cli.bench.verdict import judge, why_io_path
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import Tiling
-from fastread.readers.layout import Filter
+from fastread.formats.hdf5.filters import Filter
 
 GB = 10**9
 CONTIGUOUS = Tiling((10**6, 256), 4)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from fastread import _core
-from fastread.formats.hdf5.filters import filters_of
+from fastread.formats.hdf5.filters import Filter, filter_for, filters_of
 from fastread.readers.batch import Shape
 from fastread.readers.fallback import Fallback
-from fastread.readers.layout import Filter, Layout
+from fastread.readers.layout import Layout
 from fastread.readers.reader import Reader
 from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored
@@ -106,7 +105,7 @@ class Tiling:
 
     @property
     def has_foreign_filter(self) -> bool:
-        return not all(_core.is_supported_filter(*filter) for filter in self.filters)
+        return not all(filter.codec() for filter in self.filters)
 
     @property
     def problem(self) -> str | None:
@@ -147,7 +146,8 @@ def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
     span = reader.length / max(1, rows)
     if isinstance(reader, Stored):
         for layout in reader.layouts:
-            yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, layout.filters, span)
+            filters = tuple(map(filter_for, layout.codecs))
+            yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, filters, span)
     elif isinstance(reader, Fallback):
         with reader.opener() as dataset:
             filters = filters_of(dataset.get_create_plist())

@@ -69,7 +69,7 @@ class Batch:
 
     def run(self, drain: bool = False) -> None:
         """Reads and finishes the batch. With `drain`, Ctrl-C first waits for reads in flight."""
-        self.submission.run(drain)
+        self.submission.read(drain)
         self.finish()
 
     def finish(self) -> None:

@@ -11,18 +11,19 @@ from fastread.readers.batch import Shape
 from fastread.store.blob import Blob
 
 #: One written chunk. `number` is its place in the chunk grid, in C order, and bit i of `skipped`
-#: says that filter i was not applied to it. `size` matters only where there are filters.
+#: says that codec i was not applied to it. `size` matters only where there are codecs.
 CHUNK = np.dtype([("number", "u8"), ("offset", "u8"), ("size", "u4"), ("skipped", "u4")])
 
 #: The largest array: the core counts bytes in 63 bits.
 MAX_ARRAY_BYTES = 2**62
 
 
-class Filter(NamedTuple):
-    """An HDF5 filter: its registered id and its parameters."""
+class Codec(NamedTuple):
+    """A codec, by its name in `csrc/codec/chain.cpp`. Only shuffles have options."""
 
-    id: int
-    parameters: tuple[int, ...] = ()
+    name: str
+    element_bytes: int = 0
+    block_elements: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Layout:
     #: None for a contiguous array, which is one chunk.
     chunks: Shape | None = None
     #: In the order in which they were applied.
-    filters: tuple[Filter, ...] = ()
+    codecs: tuple[Codec, ...] = ()
     #: The bytes of one or more items, repeated wherever no chunk was written. Empty means zeros.
     fill: bytes = b""
 

@@ -17,13 +17,13 @@ from fastread.runtime.engine import Engine, default_engine
 
 
 class Stored(ArrayReader, Storage):
-    """The layouts must agree in dtype and row shape. Their chunks and filters may differ."""
+    """The layouts must agree in dtype and row shape. Their chunks and codecs may differ."""
 
     def __init__(
         self,
         layouts: Sequence[Layout],
         engine: Engine | None,
-        parts: Sequence[_core.Part] | None = None,
+        arrays: Sequence[_core.StoredArray] | None = None,
     ) -> None:
         first = layouts[0]
         shape = sum(layout.shape[0] for layout in layouts), *first.shape[1:]
@@ -32,8 +32,8 @@ class Stored(ArrayReader, Storage):
         ArrayReader.__init__(self, shape, first.dtype, chunks)
         Storage.__init__(self, engine)
         self.layouts = layouts
-        self._parts = parts or [_part(layout) for layout in layouts]
-        self._dataset: _core.Dataset | None = _core.Dataset(self._parts)
+        self._arrays = arrays or [_array(layout) for layout in layouts]
+        self._dataset: _core.Dataset | None = _core.Dataset(self._arrays)
         self._members: Sequence[Stored] = ()
 
     @classmethod
@@ -42,31 +42,33 @@ class Stored(ArrayReader, Storage):
         for member in members:
             member._open_dataset()
         layouts = [layout for member in members for layout in member.layouts]
-        parts = [part for member in members for part in member._parts]
-        joined = cls(layouts, members[0].engine, parts)
+        arrays = [array for member in members for array in member._arrays]
+        joined = cls(layouts, members[0].engine, arrays)
         joined._members = members
         return joined
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         engine, counters = batch.account(self.engine, self.counters)
         corners = np.ascontiguousarray(boxes.corners)
-        batch.submission.add_boxes(
-            engine, counters, self._open_dataset(), corners, boxes.extent, boxes.step, out
+        self._open_dataset().request_boxes(
+            batch.submission, engine, counters, corners, boxes.extent, boxes.step, out
         )
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
         engine, counters = batch.account(self.engine, self.counters)
-        batch.submission.add_rows(engine, counters, self._open_dataset(), starts, lengths, out)
+        self._open_dataset().request_rows(batch.submission, engine, counters, starts, lengths, out)
 
     def take(self, rows: Indices) -> NDArray[Any]:
         """Needs no `Batch`, which would add a tenth to a warm batch of small rows."""
         out = empty((len(rows), *self.shape[1:]), self.dtype)
         if out.size:
             engine, submission = self.engine or default_engine(), _core.Submission()
-            submission.add_rows(engine._core, self.counters, self._open_dataset(), rows, None, out)
-            submission.run(False)
+            self._open_dataset().request_rows(
+                submission, engine._core, self.counters, rows, None, out
+            )
+            submission.read(False)
         return out
 
     def locality(self) -> Locality:
@@ -76,13 +78,13 @@ class Stored(ArrayReader, Storage):
     def preload(self) -> None:
         batch = Batch()
         engine, counters = batch.account(self.engine, self.counters)
-        batch.submission.add_preload(engine, counters, self._open_dataset())
+        self._open_dataset().request_preload(batch.submission, engine, counters)
         batch.run()
 
     def close(self) -> None:
-        dataset, self._dataset, self._parts = self._dataset, None, ()
+        dataset, self._dataset, self._arrays = self._dataset, None, ()
         if dataset and self.counters.totals()["chunks_decoded"]:
-            (self.engine or default_engine())._core.forget(dataset)
+            dataset.drop_from_cache((self.engine or default_engine())._core)
         for member in self._members:
             member.close()
 
@@ -93,11 +95,11 @@ class Stored(ArrayReader, Storage):
         return dataset
 
 
-def _part(layout: Layout) -> _core.Part:
+def _array(layout: Layout) -> _core.StoredArray:
     file = layout.file.core_file()
     chunks = layout.chunks or tuple(max(1, size) for size in layout.shape)
     table = layout.core_table()
-    item_size = layout.dtype.itemsize
-    return _core.Part(
-        file, layout.name, layout.shape, chunks, item_size, table, layout.filters, layout.fill
+    index = _core.ChunkTable(
+        file, layout.shape, chunks, layout.dtype.itemsize, table, bool(layout.codecs)
     )
+    return _core.StoredArray(layout.name, index, layout.codecs, layout.fill)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fastread import _core
 from fastread.readers.batch import Allocator, Batch, Indices, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
@@ -32,7 +33,7 @@ class WholeFiles(Reader[Ragged], Storage):
             raise ValueError(f"{self._label} is closed")
         engine, counters = batch.account(self.engine, self.counters)
         paths = list(map(self.paths.__getitem__, rows.tolist()))
-        files = batch.submission.add_files(engine, counters, paths)
+        files = _core.WholeFiles(batch.submission, engine, counters, paths)
         contents = Ragged(empty((0,), np.dtype(np.uint8)), np.empty(len(rows) + 1, np.int64))
 
         def collect() -> None:

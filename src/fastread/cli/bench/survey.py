@@ -212,7 +212,7 @@ def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob],
     files = [store.blob(path) for path, store in stores.items()]  # whole, where it was a member
     sizes = (
         int(layout.table["size"].sum())
-        if layout.filters
+        if layout.codecs
         else math.prod(layout.shape) * layout.dtype.itemsize
         for layout in layouts
     )
@@ -222,7 +222,7 @@ def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob],
 def _decoded_sizes(source: Source[Any]) -> Iterator[int]:
     """What each filtered array would take up in the chunk cache."""
     for layout in layouts_of(source):
-        if layout.filters and layout.chunks:
+        if layout.codecs and layout.chunks:
             yield len(layout.table) * math.prod(layout.chunks) * layout.dtype.itemsize
 
 

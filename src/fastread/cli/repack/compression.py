@@ -2,9 +2,7 @@
 
 from h5py import h5p, h5z
 
-from fastread import _core
-from fastread.formats.hdf5.filters import import_plugins
-from fastread.readers.layout import Filter
+from fastread.formats.hdf5.filters import Filter, import_plugins
 
 _SHUFFLE, _CHECKSUM = Filter(h5z.FILTER_SHUFFLE), Filter(h5z.FILTER_FLETCHER32)
 _CODECS = {
@@ -22,7 +20,7 @@ def filters_for(compression: str, item_bytes: int, old: tuple[Filter, ...]) -> t
     if compression == "none":
         return ()
     if compression == "keep":
-        if all(_core.is_supported_filter(*filter) for filter in old):
+        if all(filter.codec() for filter in old):
             return old
         compression = "gzip"
     codec = _CODECS[compression]

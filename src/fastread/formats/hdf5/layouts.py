@@ -9,7 +9,7 @@ from fastread import _core
 from fastread.formats.container import check_rank
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.chunks import chunk_table, is_complete
-from fastread.formats.hdf5.filters import check_core_decodes, filters_of
+from fastread.formats.hdf5.filters import codecs_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, Layout
 from fastread.store.blob import Blob
@@ -44,15 +44,15 @@ def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: 
         raise NotNative("its data is in external raw files")
 
     if creation.get_layout() == h5d.CHUNKED:
-        check_core_decodes(creation)
+        codecs = codecs_of(creation)
         chunks = creation.get_chunk()
         table = chunk_table(dataset, creation, user_block=blob.header_offset)
         fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
-        if not (filters := filters_of(creation)):
+        if not codecs:
             # A short chunk would borrow its neighbour's bytes. Past the end, it fails when read.
             full_size = min(math.prod(chunks + inner) * item.itemsize, _LARGEST_RECORDED_SIZE)
             table["offset"][table["size"] < full_size] = blob.size
-        return Layout(blob, name, shape + inner, item.dtype, table, chunks + inner, filters, fill)
+        return Layout(blob, name, shape + inner, item.dtype, table, chunks + inner, codecs, fill)
 
     # With a user block, data that has no storage still has an offset.
     stored = dataset.get_storage_size()

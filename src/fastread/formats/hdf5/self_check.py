@@ -30,12 +30,12 @@ def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None
     shards that were written alike cost one check.
     """
     layout = stored.layouts[0]
-    kind = layout.dtype, layout.shape[1:], layout.chunks, layout.filters, layout.file.header_offset
+    kind = layout.dtype, layout.shape[1:], layout.chunks, layout.codecs, layout.file.header_offset
     if kind in passed or not len(layout.table):
         return
     chunk_bytes = math.prod(layout.chunks or ()) * layout.dtype.itemsize
-    can_decode = chunk_bytes <= _LARGEST_CHUNK_BYTES and h5py_decodes(layout.filters)
-    agrees = _same_stored_bytes if layout.filters and not can_decode else _same_values
+    can_decode = chunk_bytes <= _LARGEST_CHUNK_BYTES and h5py_decodes(dataset.get_create_plist())
+    agrees = _same_stored_bytes if layout.codecs and not can_decode else _same_values
 
     # The last chunk is the likeliest to be misplaced or clipped. A damaged chunk proves nothing,
     # and h5py is kept away from one that the core refused: it may crash or make up values.

@@ -27,7 +27,7 @@ struct Inflater {
 
 }  // namespace
 
-size_t decode_gzip_with_zlib_ng(Input in, Output out) {
+size_t decode_zlib_with_zlib_ng(Input in, Output out) {
   thread_local Inflater inflater;
   zng_stream& stream = inflater.stream;
   zng_inflateReset(&stream);
@@ -48,7 +48,7 @@ size_t decode_gzip_with_zlib_ng(Input in, Output out) {
 
 #ifdef HAVE_LIBDEFLATE
 
-size_t decode_gzip(Input in, Output out) {
+size_t decode_zlib(Input in, Output out) {
   thread_local std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)>
       context(nullptr, libdeflate_free_decompressor);
   if (!context) context.reset(libdeflate_alloc_decompressor());
@@ -63,7 +63,7 @@ size_t decode_gzip(Input in, Output out) {
 
 #else
 
-size_t decode_gzip(Input in, Output out) { return decode_gzip_with_zlib_ng(in, out); }
+size_t decode_zlib(Input in, Output out) { return decode_zlib_with_zlib_ng(in, out); }
 
 #endif
 

@@ -1,4 +1,4 @@
-// Drives every filter through Pipeline. The input, which seed_pipeline.py also writes, is a Recipe
+// Drives every codec through CodecChain. The input, which seed_chain.py also writes, is a Recipe
 // and then the stored chunk.
 //
 // The sanitizer can't see into the codec libraries, so each chunk is decoded a second time between
@@ -12,35 +12,28 @@
 #include <cstring>
 #include <vector>
 
-#include "codec/pipeline.h"
+#include "codec/chain.h"
 
 namespace {
 
-using fastread::Filter;
-
-constexpr uint32_t kShuffle = 2, kBitshuffle = 32008;
-// Zero is no filter.
-constexpr std::array<uint32_t, 10> kIds = {0,     1,     kShuffle,    3,     32000,
-                                           32001, 32004, kBitshuffle, 32015, 32026};
+constexpr std::array kNames = {"",       "zlib",       "shuffle",        "fletcher32",
+                               "lzf",    "blosc",      "lz4_blocks",     "zstd",
+                               "blosc2", "bitshuffle", "bitshuffle_lz4", "bitshuffle_zstd"};
 
 struct Recipe {
   uint16_t chunk_bytes, element_bytes;
-  uint8_t skipped, bitshuffle_block_elements, bitshuffle_codec;
-  std::array<uint8_t, 3> filters;  // indices into kIds
+  uint8_t skipped, block_elements;
+  std::array<uint8_t, 4> codecs;  // indices into kNames; zero is none
 };
 
-std::vector<Filter> filters_of(const Recipe& recipe) {
-  std::vector<Filter> filters;
-  for (const uint8_t index : recipe.filters) {
-    Filter filter{kIds[index % kIds.size()], {}};
-    if (filter.id == kShuffle) filter.parameters = {recipe.element_bytes};
-    if (filter.id == kBitshuffle) {
-      filter.parameters = {0, 0, recipe.element_bytes, recipe.bitshuffle_block_elements,
-                           recipe.bitshuffle_codec};
-    }
-    if (fastread::is_supported(filter)) filters.push_back(filter);
+std::vector<fastread::Codec> codecs_of(const Recipe& recipe) {
+  std::vector<fastread::Codec> codecs;
+  for (const uint8_t index : recipe.codecs) {
+    if (index % kNames.size() == 0) continue;
+    codecs.push_back({kNames[index % kNames.size()], std::max<uint32_t>(recipe.element_bytes, 1),
+                      recipe.block_elements & ~7u});
   }
-  return filters;
+  return codecs;
 }
 
 // A multiple of every page size, and more than any chunk_bytes.
@@ -61,10 +54,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < sizeof recipe || size > kGuardedBytes) return 0;
   std::memcpy(&recipe, data, sizeof recipe);
   const auto stored = std::as_bytes(std::span(data, size)).subspan(sizeof recipe);
-  const fastread::Pipeline pipeline(filters_of(recipe));
+  const fastread::CodecChain chain(codecs_of(recipe));
   const auto decodes = [&](std::span<const std::byte> in, std::span<std::byte> out) {
     try {
-      pipeline.decode(in, recipe.skipped, out);
+      chain.decode(in, recipe.skipped, out);
       return true;
     } catch (const fastread::DecodeError&) {
       return false;

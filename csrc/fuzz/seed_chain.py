@@ -1,4 +1,4 @@
-"""Fills a folder with inputs for fuzz_pipeline.cpp: chunks as h5py and hdf5plugin write them."""
+"""Fills a folder with inputs for fuzz_chain.cpp: chunks as h5py and hdf5plugin write them."""
 
 import io
 import struct
@@ -9,7 +9,8 @@ import h5py
 import hdf5plugin
 import numpy as np
 
-IDS = [0, 1, 2, 3, 32000, 32001, 32004, 32008, 32015, 32026]  # kIds of the target
+# In the order of the target's kNames. Bitshuffle is followed by its forms with lz4 and zstd.
+IDS = [0, 1, 2, 3, 32000, 32001, 32004, 32015, 32026, 32008]
 GZIP, SHUFFLE, FLETCHER32, LZF = (1, (4,)), (2, ()), (3, ()), (32000, ())
 CODECS = ("blosclz", "lz4", "zlib", "zstd")
 PLUGINS = [
@@ -21,7 +22,7 @@ PLUGINS = [
 ]
 SMALL_BLOCK_BLOSC2 = (32026, (0, 128, 0, 0, 5, 1, 1))
 COMPRESSORS = [GZIP, LZF, SMALL_BLOCK_BLOSC2, *((p.filter_id, p.filter_options) for p in PLUGINS)]
-PIPELINES = [
+CHAINS = [
     [FLETCHER32],
     [FLETCHER32, SHUFFLE, GZIP],
     [SHUFFLE, LZF, FLETCHER32],
@@ -29,22 +30,23 @@ PIPELINES = [
     *([compressor, LZF] for compressor in COMPRESSORS if compressor != LZF),
 ]
 # A recipe, then an empty Blosc chunk that claims a block of 256 MiB, which Blosc would allocate.
-HUGE_BLOCK = struct.pack("<HHBBB3s", 8, 1, 0, 0, 0, bytes([IDS.index(32001)])) + struct.pack(
+HUGE_BLOCK = struct.pack("<HHBB4s", 8, 1, 0, 0, bytes([IDS.index(32001)])) + struct.pack(
     "<4B4I", 2, 1, 0, 1, 0, 1 << 28, 20, 0
 )
 
 
-def seed(array: np.ndarray, pipeline: list[tuple[int, tuple[int, ...]]]) -> bytes:
+def seed(array: np.ndarray, chain: list[tuple[int, tuple[int, ...]]]) -> bytes:
     options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    for filter_id, parameters in pipeline:
+    for filter_id, parameters in chain:
         options.set_filter(filter_id, h5py.h5z.FLAG_OPTIONAL, parameters)
     with h5py.File(io.BytesIO(), "w") as file:
         dataset = file.create_dataset("x", data=array, chunks=array.shape, dcpl=options)
         file.flush()
         skipped, stored = dataset.id.read_direct_chunk((0,) * array.ndim)
-    bitshuffle = dict(pipeline).get(hdf5plugin.BSHUF_ID, (0, 0))[:2]
-    filters = bytes(IDS.index(filter_id) for filter_id, _ in pipeline)
-    recipe = struct.pack("<HHBBB3s", array.nbytes, array.itemsize, skipped, *bitshuffle, filters)
+    block, inner = dict(chain).get(hdf5plugin.BSHUF_ID, (0, 0))[:2]
+    forms = {hdf5plugin.BSHUF_ID: max(0, inner - 1)}
+    codecs = bytes(IDS.index(filter_id) + forms.get(filter_id, 0) for filter_id, _ in chain)
+    recipe = struct.pack("<HHBB4s", array.nbytes, array.itemsize, skipped, block, codecs)
     return recipe + stored
 
 
@@ -59,8 +61,8 @@ def main(folder: Path) -> None:
         np.zeros((20, 20), "f4"),
     ]
     for i, array in enumerate(arrays):
-        for j, pipeline in enumerate(PIPELINES):
-            (folder / f"{i}-{j}").write_bytes(seed(array, pipeline))
+        for j, chain in enumerate(CHAINS):
+            (folder / f"{i}-{j}").write_bytes(seed(array, chain))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,132 @@
+#include "codec/chain.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "codec/decoders.h"
+#include "codec/scratch.h"
+
+namespace fastread {
+
+using namespace codec;
+
+struct CodecChain::Kind {
+  std::string_view name;
+  Input (*undo)(Input in, Output out, const Codec& options);
+  bool compresses = true;
+  bool shuffles = false;
+  size_t checksum_bytes = 0;  // a checksum is stripped in place, and needs no output
+};
+
+namespace {
+
+template <size_t (*decode)(Input, Output)>
+Input decompress(Input in, Output out, const Codec&) {
+  return out.first(decode(in, out));
+}
+
+template <Input (*strip)(Input)>
+Input verify(Input in, Output, const Codec&) {
+  return strip(in);
+}
+
+Input undo_shuffle(Input in, Output out, const Codec& options) {
+  return out.first(unshuffle(in, out, options.element_bytes));
+}
+
+template <BitshuffleCodec inner>
+Input undo_bitshuffle(Input in, Output out, const Codec& codec) {
+  return out.first(decode_bitshuffle(in, out, {codec.element_bytes, codec.block_elements, inner}));
+}
+
+constexpr CodecChain::Kind kKinds[] = {
+    {"zlib", decompress<decode_zlib>},
+    {"zstd", decompress<decode_zstd>},
+    {"lzf", decompress<decode_lzf>},
+    {"lz4_blocks", decompress<decode_lz4_blocks>},
+    {"blosc", decompress<decode_blosc>},
+    {"blosc2", decompress<decode_blosc2>},
+    {.name = "shuffle", .undo = undo_shuffle, .compresses = false, .shuffles = true},
+    {.name = "bitshuffle",
+     .undo = undo_bitshuffle<BitshuffleCodec::kNone>,
+     .compresses = false,
+     .shuffles = true},
+    {.name = "bitshuffle_lz4", .undo = undo_bitshuffle<BitshuffleCodec::kLz4>, .shuffles = true},
+    {.name = "bitshuffle_zstd", .undo = undo_bitshuffle<BitshuffleCodec::kZstd>, .shuffles = true},
+    {.name = "fletcher32",
+     .undo = verify<strip_fletcher32>,
+     .compresses = false,
+     .checksum_bytes = kFletcher32Bytes},
+};
+
+// `skipped` has one bit for each.
+constexpr size_t kMaxCodecs = 32;
+
+// Between two compressors the size of the data is unknown. It is seldom much above the unit's, so
+// that is tried first. Blocks of a single byte inflate it five times, which sets the limit.
+constexpr size_t kHeaderSlackBytes = 4096;
+size_t likely_capacity(size_t size) { return size + size / 8 + kHeaderSlackBytes; }
+size_t max_capacity(size_t size) { return 8 * size + kHeaderSlackBytes; }
+
+// One codec that was applied to a unit.
+struct Step {
+  const CodecChain::Kind* kind;
+  const Codec* options;
+  size_t size;    // of the data that the codec was given, had nothing compressed it
+  bool is_exact;  // whether nothing had
+
+  Input undo(Input in, Output out) const { return kind->undo(in, out, *options); }
+
+  Input undo_into(Input in, Scratch& scratch) const {
+    if (is_exact) return undo(in, scratch.get(size));
+    try {
+      return undo(in, scratch.get(likely_capacity(size)));
+    } catch (const OutputTooSmall&) {
+      return undo(in, scratch.get(max_capacity(size)));
+    }
+  }
+};
+
+}  // namespace
+
+CodecChain::CodecChain(const std::vector<Codec>& codecs) {
+  if (codecs.size() > kMaxCodecs) throw std::invalid_argument("a unit has at most 32 codecs");
+  for (const Codec& codec : codecs) {
+    const Kind* kind = std::ranges::find(kKinds, codec.name, &Kind::name);
+    if (kind == std::end(kKinds) || (kind->shuffles && codec.element_bytes == 0) ||
+        codec.block_elements % 8 != 0) {
+      throw std::invalid_argument("can't decode " + codec.name + " with these options");
+    }
+    codecs_.emplace_back(kind, codec);
+  }
+}
+
+void CodecChain::decode(Input stored, uint32_t skipped, Output unit) const {
+  std::array<Step, kMaxCodecs> steps;
+  size_t count = 0, size = unit.size();
+  bool is_exact = true;
+  for (size_t i = 0; i < codecs_.size(); ++i) {
+    const auto& [kind, options] = codecs_[i];
+    if (skipped >> i & 1 || (kind->undo == undo_shuffle && options.element_bytes == 1)) continue;
+    steps[count++] = {kind, &options, size, is_exact};
+    size += kind->checksum_bytes;
+    if (kind->compresses) is_exact = false;
+  }
+
+  std::array<Scratch, 2> scratch;
+  size_t turn = 0;
+  Input data = stored;
+  while (count-- > 0) {
+    const Step& step = steps[count];
+    data = count == 0 || step.kind->checksum_bytes ? step.undo(data, unit)
+                                                   : step.undo_into(data, scratch[turn++ % 2]);
+  }
+  if (data.size() != unit.size()) {
+    throw DecodeError("the chunk decodes to " + std::to_string(data.size()) +
+                      " bytes, but its shape holds " + std::to_string(unit.size()));
+  }
+  if (data.data() != unit.data()) std::ranges::copy(data, unit.data());
+}
+
+}  // namespace fastread

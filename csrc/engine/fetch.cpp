@@ -1,0 +1,117 @@
+#include "engine/fetch.h"
+
+#include "engine/mapped_copy.h"
+#include "engine/routing.h"
+#include "engine/transfers.h"
+
+namespace fastread {
+
+uint32_t Fetch::add(std::shared_ptr<const Blob> blob) {
+  std::lock_guard lock(mutex_);
+  if (!extended_) extended_ = *given_;
+  const uint32_t number = extended_->add(std::move(blob));
+  needed_end_.resize(extended_->blob_count());
+  return number;
+}
+
+Task Fetch::copy(std::vector<Run> runs, std::byte* out) {
+  if (runs.empty()) co_return;
+  uint64_t bytes = 0;
+  for (const Run& run : runs) {
+    depend_on(run.blob, run.offset, run.end());
+    bytes += run.end() - run.offset;
+  }
+  expect(runs.size(), runs[0].blob);
+
+  Route route = route_runs(request_.runtime(), blobs(), runs, bytes, /*preloading=*/!out);
+  if (route.copy_from_mapping) {
+    MappedCopy mapped(request_, out, bytes);
+    co_await request_.share(runs.size(), bytes,
+                            [&](size_t first, size_t end) { mapped.copy_runs(runs, first, end); });
+    if (mapped.conclude(runs.size())) co_return expect(0, 0);
+    blobs().residency().note_abandoned_copy();
+    route.place = Runtime::Place::kLocalDevice;
+  }
+  const Profile& profile = blobs().profile();
+  const auto reads = coalesce(std::span(runs), {profile.gap_bytes, profile.read_bytes});
+  co_await transfer(std::make_shared<RunTransfer>(request_, route.place, reads, runs, out));
+}
+
+Task Fetch::read(std::vector<Extent> extents, Use use, FetchOptions options) {
+  uint64_t bytes = 0;
+  for (const Extent& extent : extents) {
+    depend_on(extent);
+    bytes += extent.bytes;
+  }
+  // One thread uses all of a read, so leave enough reads to keep every thread busy.
+  const size_t threads = request_.runtime().workers.size();
+  const Profile& profile = blobs().profile();
+  const auto longest = std::clamp<uint64_t>(bytes / (4 * threads), 16 << 10, profile.read_bytes);
+  const auto reads = coalesce(std::span(extents), {profile.gap_bytes, longest});
+
+  for (std::span rest(reads); !rest.empty();) {
+    size_t count = 0;
+    for (bytes = 0; count < rest.size() && (bytes < BatchState::kBufferBytes || count < threads);) {
+      bytes += rest[count++].bytes;
+    }
+    const auto round = rest.first(count);
+    rest = rest.subspan(count);
+    const auto place = place_of(request_.runtime(), blobs(), round, options.preloading);
+    co_await transfer(std::make_shared<ExtentTransfer>(request_, place, round, extents, use,
+                                                       options.verify_first));
+  }
+}
+
+Task Fetch::transfer(std::shared_ptr<Transfer> reads) {
+  {
+    std::lock_guard lock(mutex_);
+    transfer_ = reads;
+    expected_reads_ = 0;
+  }
+  co_await request_.stage([&] { reads->start(); });
+}
+
+void Fetch::drop(uint32_t blob) {
+  std::shared_ptr<const Blob> last;  // closed after the lock is released
+  std::lock_guard lock(mutex_);
+  last = extended_->remove(blob);
+}
+
+void Fetch::expect(size_t reads, uint32_t blob) {
+  std::lock_guard lock(mutex_);
+  expected_reads_ = reads;
+  expected_blob_ = blob;
+}
+
+Outstanding Fetch::outstanding() const {
+  std::shared_ptr<const Transfer> current;  // released after the lock
+  std::lock_guard lock(mutex_);
+  if (!given_) return {};
+  if (expected_reads_) return {expected_reads_, blobs().blob(expected_blob_).name()};
+  current = transfer_.lock();
+  return current ? current->outstanding() : Outstanding{};
+}
+
+bool Fetch::may_block_in_verify() const {
+  return blobs().profile().may_block && std::ranges::any_of(needed_end_, std::identity());
+}
+
+Task Fetch::verify() {
+  constexpr uint64_t kBytesCopiedPerCheck = 8 << 10;  // in the time that one takes
+  const size_t checks = needed_end_.size() - std::ranges::count(needed_end_, 0);
+  co_await request_.share(needed_end_.size(), checks * kBytesCopiedPerCheck,
+                          [&](size_t first, size_t end) {
+                            for (size_t blob = first; blob < end; ++blob) {
+                              if (needed_end_[blob]) blobs().blob(blob).verify(needed_end_[blob]);
+                            }
+                          });
+}
+
+void Fetch::close() {
+  std::unique_lock lock(mutex_);
+  const auto given = std::move(given_);
+  const auto extended = std::move(extended_);
+  lock.unlock();
+}
+
+}  // namespace fastread

@@ -1,0 +1,26 @@
+cdef extern from "engine/files_request.h" namespace "fastread" nogil:
+    cdef cppclass FilesRequest(Request):
+        FilesRequest(CEngine&, shared_ptr[CCounters], vector[string]) except +raise_current
+        void write_offsets(span[int64_t]) except +raise_current
+        void write_bytes(span[byte]) except +raise_current
+
+
+cdef class WholeFiles:
+    """Adds a request for the files to `submission`. The methods are for after it has finished."""
+
+    cdef shared_ptr[FilesRequest] request
+
+    def __cinit__(
+        self, Submission submission not None, Engine engine not None, Counters counters not None, paths
+    ):
+        cdef vector[string] encoded = list(map(os.fsencode, paths))
+        self.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, encoded))
+        submission.add(static_pointer_cast[Request, FilesRequest](self.request), None)
+
+    def write_offsets(self, offsets):
+        self.request.get().write_offsets(integers_of(offsets, PyBUF_WRITABLE))
+
+    def write_bytes(self, out):
+        cdef span[byte] memory = bytes_of(out)
+        with nogil:
+            self.request.get().write_bytes(memory)
