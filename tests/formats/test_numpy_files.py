@@ -282,3 +282,31 @@ class TestMemmap:
         np.save(path, DATA + 1)
         with pytest.raises(ValueError, match=r"data\.npy has been deleted or replaced"):
             fastread.open(view)
+
+
+class TestArraysSavedOneAfterAnother:
+    def test_the_first_comes_with_one_warning(self, path):
+        path.write_bytes(npy_bytes(DATA) + npy_bytes(DATA[::-1]))
+        with pytest.warns(fastread.DataWarning, match=r"data\.npy holds several.*arr_0") as said:
+            source = fastread.open([path, path])
+        assert len(said) == 1
+        assert_same(source[:], np.concatenate([DATA, DATA]))
+
+    def test_each_has_a_name(self, path):
+        arrays = [DATA, np.asfortranarray(DATA[::-1]), *[DATA] * 8, DATA[::-1]]
+        path.write_bytes(b"".join(map(npy_bytes, arrays)))
+        assert_reads_as(fastread.open(path, "arr_0"), DATA)
+        assert_same(fastread.open(path, "arr_1")[:], DATA[::-1].copy())
+        assert_same(fastread.open(path, "arr_*")[:], np.array(arrays, order="C"))
+        with pytest.raises(KeyError, match="arr_11"):
+            fastread.open(path, "arr_11")
+
+    def test_a_cut_one_spoils_no_earlier_one(self, path):
+        path.write_bytes(npy_bytes(DATA) + npy_bytes(DATA)[:-1])
+        assert_reads_as(fastread.open(path, "arr_0"), DATA)
+        with pytest.raises(fastread.CorruptDataError, match=r"arr_1.*cut short"):
+            fastread.open(path, "arr_*")
+
+    def test_padding_is_no_array(self, path):
+        path.write_bytes(npy_bytes(DATA) + bytes(100))
+        assert_reads_as(fastread.open(path), DATA)

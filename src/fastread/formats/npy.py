@@ -2,12 +2,14 @@
 
 import zipfile
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread._errors import CorruptDataError
+from fastread._errors import CorruptDataError, DataWarning
+from fastread.formats import signatures
 from fastread.formats.container import Container, check_rank
 from fastread.formats.format import Options
 from fastread.formats.npy_header import Header, read_header
@@ -17,32 +19,62 @@ from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
 from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn
 from fastread.store.blob import Blob
 
 
 class NpyFile(Container):
-    """One array, whose name is ``""``."""
+    """One array, named ``""``. If more were saved after it, all are numbered as by `np.savez`."""
 
     format = ".npy"
 
     def __init__(self, blob: Blob, options: Options) -> None:
         super().__init__(blob, options.engine)
-        self.blob = blob
+        self.blob, self._seen = blob, options.seen
         with blob.open() as file:
             self._header = read_header(file.read, blob.name)
 
     def is_array(self, name: str) -> bool:
-        return name == ""
+        return name in ("", "arr_0") or (name.startswith("arr_") and name in self._arrays)
 
     def names(self) -> Iterator[str]:
-        yield ""
+        return iter(self._arrays if len(self._arrays) > 1 else [""])
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return self._header.shape
+        return self._array(name)[1].shape
 
     def reader(self, name: str) -> ArrayReader:
-        _check(self._header, self.blob.size, self, name)
-        return _reader(self._header, self.blob.with_header(0, self._header.size), name, self.engine)
+        start, header = self._array(name)
+        _check(header, self.blob.size - start, self, name)
+        if not name and NpyFile not in self._seen and self._next(start, header):
+            self._seen.add(NpyFile)
+            warn(
+                f"{self.path} holds several arrays, saved one after another, and this is only the "
+                "first; name one ('arr_0', 'arr_1', ...), or stack them all with 'arr_*'",
+                DataWarning,
+            )
+        whole = self.blob.with_header(0, self._header.size)
+        return _reader(header, whole, start, name, self.engine)
+
+    def _array(self, name: str) -> tuple[int, Header]:
+        return (0, self._header) if name in ("", "arr_0") else self._arrays[name]
+
+    @cached_property
+    def _arrays(self) -> dict[str, tuple[int, Header]]:
+        """Where each starts, and its header."""
+        arrays = [(0, self._header)]
+        while start := self._next(*arrays[-1]):
+            with self.blob.open() as file:
+                file.seek(start)
+                arrays.append((start, read_header(file.read, self.path, f"arr_{len(arrays)}")))
+        return {f"arr_{number}": array for number, array in enumerate(arrays)}
+
+    def _next(self, start: int, header: Header) -> int | None:
+        """Where another array starts after this one. A pickle's end can't be told."""
+        end = start + header.size + header.value_bytes
+        if header.dtype.hasobject or end >= self.blob.size:
+            return None
+        return end if self.blob.read(end, len(signatures.NPY)) == signatures.NPY else None
 
 
 class NpzFile(Container):
@@ -76,7 +108,7 @@ class NpzFile(Container):
 
     def reader(self, name: str) -> ArrayReader:
         header, member = self._checked_header(name), self._members[name]
-        return _reader(header, zip_member(self.blob, member), name, self.engine)
+        return _reader(header, zip_member(self.blob, member), 0, name, self.engine)
 
     def load(self, name: str) -> NDArray[Any]:
         header = self._checked_header(name)
@@ -123,8 +155,13 @@ def _check(header: Header, size: int, container: Container, name: str) -> None:
         )
 
 
-def _reader(header: Header, blob: Blob, name: str, engine: Engine | None) -> ArrayReader:
+def _reader(
+    header: Header, blob: Blob, start: int, name: str, engine: Engine | None
+) -> ArrayReader:
+    """Reads the .npy that begins at byte `start`."""
     is_transposed = header.fortran_order and len(header.shape) > 1
     shape = header.shape[::-1] if is_transposed else header.shape or (1,)
-    stored = Stored([Layout.contiguous(blob, name, shape, header.dtype, header.size)], engine)
+    stored = Stored(
+        [Layout.contiguous(blob, name, shape, header.dtype, start + header.size)], engine
+    )
     return Transposed(stored) if is_transposed else stored
