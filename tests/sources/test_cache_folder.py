@@ -2,6 +2,7 @@ import errno
 import fcntl
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -224,3 +225,27 @@ def test_clear_removes_only_ours(source, build, cache_folder):
     assert len(entries()) == 1
     assert clear() == ours
     assert sorted(os.listdir(cache_folder)) == sorted(theirs)
+
+
+@pytest.mark.parametrize("call", ["fsync", "link", "replace"])
+def test_a_failing_folder_is_named(source, build, cache_folder, monkeypatch, call):
+    def refuse(*_, **__):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    monkeypatch.setattr(os, call, refuse)
+    with pytest.raises(OSError, match=f"{source} needs the cache folder {cache_folder}") as raised:
+        cached("test", blob_at(source), "", build)
+    assert (raised.value.errno, os.listdir(cache_folder)) == (errno.EDQUOT, [])
+
+
+def test_a_failed_write_names_the_folder_and_a_failed_read_does_not(source, cache_folder):
+    with pytest.raises(IsADirectoryError) as raised:
+        cached("test", blob_at(source), "", lambda _: cache_folder.parent.read_bytes())
+    assert "cache folder" not in str(raised.value)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(CONTENT) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"needs the cache folder {cache_folder}.*too large"):
+            cached("test", blob_at(source), "", Builder())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

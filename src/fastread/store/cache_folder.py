@@ -26,6 +26,7 @@ import platformdirs
 
 from fastread.runtime import system
 from fastread.runtime.progress import size_in_words
+from fastread.runtime.resources import sparing_descriptors
 from fastread.store.blob import Blob
 from fastread.store.local import LOCAL
 
@@ -97,15 +98,19 @@ def cached(
             return path
         part = _part_path(path, unique=not alone)
         if alone:  # makes room: the old entry, and the part of a builder that was killed
-            for old in (_manifest_path(path), path, part):
-                old.unlink(missing_ok=True)
+            with _naming_folder(source.name):
+                for old in (_manifest_path(path), path, part):
+                    old.unlink(missing_ok=True)
         _require_room(path.parent, size, source.name)
         with _written_atomically(path, part, source.name) as file:
             build(file)
             if not source.is_unchanged():
                 raise OSError(f"{source.name} changed while it was being read")
-        identities = source_identity, _identity(path)
-        _write_manifest(path, _Manifest(kind, place, key, *identities, _checksum(path)))
+        with _naming_folder(source.name):
+            manifest = _Manifest(
+                kind, place, key, source_identity, _identity(path), _checksum(path)
+            )
+        _write_manifest(path, manifest)
     return path
 
 
@@ -163,7 +168,7 @@ def _identity(path: Path) -> list[int | str]:
 
 def _checksum(path: Path) -> int:
     checksum = 0
-    with path.open("rb") as file:
+    with LOCAL.blob(str(path)).open() as file:
         while block := file.read(_CHECKSUM_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
     return checksum
@@ -218,13 +223,20 @@ def _locked(path: Path, source: str) -> Iterator[bool]:
 
 
 def _open_lock(lock_path: Path, source: str) -> BinaryIO:
-    try:
+    with _naming_folder(source):
         lock_path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return lock_path.open("ab")
+        return sparing_descriptors(lambda: lock_path.open("ab"))
+
+
+@contextlib.contextmanager
+def _naming_folder(source: str) -> Iterator[None]:
+    """The user asked for `source`, and may never have heard of the folder."""
+    try:
+        yield
     except OSError as error:
         raise OSError(
             error.errno,
-            f"{source} needs the cache folder {lock_path.parent}, which can't be written to "
+            f"{source} needs the cache folder {folder()}, which can't be written to "
             f"({error.strerror}); set FASTREAD_CACHE_DIR to another folder",
         ) from None
 
@@ -242,15 +254,20 @@ def _written_atomically(path: Path, part: Path, source: str) -> Iterator[BinaryI
     # A file without a name vanishes even if the process is killed.
     unnamed = system.open_unnamed(path.parent)
     flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY
-    descriptor = os.open(part, flags, 0o666) if unnamed is None else unnamed
+    with _naming_folder(source):
+        descriptor = (
+            sparing_descriptors(os.open, part, flags, 0o666) if unnamed is None else unnamed
+        )
     try:
         with io.BufferedWriter(_SparingFile(descriptor, path.parent, source)) as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
-            if unnamed is not None:
-                system.link_unnamed(unnamed, part)
-        part.replace(path)
+            with _naming_folder(source):
+                os.fsync(descriptor)
+                if unnamed is not None:
+                    system.link_unnamed(unnamed, part)
+                file.close()
+                part.replace(path)
     finally:
         part.unlink(missing_ok=True)
 
@@ -264,11 +281,13 @@ class _SparingFile(io.FileIO):
 
     def write(self, data: Any, /) -> int:
         _require_room(self._place, memoryview(data).nbytes, self._source, self.tell())
-        return super().write(data)
+        with _naming_folder(self._source):
+            return super().write(data)
 
 
 def _require_room(place: Path, size: int, source: str, written: int = 0) -> None:
-    total, _, free = shutil.disk_usage(place)
+    with _naming_folder(source):
+        total, _, free = shutil.disk_usage(place)
     spare = min(_SPARE_DISK_BYTES, total // 20)
     if total and size > free - spare:  # some FUSE file systems report no size at all
         raise OSError(

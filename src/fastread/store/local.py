@@ -37,6 +37,8 @@ class LocalStore(Store):
         if os.path.lexists(name) or glob.escape(name) == name:
             os.stat(name)  # raises the system's own error, for a dangling link too
             return [absolute(name)]
+        with opened(os.sep):  # frees a descriptor: without one, glob would just find nothing
+            pass
         if matches := glob.glob(_escape_folders(name), recursive=True):
             return list(map(absolute, sorted(matches, key=natural_key)))
         raise FileNotFoundError(errno.ENOENT, "No file matches", name)
