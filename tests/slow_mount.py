@@ -38,11 +38,12 @@ class SlowMount:
     """While open, `path` shows the files of `folder`, read-only.
 
     With `direct`, reads bypass the page cache, so that short answers reach the reader.
+    `renumber` needs `renumbering`.
     """
 
-    def __init__(self, folder, direct=False):
+    def __init__(self, folder, direct=False, renumbering=False):
         self._folder = Path(folder).resolve()
-        self._mode = "direct" if direct else "cached"
+        self._mode = "direct" if direct else "renumbering" if renumbering else "cached"
 
     def __enter__(self):
         if importlib.util.find_spec("mfusepy") is None:
@@ -85,6 +86,10 @@ class SlowMount:
         """Answers every read with at most this many bytes until `release`. Needs `direct`."""
         self._tell(max_bytes=max_bytes)
 
+    def renumber(self):
+        """Gives every file another inode number, as some mounts do on each new look-up."""
+        self._tell(inode_shift=time.monotonic_ns())
+
     def release(self):
         """Lets held reads finish, and ends `stall`, `fail` and `shorten`."""
         self._tell(stall=False, error=0, max_bytes=None)
@@ -126,6 +131,7 @@ class _Mirror:
         self._folder, self._direct = folder, direct
         self._changed = threading.Condition()
         self._settings = {"delay": 0, "stall": False, "error": 0, "max_bytes": None, "quit": False}
+        self._settings["inode_shift"] = 0
         self._counts = {"reads": 0, "stalled": 0}
 
     def init(self, path):
@@ -134,6 +140,7 @@ class _Mirror:
     def getattr(self, path, fh=None):
         status = os.stat(self._folder + path)
         fields = {name: getattr(status, name) for name in _STAT_FIELDS}
+        fields["st_ino"] += self._settings["inode_shift"]
         return fields | {"st_mtime": status.st_mtime_ns, "st_ctime": status.st_ctime_ns}
 
     def readdir(self, path, fh):
@@ -183,6 +190,8 @@ def _serve(folder, mount_point, mode):
     import mfusepy
 
     options = {"foreground": True, "ro": True, "raw_fi": True, "subtype": "slow"}
+    if mode == "renumbering":
+        options |= {"use_ino": True, "attr_timeout": 0}
     if (mfusepy.fuse_version_major, mfusepy.fuse_version_minor) >= (3, 12):
         options["max_threads"] = _SERVER_THREADS
     mfusepy.FUSE(_Mirror(folder, mode == "direct"), mount_point, **options)

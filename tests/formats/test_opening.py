@@ -317,3 +317,31 @@ class TestTake:
         for arguments in (), (fastread.open(path, "short"),), (path,):
             with pytest.raises(TypeError, match="needs indices"):
                 fastread.take(*arguments)
+
+
+class TestADictOfNames:
+    NAMES = (("x", "train/images"), ("label", "x"), ("again", "x"), ("group", "train"))
+
+    @pytest.fixture
+    def shards(self, tmp_path):
+        for number in 0, 1:
+            with h5py.File(tmp_path / f"{number}.h5", "w") as file:
+                file.update({"x": [number], "train/images": [10 + number]})
+        return tmp_path / "*.h5"
+
+    def test_names_the_columns_over_shards_and_in_pickles(self, shards):
+        table = fastread.open(shards, dict(self.NAMES))
+        for each in table, pickle.loads(pickle.dumps(table)):
+            assert each.columns == ["x", "label", "again", "group"]
+            assert each[1] == {"x": 11, "label": 1, "again": 1, "group": {"images": 11}}
+        assert pickle.loads(pickle.dumps(table["x"]))[:].tolist() == [10, 11]
+        assert pickle.loads(pickle.dumps(table[["label"]]))[1] == {"label": 1}
+        assert fastread.take(shards, [1], name={"y": "x"})["y"].tolist() == [1]
+
+    @pytest.mark.parametrize(
+        ("name", "error"),
+        [({}, ValueError), ({"x": 1}, TypeError), ({1: "x"}, TypeError), ({"x": "y"}, KeyError)],
+    )
+    def test_that_is_wrong(self, shards, name, error):
+        with pytest.raises(error):
+            fastread.open(shards, name)
