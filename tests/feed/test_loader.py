@@ -1,4 +1,5 @@
 import gc
+import inspect
 import json
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from waiting import PATIENCE, eventually, loader_threads
 
 import fastread
 from fastread import Loader, Sampler
-from fastread.feed.background import Job, Threads
 
 
 class Numbers:
@@ -141,31 +141,30 @@ class TestPrefetch:
         assert lists([first, *batches]) == source.taken
 
     @pytest.mark.parametrize("fails_first", [True, False])
-    def test_an_error_that_is_never_delivered_keeps_no_batch(self, fails_first):
-        batches, cancelled = [], threading.Event()
+    def test_an_error_that_is_never_delivered_keeps_no_batch(self, numbers, fails_first):
+        batches, left = [], threading.Event()
 
-        def fail(batch):
-            batches.append(weakref.ref(batch))
-            if not fails_first:
-                cancelled.wait(PATIENCE)
-            raise ValueError
+        def fail_at_one(batch):
+            if batch[0]:
+                batches.append(weakref.ref(batch))
+                if not fails_first:
+                    left.wait(PATIENCE)
+                raise ValueError
 
-        threads, job = Threads(1), Job(lambda _: np.zeros(1), fail)
+        iterator = iter(Loader(numbers, sampler=[[0], [1]], transform=fail_at_one))
         gc.disable()
         try:
-            threads.run(job)
+            next(iterator)
             eventually(lambda: batches)
-            assert job.wait(PATIENCE if fails_first else 0) == fails_first
-            job.cancel()
-            cancelled.set()
-            del job
+            del iterator
+            left.set()
             eventually(lambda: batches[0]() is None)
         finally:
             gc.enable()
-            threads.stop()
 
     @pytest.mark.parametrize("transform", [None, np.asarray])
-    def test_leaving_early_leaks_no_thread_and_no_buffer(self, numbers, transform):
+    def test_leaving_early_leaks_no_thread_and_no_buffer(self, numbers, transform, monkeypatch):
+        monkeypatch.setattr("fastread.runtime.threads._IDLE_SECONDS", 0.01)
         buffers = []
 
         def allocator(shape, dtype):
@@ -338,6 +337,13 @@ class TestErrors:
             Loader(**{"source": Numbers(), **options})
 
 
+def test_its_signature_has_every_option_of_the_sampler():
+    _, _, *options = inspect.signature(Sampler).parameters.values()
+    ours = inspect.signature(Loader).parameters
+    assert [ours[option.name] for option in options] == options
+    assert all(each.kind != each.VAR_KEYWORD for each in ours.values())
+
+
 class TestState:
     @pytest.mark.parametrize("delivered", [0, 1, 9, 10])
     def test_it_counts_only_delivered_batches(self, numbers, delivered):
@@ -400,6 +406,28 @@ class TestStats:
         loader = Loader(Numbers(before_take=lambda _: time.sleep(0.05)), 25, transform=np.copy)
         list(loader)
         assert loader.stats().limit == "storage"
+
+    @pytest.mark.parametrize("kind", ["native", "ndarray"])
+    def test_python_is_the_limit_of_tiny_batches(self, labels, kind):
+        loader = Loader(labels if kind == "native" else np.arange(100), 1, num_samples=3000)
+        list(loader)
+        assert "limit   python" in str(loader.stats())
+
+    def test_a_slow_sampler_is_not_storage(self, labels):
+        loader = Loader(labels, sampler=(time.sleep(0.03) or [row] for row in range(5)))
+        list(loader)
+        assert loader.stats().limit == "python"
+
+    def test_decoding_by_the_fallback_is_the_limit(self, tmp_path):
+        values = np.random.default_rng(0).integers(99, size=(2000, 500))
+        with h5py.File(tmp_path / "scaled.h5", "w") as file:
+            file.create_dataset("x", data=values, chunks=(500, 500), scaleoffset=0)
+        with pytest.warns(fastread.FallbackWarning):
+            source = fastread.open(tmp_path / "scaled.h5")
+        loader = Loader(source, 200)
+        list(loader)
+        assert loader.stats().limit == "decoding"
+        assert source.fallback_reason in str(loader.stats())
 
     def test_large_compressed_chunks_are_the_limit(self, tmp_path):
         values = np.random.default_rng(0).integers(4, size=(4000, 1000), dtype=np.uint8)

@@ -1,20 +1,29 @@
 """The loader: a sampler's batches, read ahead of their use."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Generic, Literal, TypedDict, TypeGuard, TypeVar, Unpack, cast, overload
+
+from numpy.typing import ArrayLike
 
 from fastread.feed import checks
 from fastread.feed.given_batches import GivenBatches
 from fastread.feed.own_source import check_source
-from fastread.feed.pipeline import Pipeline
 from fastread.feed.prefetcher import Feed, Prefetcher
 from fastread.feed.sampler import Sampler
-from fastread.feed.stalls import Patience, seconds
-from fastread.feed.stats import LoaderStats, Tally
-from fastread.readers.batch import Allocator
+from fastread.feed.stalls import Timeouts
+from fastread.feed.stats import LoaderStats, Totals
+from fastread.feed.submitter import Submitter
+from fastread.readers.outputs import Allocator
+from fastread.sources.source import Source
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+Init = TypeVar("Init", bound=Callable[..., None])
 
 _SAMPLER_OPTIONS = inspect.signature(Sampler).parameters
+_SAMPLER_DECIDES = "the sampler decides the batches, so {} can't be given"
 _INSTEAD_OF_TORCHS = {
     "num_workers": "it needs no workers; Engine(threads=...) sets its threads",
     "persistent_workers": "it needs no workers",
@@ -26,7 +35,46 @@ _INSTEAD_OF_TORCHS = {
 }
 
 
-class Loader:
+class _Options(TypedDict, total=False):
+    """Those that leave the type of a batch as it is, for the overloads."""
+
+    sampler: Iterable[Any] | None
+    prefetch: int
+    allocator: Allocator | None
+    timeout: float | None
+    warn_after: float | None
+    shuffle: bool | Literal["chunks"]
+    seed: int | None
+    drop_last: bool
+    num_samples: int | None
+    weights: ArrayLike | None
+    window: int | None
+    distributed: bool | None
+    rank: int | None
+    world_size: int | None
+    even: bool
+
+
+def _checking_keywords(init: Init) -> Init:
+    """Refuses what a signature can't: a default given beside `sampler`. Explains torch's names."""
+    known = inspect.signature(init).parameters
+
+    @functools.wraps(init)
+    def checked(*arguments: Any, **options: Any) -> None:
+        for name in options:
+            if name not in known:
+                instead = _INSTEAD_OF_TORCHS.get(name, "see help(fastread.Loader)")
+                raise TypeError(f"a Loader has no option {name!r}: {instead}")
+        if (sampler := options.get("sampler")) is not None:
+            allowed = ["batch_size"] if _is_ours(sampler) else ["batch_size", "seed"]
+            if names := [n for n in options if n in _SAMPLER_OPTIONS and n not in allowed]:
+                raise TypeError(_SAMPLER_DECIDES.format(", ".join(names)))
+        init(*arguments, **options)
+
+    return cast(Init, checked)
+
+
+class Loader(Generic[T_co]):
     """Yields ready batches in order, while the engine's threads read the next ones.
 
     Each pass is the next epoch. An error is raised at the batch that it belongs to.
@@ -48,13 +96,13 @@ class Loader:
         Yield ``(indices, batch)``.
     allocator : callable, optional
         ``allocator(shape, dtype)`` supplies each output array, as `fastread.torch.pinned` does.
-        The loader never reuses one. It may be called on a background thread.
+        The loader never reuses one.
     timeout : float, optional
         Seconds of waiting for one batch after which `ReadTimeout` is raised.
     warn_after : float or None
         Seconds of waiting for one batch after which a `StallWarning` says what holds it up.
-    **sampler_options
-        As `Sampler` takes them: ``shuffle``, ``seed``, ``drop_last``, ``distributed`` and so on.
+    shuffle, seed, drop_last, num_samples, weights, window, distributed, rank, world_size, even
+        As `Sampler` takes them. Left out when `sampler` is given.
 
     Attributes
     ----------
@@ -64,6 +112,40 @@ class Loader:
         As given, or the `Sampler` that the loader made.
     """
 
+    @overload
+    def __init__(
+        self: "Loader[T]",
+        source: Source[T],
+        batch_size: int | None = None,
+        *,
+        transform: None = None,
+        with_indices: Literal[False] = False,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Loader[T]",
+        source: Any,
+        batch_size: int | None = None,
+        *,
+        transform: Callable[..., T],
+        with_indices: Literal[False] = False,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Loader[Any]",
+        source: Any,
+        batch_size: int | None = None,
+        *,
+        transform: Callable[..., Any] | None = None,
+        with_indices: bool = False,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @_checking_keywords
     def __init__(
         self,
         source: Any,
@@ -76,27 +158,48 @@ class Loader:
         allocator: Allocator | None = None,
         timeout: float | None = None,
         warn_after: float | None = 30,
-        **sampler_options: Any,
+        shuffle: bool | Literal["chunks"] = True,
+        seed: int | None = None,
+        drop_last: bool = False,
+        num_samples: int | None = None,
+        weights: ArrayLike | None = None,
+        window: int | None = None,
+        distributed: bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        even: bool = True,
     ) -> None:
         check_source(source)
-        _check_options(sampler_options)
         if sampler is None:
             if batch_size is None:
                 raise TypeError("a Loader needs a batch_size or a sampler")
-            sampler, sampler_options = Sampler(source, batch_size, **sampler_options), {}
+            sampler = Sampler(
+                source,
+                batch_size,
+                shuffle=shuffle,
+                seed=seed,
+                drop_last=drop_last,
+                num_samples=num_samples,
+                weights=weights,
+                window=window,
+                distributed=distributed,
+                rank=rank,
+                world_size=world_size,
+                even=even,
+            )
         elif batch_size is not None:
-            sampler_options["batch_size"] = batch_size
+            raise TypeError(_SAMPLER_DECIDES.format("batch_size"))
         self.source, self.sampler = source, sampler
         self._feed = Feed(
-            sampler=_adopt(sampler, len(source), sampler_options),
-            pipeline=Pipeline(source, allocator, transform),
-            patience=Patience(seconds("timeout", timeout), seconds("warn_after", warn_after)),
-            tally=Tally(source),
+            sampler=sampler if _is_ours(sampler) else GivenBatches(sampler, len(source), seed),
+            submitter=Submitter(source, allocator, transform),
+            timeouts=Timeouts(timeout, warn_after),
+            totals=Totals(source),
             prefetch=checks.integer("prefetch", prefetch),
             with_indices=with_indices,
         )
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[T_co]:
         return Prefetcher(self._feed)
 
     def __len__(self) -> int:
@@ -122,7 +225,7 @@ class Loader:
 
     def stats(self) -> LoaderStats:
         """How long the consumer has waited, and what the limit is. It prints well."""
-        return self._feed.tally.summary()
+        return self._feed.totals.summary()
 
     def state_dict(self) -> dict[str, Any]:
         """As `Sampler.state_dict`. It counts the batches delivered, not those in flight."""
@@ -133,19 +236,6 @@ class Loader:
         self._feed.sampler.load_state_dict(state)
 
 
-def _check_options(options: Iterable[str]) -> None:
-    for name in options:
-        if name not in _SAMPLER_OPTIONS:
-            instead = _INSTEAD_OF_TORCHS.get(name, "see help(fastread.Loader)")
-            raise TypeError(f"a Loader has no option {name!r}: {instead}")
-
-
-def _adopt(sampler: Iterable[Any], length: int, options: dict[str, Any]) -> Sampler | GivenBatches:
+def _is_ours(sampler: object) -> TypeGuard[Sampler]:
     # A subclass with its own __iter__ decides the batches itself.
-    if isinstance(sampler, Sampler) and type(sampler).__iter__ is Sampler.__iter__:
-        adopted: Sampler | GivenBatches = sampler
-    else:
-        adopted = GivenBatches(sampler, length, options.pop("seed", None))
-    if options:
-        raise TypeError(f"the sampler decides the batches, so {', '.join(options)} can't be given")
-    return adopted
+    return isinstance(sampler, Sampler) and type(sampler).__iter__ is Sampler.__iter__

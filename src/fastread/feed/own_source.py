@@ -1,14 +1,15 @@
 """Reads from a user's own source: anything with a length and `take`, and perhaps `submit`."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from fastread.feed.background import Read
 from fastread.feed.permutation import Indices
-from fastread.readers.batch import Allocator, Batch
+from fastread.readers.outputs import Allocator, allocate
+from fastread.runtime.threads import check_cancelled
 
 
 def check_source(source: object) -> None:
@@ -25,29 +26,29 @@ def take_rows(source: Any, indices: Any) -> Any:
     return source.take(indices)
 
 
-class OwnSource:
+class UserSource:
     """Calls `take` in order and one at a time, since nothing says that it is safe from threads."""
 
     def __init__(self, source: Any, allocator: Allocator | None) -> None:
         self._source = source
         self._allocator = allocator
-        self._latest_take: threading.Event | None = None
+        # By process, since a take that a fork left behind never ends.
+        self._latest_take: dict[int, threading.Event] = {}
 
-    def start(self, indices: Indices) -> Read:
+    def submit(self, indices: Indices) -> Callable[[], Any]:
         """Returns what waits for the batch. It must be called, even if the batch is cancelled."""
         if hasattr(self._source, "submit"):
             handle = self._source.submit(indices)
-            return lambda cancelled: None if cancelled() else self._allocated(handle.result())
+            return lambda: self._allocated(handle.result())
 
-        previous, taken = self._latest_take, threading.Event()
-        self._latest_take = taken
+        previous, taken = self._latest_take.get(os.getpid()), threading.Event()
+        self._latest_take = {os.getpid(): taken}
 
-        def take(cancelled: Callable[[], bool]) -> Any:
+        def take() -> Any:
             try:
                 if previous:
                     previous.wait()
-                if cancelled():
-                    return None
+                check_cancelled()
                 return self._allocated(take_rows(self._source, indices))
             finally:
                 taken.set()
@@ -64,6 +65,6 @@ class OwnSource:
             return tuple(map(self._allocated, batch))
         if not isinstance(batch, np.ndarray):
             return batch
-        out = Batch(self._allocator).output(batch.shape, batch.dtype)
+        out = allocate(self._allocator, batch.shape, batch.dtype)
         out[...] = batch
         return out

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, Shape
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.reader import ArrayReader, Storage
+from fastread.runtime.threads import check_cancelled
 
 #: Opens the dataset for the length of one batch, and names the file in h5py's errors.
 Opener = Callable[[], AbstractContextManager[h5d.DatasetID]]
@@ -22,6 +23,10 @@ Opener = Callable[[], AbstractContextManager[h5d.DatasetID]]
 _POINTS_PER_CALL = 64
 # `preload` reads this much at a time.
 _PRELOAD_BYTES = 16 << 20
+# A call into HDF5 can't be cancelled, so it reads at most this many bytes, unless a row has more.
+_CALL_BYTES = 4 << 20
+# What a point, or an item of varying length, counts for: each may take a read of its own.
+_SCATTERED_ITEM_BYTES = 4 << 10
 
 
 class Fallback(ArrayReader, Storage):
@@ -78,11 +83,14 @@ class Fallback(ArrayReader, Storage):
         _, counters = batch.account(self.engine, self.counters)
 
         def step() -> None:
-            started = time.perf_counter()
-            with self.opener() as dataset:
-                values = read(dataset)
-            out[...] = values.reshape(out.shape)
-            counters.add_fallback_read(out.nbytes, time.perf_counter() - started)
+            with self.opener() as dataset:  # which may first wait for other batches
+                started, cpu_started = time.perf_counter(), time.thread_time()
+                out[...] = read(dataset).reshape(out.shape)
+                # h5py reads and decodes in one call. The processor is idle while it reads.
+                decoding = time.thread_time() - cpu_started
+                reading = max(time.perf_counter() - started - decoding, 0)
+            counters.add_fallback_read(out.nbytes, reading)
+            counters.add_decoded(0, decoding)
 
         batch.then(step)
 
@@ -128,7 +136,9 @@ def read_slabs(
     values = np.zeros(sum(math.prod(extent) for _, extent in slabs), dtype)
     memory_space = functools.cache(h5s.create_simple)
     is_scalar, start = not dataset.rank, 0
-    for corner, extent in slabs:
+    item_bytes = _SCATTERED_ITEM_BYTES if dtype.hasobject else dtype.itemsize
+    for corner, extent in slabs if is_scalar else _cut(slabs, step, _CALL_BYTES // item_bytes):
+        check_cancelled()
         if not is_scalar:
             space.select_hyperslab(corner, extent, step)
         end = start + math.prod(extent)
@@ -137,10 +147,29 @@ def read_slabs(
     return values
 
 
+def _cut(
+    slabs: Sequence[tuple[Shape, Shape]], step: Shape | None, most_items: int
+) -> Iterator[tuple[Shape, Shape]]:
+    """The same items, in slabs of whole rows: one row, or as many as `most_items` allows."""
+    for corner, extent in slabs:
+        if math.prod(extent) <= most_items:
+            yield corner, extent
+            continue
+        height = max(most_items // math.prod(extent[1:]), 1)
+        for row in range(0, extent[0], height):
+            first = corner[0] + row * (step[0] if step else 1)
+            yield (first, *corner[1:]), (min(height, extent[0] - row), *extent[1:])
+
+
 def _read_points(dataset: h5d.DatasetID, points: Indices) -> NDArray[Any]:
     dtype, space = dataset.dtype, dataset.get_space()
-    if dataset.rank:
-        space.select_elements(points.astype(np.uint64))
+    memory_type, count = h5t.py_create(dtype), _CALL_BYTES // _SCATTERED_ITEM_BYTES
     values = np.zeros(len(points), dtype)
-    dataset.read(h5s.create_simple((len(points),)), space, values, h5t.py_create(dtype))
+    for start in range(0, len(points), count):
+        check_cancelled()
+        some = points[start : start + count]
+        if dataset.rank:
+            space.select_elements(some.astype(np.uint64))
+        memory_space = h5s.create_simple((len(some),))
+        dataset.read(memory_space, space, values[start : start + count], memory_type)
     return values

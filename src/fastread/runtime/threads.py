@@ -94,9 +94,9 @@ class Task(Generic[T]):
     def cancel(self) -> None:
         self._cancelled = True
 
-    def _is_cancelled(self) -> bool:
+    def cancelled(self) -> bool:
         dropped = self._owner is not None and self._owner() is None
-        return self._cancelled or dropped or bool(self._parent and self._parent._is_cancelled())
+        return self._cancelled or dropped or bool(self._parent and self._parent.cancelled())
 
     def _run(self) -> None:
         assert self._work
@@ -260,7 +260,7 @@ def _group(limit: float) -> _Group:
 def _current_is_cancelled() -> bool:
     # Apart from `check_cancelled`, whose frame must not tie the task to its own error.
     task = _current.get()
-    return task is not None and task._is_cancelled()
+    return task is not None and task.cancelled()
 
 
 class _Exit:

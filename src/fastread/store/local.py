@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 from fastread import _core
@@ -26,7 +27,7 @@ _SAMPLE_BYTES = 48
 _END_BYTES = 4096
 
 # Arrays in one file share its descriptor and its mapping.
-_core_files: weakref.WeakValueDictionary[Blob, _core.File] = weakref.WeakValueDictionary()
+_core_files: dict[tuple[str | int, ...], weakref.ref[_core.File]] = {}
 _profiles_by_device: dict[int, Profile] = {}
 
 
@@ -79,9 +80,12 @@ class _LocalBlob(Blob):
         return True
 
     def core_file(self) -> _core.File:
-        if (file := _core_files.get(self)) is None:
-            status = self.device, self.inode, self.size, self.mtime_ns
-            file = _core_files[self] = _core.File(self.path, *status, self._samples())
+        status = self.device, self.inode, self.size, self.mtime_ns
+        key = self.path, *status, self.ctime_ns
+        if (known := _core_files.get(key)) is None or (file := known()) is None:
+            file = _core.File(self.path, *status, self._samples())
+            # The callback of a WeakValueDictionary is Python, and would swallow a Ctrl-C.
+            _core_files[key] = weakref.ref(file, partial(_core_files.pop, key))
         return file
 
     def cache_key(self) -> tuple[str, Identity]:

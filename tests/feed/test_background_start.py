@@ -1,4 +1,4 @@
-"""The thread that starts batches for a consumer whom the loader keeps up with."""
+"""After a long step, a consumer who was not kept waiting leaves starting a batch to a thread."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from waiting import PATIENCE, eventually, loader_threads
+from waiting import PATIENCE, eventually
 
 from fastread import Loader, ReadTimeout, Sampler
 
@@ -16,15 +16,15 @@ STEP_SECONDS = 0.002  # ample for a batch of these
 
 
 class Allocator:
-    """Calls `on_helper` whenever a batch is started off the consumer's thread."""
+    """Calls `on_thread` whenever a batch is started off the consumer's thread."""
 
-    def __init__(self, on_helper=lambda: None):
-        self.on_helper, self.helped, self.buffers = on_helper, threading.Event(), []
+    def __init__(self, on_thread=lambda: None):
+        self.on_thread, self.helped, self.buffers = on_thread, threading.Event(), []
 
     def __call__(self, shape, dtype):
         if threading.current_thread() is not threading.main_thread():
             self.helped.set()
-            self.on_helper()
+            self.on_thread()
         array = np.empty(shape, dtype)
         self.buffers.append(weakref.ref(array))
         return array
@@ -37,7 +37,7 @@ def slowly(batches):
 
 
 def until_helped(batches, allocator):
-    """The batches up to the one whose replacement the helper has begun."""
+    """The batches up to the one whose replacement a thread has begun."""
     taken = []
     while not allocator.helped.is_set():
         taken.append(next(batches).tolist())
@@ -54,7 +54,6 @@ def test_it_changes_neither_the_order_nor_the_state(labels, prefetch, transform)
         assert batch == expected.tolist()
         assert loader.state_dict() == sampler.state_dict()
     assert allocator.helped.is_set()
-    eventually(lambda: not loader_threads())
 
 
 def test_a_users_own_sampler_and_source_stay_on_the_consumers_thread(labels):
@@ -81,7 +80,7 @@ def test_a_users_own_sampler_and_source_stay_on_the_consumers_thread(labels):
 
 def test_its_error_is_raised_at_the_batch_that_it_belongs_to(labels):
     def fail_once():
-        allocator.on_helper = lambda: None
+        allocator.on_thread = lambda: None
         raise MemoryError
 
     allocator = Allocator(fail_once)
@@ -116,18 +115,10 @@ def test_leaving_while_it_works_neither_waits_nor_leaks(labels, transform):
         del batches
         assert not returned.is_set()
         released.set()
-        eventually(lambda: not loader_threads())
         # The core lets go of an abandoned read's buffers at its next submission.
         eventually(lambda: len(labels[:1]) and all(b() is None for b in allocator.buffers))
     finally:
         gc.enable()
-
-
-def test_it_gets_ever_fewer_tries_while_it_keeps_the_consumer_waiting(labels):
-    tries = []
-    allocator = Allocator(lambda: tries.append(time.sleep(20 * STEP_SECONDS)))
-    assert len(list(slowly(Loader(labels, 1, num_samples=200, allocator=allocator)))) == 200
-    assert 0 < len(tries) <= 12
 
 
 def test_the_consumer_does_the_work_where_no_thread_can_start(labels, monkeypatch):
@@ -136,20 +127,17 @@ def test_the_consumer_does_the_work_where_no_thread_can_start(labels, monkeypatc
         raise RuntimeError("can't start new thread")
 
     refused = []
+    monkeypatch.setattr("fastread.runtime.threads._groups", {})  # with no idle thread
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert list(slowly(Loader(labels, 1, shuffle=False))) == [[row] for row in range(100)]
-    assert len(refused) == 1
-
-    batches = iter(Loader(np.arange(3), 1, shuffle=False, timeout=PATIENCE))
-    with pytest.raises(RuntimeError, match="can't start"):
-        next(batches)
-    monkeypatch.undo()
-    assert list(slowly(batches)) == [[1], [2]]
+    for source in labels, np.arange(100):
+        loader = Loader(source, 1, shuffle=False, num_samples=9, transform=np.copy)
+        assert list(slowly(loader)) == [[row] for row in range(9)]
+    assert refused
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("prefetch", [1, 2])
-def test_a_forked_child_goes_on_without_the_parents_helper(labels, prefetch):
+def test_a_forked_child_goes_on_without_the_parents_thread(labels, prefetch):
     released = threading.Event()
     allocator = Allocator(lambda: released.wait(PATIENCE))
     batches = iter(Loader(labels, 1, allocator=allocator, prefetch=prefetch, timeout=PATIENCE))
@@ -160,7 +148,7 @@ def test_a_forked_child_goes_on_without_the_parents_helper(labels, prefetch):
 
     if not (child := os.fork()):
         try:
-            allocator.on_helper = lambda: None
+            allocator.on_thread = lambda: None
             with pytest.raises(RuntimeError, match="fork"):
                 next(batches)
             os._exit(not goes_on())
