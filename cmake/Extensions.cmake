@@ -5,6 +5,9 @@ if(SKBUILD_SABI_COMPONENT)
   set(stable_abi USE_SABI 3.11)
 endif()
 
+include(CheckLinkerFlag)
+check_linker_flag(CXX LINKER:--exclude-libs,ALL HAS_EXCLUDE_LIBS)
+
 # Further arguments are the libraries that it binds.
 function(add_extension name)
   set(pyx "${PROJECT_SOURCE_DIR}/src/fastread/${name}.pyx")
@@ -17,7 +20,11 @@ function(add_extension name)
   python_add_library(${name} MODULE WITH_SOABI ${stable_abi} ${name}.cpp)
   target_link_libraries(${name} PRIVATE ${ARGN})
   # Keeps our copies of the codecs apart from those of hdf5plugin and python-blosc2.
-  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  if(APPLE)
+    target_link_options(${name} PRIVATE LINKER:-exported_symbol,_PyInit_${name})
+  elseif(HAS_EXCLUDE_LIBS)
+    target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  endif()
   install(TARGETS ${name} DESTINATION fastread)
 endfunction()
 

@@ -1,9 +1,12 @@
 """The places where training runs: containers, shared clusters, RAM disks."""
 
+import contextlib
 import os
 import pickle
 import re
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import h5py
@@ -12,6 +15,7 @@ import pytest
 from fault_tools import LAYOUTS, child_cgroup, evict, make_rows, open_uncached, run_child, save
 
 import fastread
+from fastread.runtime import system
 
 ROWS = make_rows(2048)
 INDICES = np.random.default_rng(0).integers(len(ROWS), size=300)
@@ -101,22 +105,23 @@ def test_a_user_who_does_not_own_a_file_still_tells_cold_from_warm(folder):
 
 
 DENY_SYSTEM_CALL = """
-    import ctypes, errno, struct, sys
+    import ctypes, errno, os, struct, sys
 
     LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
     RET_ERRNO, RET_ALLOW = 0x0005_0000, 0x7FFF_0000
-    PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, MODE_FILTER = 38, 22, 2
+    PR_SET_NO_NEW_PRIVS, SET_MODE_FILTER, ALL_THREADS = 38, 1, 1
+    SECCOMP = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
     steps = [
         (LOAD_NUMBER, 0, 0, 0),
         (JUMP_IF_EQUAL, 0, 1, int(sys.argv[2])),
-        (RETURN, 0, 0, RET_ERRNO | errno.EPERM),
+        (RETURN, 0, 0, RET_ERRNO | getattr(errno, sys.argv[3])),
         (RETURN, 0, 0, RET_ALLOW),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    prctl = ctypes.CDLL(None).prctl
-    assert prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
-    assert prctl(PR_SET_SECCOMP, ctypes.c_ulong(MODE_FILTER), program) == 0
+    libc = ctypes.CDLL(None)
+    assert libc.prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+    assert libc.syscall(*map(ctypes.c_long, (SECCOMP, SET_MODE_FILTER, ALL_THREADS)), program) == 0
 """
 
 
@@ -134,10 +139,117 @@ def test_io_uring_denied_by_seccomp(folder, number):
             print(error)
         """,
         before_import=DENY_SYSTEM_CALL,
-        args=[folder, number],
+        args=[folder, number, "EPERM"],
     )
     assert "io_uring" in child.stdout
     assert child.stderr == ""
+
+
+@pytest.mark.parametrize("io", ["uring"], indirect=True)
+@pytest.mark.parametrize(("mode", "code"), [("auto", "EPERM"), ("uring", "ENOMEM")])
+def test_batches_in_flight_finish_when_io_uring_enter_starts_to_fail(tmp_path, io, mode, code):
+    evict(path := save(tmp_path / "a", make_rows(32_768)))
+    run_child(
+        """
+        source = fastread.open(sys.argv[1], engine=fastread.Engine(io=sys.argv[4]))
+        batches = np.random.default_rng(0).permutation(4096).reshape(16, -1) * 8
+        pending = [source.submit(indices) for indices in batches[:-1]]
+        pending[0].result(30)
+        """,
+        DENY_SYSTEM_CALL,
+        """
+        results = [each.result(30) for each in [*pending, source.submit(batches[-1])]]
+        assert np.array_equal(results, np.load(sys.argv[1])[batches])
+        assert source.stats().reads_by_path["pread"] > 0
+        """,
+        args=[path, "426", code, mode],
+    )
+
+
+@pytest.mark.parametrize("io", ["uring"], indirect=True)
+def test_idle_rings_sleep_outside_io_uring_where_it_would_count_as_iowait(folder, io):
+    def calls_of_rings():
+        tasks = Path("/proc/self/task").iterdir()
+        rings = (task for task in tasks if (task / "comm").read_text() == "fastread-uring\n")
+        return {(ring / "syscall").read_text().split()[0] for ring in rings}
+
+    with open_uncached(folder + "/npy", io) as source:
+        source.take(INDICES)
+        while True:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread has exited
+                if "running" not in (calls := calls_of_rings()):
+                    break
+            time.sleep(0.01)
+        assert calls
+        assert "426" not in calls
+
+
+@pytest.fixture
+def overlay(folder, tmp_path):
+    """`folder` as a container sees the files of its image."""
+    for name in "empty", "merged":
+        (tmp_path / name).mkdir()
+    options = f"lowerdir={folder}:{tmp_path}/empty"
+    command = ["mount", "-t", "overlay", "-o", options, "overlay", tmp_path / "merged"]
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        pytest.skip(f"can't mount an overlay: {done.stderr.strip()}")
+    yield tmp_path / "merged"
+    subprocess.run(["umount", "--lazy", tmp_path / "merged"], check=True)
+
+
+@pytest.mark.parametrize("io", ["uring"], indirect=True)
+@pytest.mark.parametrize(("layout", "warm_path"), [("npy", "mmap"), ("gzip", "pread")])
+def test_overlayfs_tells_cold_from_warm(folder, overlay, io, layout, warm_path):
+    with open_uncached(overlay / layout, "auto") as source:
+        evict(Path(folder, layout))
+        np.testing.assert_array_equal(source.take(INDICES), ROWS[INDICES])
+        if system.mount_of(folder)[1] != "tmpfs":
+            assert set(source.stats().reads_by_path) == {"uring"}
+        for _ in range(20):
+            np.testing.assert_array_equal(source.take(INDICES), ROWS[INDICES])
+        assert source.stats().reads_by_path[warm_path] > source.stats().reads / 2
+
+
+@pytest.mark.parametrize(
+    ("groups", "kind", "name", "text"),
+    [
+        ("0::/job", "cgroup2", "job/memory.high", "4096"),
+        ("0::/job/step", "cgroup2", "job/memory.max", "4096"),
+        ("4:memory:/job", "cgroup", "memory.limit_in_bytes", "4096"),
+        ("4:memory:/", "cgroup", "memory.stat", "cache 7\nhierarchical_memory_limit 4096"),
+    ],
+)
+def test_each_kind_of_memory_limit_is_found(tmp_path, monkeypatch, groups, kind, name, text):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / name).write_text(text + "\n")
+    (tmp_path / "cgroup").write_text(groups + "\n")
+    (tmp_path / "mountinfo").write_text(f"30 25 0:26 / {tmp_path} rw - {kind} none rw,memory\n")
+    monkeypatch.setattr(system, "_PROC", tmp_path)
+    assert list(system.memory_limits()) == [4096]
+
+
+def test_a_system_without_what_only_linux_has(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", x=ROWS)
+    run_child(
+        """
+        from fastread.runtime import system
+
+        system._PROC = system.Path(sys.argv[1], "no such folder")
+        expected = np.load(sys.argv[1] + "/a.npz")["x"]
+        assert np.array_equal(fastread.open(sys.argv[1] + "/a.npz")[::7], expected[::7])
+        assert fastread.Engine().threads == os.cpu_count()
+        assert system.mount_of(sys.argv[1]) == ("/", "an unknown filesystem")
+        with open(sys.argv[1] + "/a.npz") as file:
+            system.advise(file.fileno(), "DONTNEED")
+            assert system.is_cached(file.fileno(), 0)
+        """,
+        before_import="""
+        import os
+        del os.sched_getaffinity, os.posix_fadvise, os.O_TMPFILE, os.RWF_NOWAIT, os.fdatasync
+        """,
+        args=[tmp_path],
+    )
 
 
 @pytest.mark.parametrize("layout", ["npy", *LAYOUTS])

@@ -136,3 +136,56 @@ def test_more_shards_than_descriptors(tmp_path, io):
         before_import="import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))",
         args=[tmp_path, io],
     )
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shards")
+    for i in range(1500):
+        save(folder / f"{i:04}.npy", ROWS[8 * i : 8 * i + 8])
+    for path in sorted(folder.iterdir())[:300]:
+        evict(path)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("limit", "held", "count"), [(1024, 600, 1500), (64, 0, 300), (64, 40, 300)]
+)
+def test_cold_shards_leave_the_program_descriptors(shards, path, io, limit, held, count):
+    run_child(
+        """
+        paths = [f"{sys.argv[1]}/{i:04}.npy" for i in range(int(sys.argv[4]))]
+        held = [open(os.devnull) for _ in range(int(sys.argv[3]))]
+        source = fastread.open(paths, engine=fastread.Engine(io=sys.argv[2], threads=4))
+        for path in paths:
+            with open(path) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        batches = np.random.default_rng(0).integers(len(source), size=(4, 500))
+        results = [each.result() for each in list(map(source.submit, batches))]
+        assert np.array_equal(source.take(batches[0]), results[0])
+        assert np.array_equal(results, np.load(sys.argv[5])[batches])
+        """,
+        before_import=f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, [{limit}] * 2)",
+        args=[shards, io, str(held), str(count), path],
+    )
+
+
+def test_our_descriptors_are_given_back_when_python_or_h5py_finds_none(shards, tmp_path):
+    run_child(
+        """
+        import contextlib, h5py
+        from fastread.runtime.resources import sparing_descriptors
+
+        source = fastread.open(sys.argv[1] + "/000?.npy", engine=fastread.Engine(io="pread"))
+        expected, held = source[:], []
+        for opener in open, h5py.File:
+            assert np.array_equal(source[:], expected)
+            with contextlib.suppress(OSError):
+                while True:
+                    held.append(open(os.devnull))
+            sparing_descriptors(opener, sys.argv[2]).close()
+            held.clear()
+        """,
+        before_import="import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))",
+        args=[shards, save(tmp_path / "a.h5", ROWS[:16], "gzip")],
+    )

@@ -7,6 +7,7 @@
 #include <list>
 #include <new>
 
+#include "os/os.h"
 #include "store/process.h"
 
 namespace fastread {
@@ -38,7 +39,7 @@ Memory map(size_t bytes) {
   std::byte* aligned = static_cast<std::byte*>(address) + before;
   if (before > 0) munmap(address, before);
   munmap(aligned + bytes, padded - before - bytes);
-  madvise(aligned, bytes, MADV_HUGEPAGE);
+  os::prefer_huge_pages(aligned, bytes);
   return {aligned, bytes};
 }
 

@@ -44,8 +44,8 @@ class Runtime {
   std::mutex rings_mutex_;  // guards the two below, which change only once
   std::deque<RingThread> rings_;
   std::exception_ptr refusal_at_start_;
-  UringBackend uring_{BackendKind::kUring, rings_};
-  UringBackend direct_{BackendKind::kDirect, rings_};
+  UringBackend uring_{BackendKind::kUring, rings_, workers, waiters};
+  UringBackend direct_{BackendKind::kDirect, rings_, workers, waiters};
 };
 
 class Engine {

@@ -6,7 +6,6 @@
 
 #include "engine/memory_hints.h"
 #include "store/fault_guard.h"
-#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -28,7 +27,7 @@ class MappedCopy::FaultWatch {
     constexpr int64_t kFastestReadNs = 15'000;
     const int64_t before = std::exchange(last_ns_, now_ns());
     if (last_ns_ - before > kFastestReadNs + static_cast<int64_t>(bytes / 4)) {
-      const long total = major_faults_of_this_thread();
+      const long total = os::major_faults();
       if (baseline_ < 0) baseline_ = total;
       faults_ = total - baseline_;
     }

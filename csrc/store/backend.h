@@ -2,7 +2,8 @@
 //
 // Ownership: a backend holds the set until each read that it claimed has ended. The set owns the
 // buffers, or knows who does, and keeps them and the blobs until then.
-// Threads: Backend::run may be called from any. The set's methods are called from the backend's.
+// Threads: Backend::run may be called from any. The set's methods are called from the backend's;
+// end() never from one that other reads are waiting for, so it may copy, decode and verify.
 #pragma once
 
 #include <cstdint>

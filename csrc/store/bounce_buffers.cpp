@@ -10,6 +10,7 @@ namespace fastread {
 
 Mapping BounceBuffers::take(size_t bytes) {
   bytes = std::bit_ceil(std::max<size_t>(bytes, kSmallestPageBytes));
+  std::lock_guard lock(mutex_);
   if (auto& spares = spares_[std::countr_zero(bytes)]; !spares.empty()) {
     Mapping spare = std::move(spares.back());
     spares.pop_back();
@@ -26,6 +27,7 @@ Mapping BounceBuffers::take(size_t bytes) {
 
 void BounceBuffers::give_back(Mapping buffer) noexcept try {
   const size_t bytes = buffer.get_deleter().bytes;
+  std::lock_guard lock(mutex_);
   if (spare_bytes_ + bytes > max_spare_bytes_) return;
   spares_[std::countr_zero(bytes)].push_back(std::move(buffer));
   spare_bytes_ += bytes;

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "store/errors.h"
@@ -16,25 +18,51 @@ namespace {
 // Most recently used first. Never destroyed: detached threads may use it while the process exits.
 auto& kept = *new std::list<DescriptorSlot*>;
 
-}  // namespace
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) ::close(number_);
+size_t kept_count() {
+  std::lock_guard lock(process_mutex());
+  return kept.size();
 }
 
-std::shared_ptr<const Descriptor> Descriptor::open(const std::string& path, int flags) {
-  for (bool evicted = false;;) {
+// Says whether another try may find a descriptor. Those that other threads have only just opened
+// are not yet kept, hence the first few waits; reads may be stuck, hence the last.
+bool make_room(int tries) {
+  constexpr int kFewestTries = 10, kMostTries = 10'000;
+  if (DescriptorSlot::close_idle() > 0) return true;
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return tries < (kept_count() > 0 ? kMostTries : kFewestTries);
+}
+
+}  // namespace
+
+std::shared_ptr<const Descriptor> open_for_reading(const std::string& path, int flags) {
+  for (int tries = 1;; ++tries) {
     // O_NONBLOCK keeps a FIFO from hanging the open. Left set, it would make io_uring give EAGAIN.
-    const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
+    const int number = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
     if (number >= 0) {
       fcntl(number, F_SETFL, flags);
       return std::make_shared<Descriptor>(number);
     }
-    if (errno == EINTR) continue;
-    if (evicted || (errno != EMFILE && errno != ENFILE)) throw ReadError(errno, path);
-    DescriptorSlot::evict_down_to(0);
-    evicted = true;
+    const int code = errno;
+    const bool passing = code == EINTR || ((code == EMFILE || code == ENFILE) && make_room(tries));
+    if (!passing) throw ReadError(code, path);
   }
+}
+
+size_t read_fully(const Descriptor& descriptor, const std::string& path, uint64_t offset,
+                  std::span<std::byte> into) {
+  constexpr size_t kMaxCallBytes = 1 << 30;  // macOS refuses more than INT_MAX
+  size_t done = 0;
+  while (done < into.size()) {
+    const size_t bytes = std::min(into.size() - done, kMaxCallBytes);
+    const ssize_t got = pread(descriptor.number(), &into[done], bytes, offset + done);
+    if (got == 0) break;
+    if (got > 0) {
+      done += got;
+    } else if (errno != EINTR && errno != EAGAIN) {
+      throw ReadError(errno, path, offset + done);
+    }
+  }
+  return done;
 }
 
 DescriptorSlot::~DescriptorSlot() {
@@ -49,10 +77,14 @@ std::shared_ptr<const Descriptor> DescriptorSlot::get() {
 }
 
 void DescriptorSlot::keep(std::shared_ptr<const Descriptor> descriptor) {
-  evict_down_to(capacity() - 1);
+  // open() gives the lowest free number, so a high one shows that the program is about to run out.
+  const size_t most = capacity();
+  const bool scarce = static_cast<size_t>(descriptor->number()) >= most + most / 4 * 3;
+  evict_down_to(scarce ? kept_count() / 2 : most - 1);
   std::lock_guard lock(process_mutex());
   if (descriptor_) return;
   place_ = kept.insert(kept.begin(), this);
+  number_ = descriptor->number();
   descriptor_ = std::move(descriptor);
 }
 
@@ -68,6 +100,7 @@ size_t DescriptorSlot::evict_down_to(size_t count) {
   for (auto place = kept.end(); kept.size() > count && place != kept.begin();) {
     DescriptorSlot& slot = **--place;
     if (slot.descriptor_.use_count() > 1) continue;  // in use, so evicting it would free nothing
+    slot.number_ = -1;
     closing.push_back(std::move(slot.descriptor_));
     place = kept.erase(place);
   }

@@ -5,27 +5,22 @@
 // Threads: any.
 #pragma once
 
+#include <atomic>
 #include <list>
-#include <memory>
+#include <span>
 #include <string>
+
+#include "os/handles.h"
 
 namespace fastread {
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
+// If descriptors have run out, it closes our idle ones, or waits for reads to let go of theirs.
+// Throws ReadError.
+std::shared_ptr<const Descriptor> open_for_reading(const std::string& path, int flags = 0);
 
-  // Opens for reading, and closes idle descriptors if there are too many. Throws ReadError.
-  static std::shared_ptr<const Descriptor> open(const std::string& path, int flags = 0);
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
+// Reads until `into` is full or the file ends, and returns how much that was. Throws ReadError.
+size_t read_fully(const Descriptor& descriptor, const std::string& path, uint64_t offset,
+                  std::span<std::byte> into);
 
 // One file's place among the descriptors that are kept open.
 class DescriptorSlot {
@@ -37,18 +32,20 @@ class DescriptorSlot {
 
   // Null if the slot is empty or was evicted.
   std::shared_ptr<const Descriptor> get();
+  // -1 likewise. It takes no lock, so the descriptor may be closed, and its number reused, at once.
+  int number() const { return number_.load(std::memory_order_relaxed); }
   void keep(std::shared_ptr<const Descriptor> descriptor);
 
   // Closes all that no read is using, and says how many that was.
   static size_t close_idle() { return evict_down_to(0); }
 
-  // How many stay open: half of the process's limit.
+  // The most that stay open: half of the process's limit.
   static size_t capacity();
 
  private:
-  friend class Descriptor;
   static size_t evict_down_to(size_t count);
 
+  std::atomic<int> number_ = -1;
   // Guarded by process_mutex().
   std::shared_ptr<const Descriptor> descriptor_;
   std::list<DescriptorSlot*>::iterator place_;

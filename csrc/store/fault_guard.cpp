@@ -16,7 +16,8 @@ constinit struct sigaction displaced{};
 constinit std::atomic<bool> passed_on = false;
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
-  const bool fault = info->si_code > 0;  // not sent by kill or raise
+  // Not sent by kill or raise, whose code is positive on macOS.
+  const bool fault = info->si_code > 0 && info->si_code != SI_USER;
   if (recovery && fault) {
     // Restored here and not by the jump, which would cost a system call for every copy.
     pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);

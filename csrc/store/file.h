@@ -4,18 +4,10 @@
 // Threads: any. All methods that fail throw ReadError.
 #pragma once
 
-#include <sys/stat.h>
-
-#include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
 #include "store/blob.h"
 #include "store/descriptors.h"
+#include "store/file_mapping.h"
+#include "store/file_version.h"
 
 namespace fastread {
 
@@ -29,27 +21,18 @@ inline constexpr Profile kLocalProfile{
 inline constexpr Profile kNetworkProfile{
     .gap_bytes = 32 << 10, .read_bytes = 256 << 10, .depth = 256, .may_block = true};
 
-struct FileVersion {
-  std::string path;
-  uint64_t device;
-  uint64_t inode;
-  uint64_t size;
-  int64_t mtime_ns;
-  std::vector<std::pair<uint64_t, std::string>> samples;  // of its bytes, by offset
-};
-
-// Some filesystems, such as Docker's overlay, can't say.
-enum class Residency { kAbsent, kUnknown, kResident };
+using os::Residency;
 
 class File final : public Blob {
  public:
   explicit File(FileVersion version);
   // Whichever version is there now, which must be a regular file.
-  explicit File(std::string path);
-  ~File() override;
+  explicit File(const std::string& path);
 
   const std::string& name() const override { return version_.path; }
-  const Profile& profile() const override { return remote_ ? kNetworkProfile : kLocalProfile; }
+  const Profile& profile() const override {
+    return filesystem_ == os::Filesystem::kNetwork ? kNetworkProfile : kLocalProfile;
+  }
   void open() const override {}
   uint64_t size() const override { return version_.size; }
   void read(uint64_t offset, std::span<std::byte> into) const override;
@@ -57,21 +40,23 @@ class File final : public Blob {
   void verify(uint64_t end) const override;
   const File* as_file() const override { return this; }
 
-  std::shared_ptr<const Descriptor> descriptor() const;
-
-  // For reads past the page cache, whose offsets and lengths are multiples of direct_block(). That
-  // is a guess until the kernel has accepted it, and 0 once it has refused every guess.
-  std::shared_ptr<const Descriptor> direct_descriptor() const;
+  // With `direct`, for reads past the page cache, whose offsets and lengths are multiples of
+  // direct_block(). That is a guess until the kernel has accepted it, and 0 once it has refused
+  // every guess.
+  std::shared_ptr<const Descriptor> descriptor(bool direct = false) const;
+  std::shared_ptr<const Descriptor> descriptor_if_open(bool direct) const {
+    return (direct ? direct_slot_ : slot_).get();
+  }
   uint32_t direct_block() const { return direct_block_; }
   void note_direct_refusal(uint32_t block) const;
 
-  // Whether the byte is in the page cache. A miss starts the read of its page.
+  // Whether the byte is in the page cache. A miss reads its page, and may wait for that.
   Residency residency(uint64_t offset) const;
 
   // The whole file, mapped on first use. Touch it only inside guarded(). Null if the mappings are
   // past their cap; with `required`, the cap is ignored and a failure throws.
   const std::byte* mapping(bool required) const {
-    const std::byte* mapped = mapping_.load(std::memory_order_acquire);
+    const std::byte* mapped = mapping_.data();
     return mapped ? mapped : map(required);
   }
 
@@ -79,21 +64,15 @@ class File final : public Blob {
   void prefault(uint64_t offset, uint64_t bytes) const noexcept;
 
  private:
-  std::shared_ptr<const Descriptor> descriptor_in(DescriptorSlot& slot, int flags) const;
+  File(const std::string& path, std::shared_ptr<const Descriptor> opened);
   const std::byte* map(bool required) const;
-  bool is_unchanged(const struct stat& status) const;
-  void check_identity(const struct stat& status) const;
 
-  mutable std::atomic<const std::byte*> mapping_ = nullptr;
+  const FileVersion version_;
+  mutable FileMapping mapping_{version_.size};
   mutable DescriptorSlot slot_, direct_slot_;
   mutable std::atomic<uint32_t> direct_block_ = 512;
-  bool remote_ = false;
-  bool in_memory_ = false;
-  FileVersion version_;
+  // For a file that is known by its path alone, asking would cost a network a round trip.
+  os::Filesystem filesystem_ = os::Filesystem::kNetwork;
 };
-
-// Reads until `into` is full or the file ends, and returns how much that was.
-size_t read_fully(const Descriptor& descriptor, const std::string& path, uint64_t offset,
-                  std::span<std::byte> into);
 
 }  // namespace fastread

@@ -1,7 +1,7 @@
-// The two paths on which a pool's threads each make one blocking read after another: pread, and a
-// copy from a mapping.
+// The two backends on which a pool's threads each make one blocking read after another: pread, and
+// a copy from a mapping.
 //
-// Ownership: a path borrows its pool. Threads: as path.h says.
+// Ownership: a backend borrows its pool. Threads: as backend.h says.
 #pragma once
 
 #include "store/backend.h"

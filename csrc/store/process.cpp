@@ -1,13 +1,13 @@
 #include "store/process.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
 #include <limits>
 #include <thread>
+
+#include "os/os.h"
 
 namespace fastread {
 namespace {
@@ -45,19 +45,11 @@ uint64_t fork_generation() { return generation; }
 uint64_t memory_limit() { return allowed_bytes; }
 void set_memory_limit(uint64_t bytes) { allowed_bytes = bytes; }
 
-long major_faults_of_this_thread() {
-  rusage usage;
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_majflt;
-}
-
 void start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    // Started by a computing thread, it would inherit that one's policy.
-    const sched_param no_priority{};
-    if (sched_getscheduler(0) == SCHED_BATCH) sched_setscheduler(0, SCHED_OTHER, &no_priority);
+    os::name_thread(name);
+    os::set_batch_scheduling(false);  // which it would inherit from a computing thread
     body();
   }).detach();
 }

@@ -21,9 +21,6 @@ uint64_t fork_generation();
 uint64_t memory_limit();
 void set_memory_limit(uint64_t bytes);
 
-// How often the calling thread has waited for a page of a mapping to be read.
-long major_faults_of_this_thread();
-
 // Starts a detached thread that leaves signals to the program's own threads. We never join a
 // thread, since it may be stuck in a read. Throws std::system_error.
 void start_thread(const char* name, std::function<void()> body);

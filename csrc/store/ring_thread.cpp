@@ -1,256 +1,266 @@
 #include "store/ring_thread.h"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <deque>
 #include <future>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "os/ring.h"
 #include "store/bounce_buffers.h"
 #include "store/file.h"
 #include "store/process.h"
-#include "store/ring.h"
 
 namespace fastread {
 namespace {
 
 constexpr unsigned kEntries = 256;
-constexpr uint64_t kDoorbellTag = kEntries - 1;  // the tags below it number the slots
 // More only adds latency, and buffers for the reads that need one.
 constexpr size_t kMaxBytesInFlight = 16 << 20;
 // The device starts on the first reads while the kernel is still preparing the later ones.
 constexpr unsigned kReadsPerCall = 16;
 
-struct Posted {
-  std::shared_ptr<ReadSet> set;
-  bool direct;
+// One read, from its claim to its end. It belongs to one thread at a time.
+struct Slot {
+  RingJob job;
+  size_t item = 0;
+  Read read{};
+  std::shared_ptr<const Descriptor> descriptor;
+  uint32_t block = 0;  // a direct read is of whole blocks, into `bounce`
+  Mapping bounce;
+  int result = 0;
+
+  const File& file() const { return *read.blob->as_file(); }
+  size_t lead() const { return block ? read.offset % block : 0; }
+  size_t bytes_arrived() const {
+    return std::clamp<int64_t>(result - static_cast<int64_t>(lead()), 0, read.into.size());
+  }
 };
+
+// Where the pool can't start a thread, this one has to do.
+void run_on(ThreadPool& pool, const void* owner, size_t width, const std::function<void()>& task) {
+  try {
+    pool.post(owner, width, task);
+  } catch (const std::exception&) {
+    task();
+  }
+}
 
 }  // namespace
 
-struct RingThread::Inbox {
-  // An eventfd that the ring always reads, so that new work ends the thread's wait. It starts out
-  // rung: that first read is the proof that io_uring works.
-  const Descriptor doorbell{eventfd(1, EFD_CLOEXEC)};
-
-  std::mutex mutex;  // guards everything below
-  std::vector<Posted> arrived;
-  bool closed = false;
-  std::exception_ptr refusal;
-};
-
-class RingThread::Loop {
+class RingThread::Loop : public std::enable_shared_from_this<Loop> {
  public:
-  Loop(Inbox& inbox, size_t sharers) : inbox_(inbox), sharers_(sharers) {
-    for (uint64_t tag = kDoorbellTag; tag-- > 0;) free_.push_back(tag);
-    listen();
-    int outcome = 0;
-    while (outcome == 0) {
-      ring_.enter(/*wait=*/true);
-      ring_.reap([&](uint64_t, int result) { outcome = result; });
-    }
-    if (outcome < 0) {
-      throw std::system_error(-outcome, std::generic_category(), "io_uring is unavailable");
-    }
-    listen();
+  explicit Loop(size_t sharers) : sharers_(sharers) {
+    for (Slot& slot : slots_) free_.push_back(&slot);
+    opened_.reserve(kEntries);
   }
 
   void run() {
-    while (listening_ || !sets_.empty() || free_.size() < kDoorbellTag) {
-      const unsigned started = start_reads();
-      const bool expecting = listening_ || free_.size() < kDoorbellTag;
-      ring_.enter(/*wait=*/started < kReadsPerCall && expecting);
-      ring_.reap([&](uint64_t tag, int result) {
-        tag == kDoorbellTag ? answer_doorbell() : complete(tag, result);
-      });
+    for (std::unique_lock lock(mutex_); !finished(); lock.lock()) {
+      const bool more = queue_reads(lock) == kReadsPerCall || finished();
+      asleep_ = !more;
+      lock.unlock();
+      const int error = ring_->submit();
+      if (error && error != EAGAIN && error != EBUSY && error != ENOMEM) note_refusal(error);
+      if (!more) ring_->wait();
+      asleep_ = false;
+      reap();
     }
   }
 
-  // The kernel has stopped accepting our calls, as when a seccomp filter arrives late. Fails all
-  // that has not started. Reads in flight can't be reaped, so they have to keep their buffers.
-  void give_up(const std::exception_ptr& refusal) {
-    {
-      std::lock_guard lock(inbox_.mutex);
-      inbox_.refusal = refusal;
-      std::ranges::move(inbox_.arrived, std::back_inserter(sets_));
-    }
-    for (const uint64_t tag : ring_.unsubmitted()) {
-      if (tag != kDoorbellTag) end(tag, refusal);
-    }
-    for (const auto& [set, direct] : sets_) {
-      while (const auto item = set->claim()) set->end(*item, BackendKind::kUring, refusal);
-    }
+  void post(RingJob job) {
+    std::unique_lock lock(mutex_);
+    // Each read may hold a descriptor of its own open.
+    max_in_use_ = std::clamp<size_t>(DescriptorSlot::capacity() / sharers_, 1, kEntries);
+    jobs_.push_back(std::move(job));
+    wake(lock);
+  }
+
+  void close() {
+    std::unique_lock lock(mutex_);
+    closed_ = true;
+    wake(lock);
+  }
+
+  std::exception_ptr refusal() {
+    std::lock_guard lock(mutex_);
+    return refusal_;
   }
 
  private:
-  struct Slot {
-    std::shared_ptr<ReadSet> set;
-    size_t item = 0;
-    Read read{};
-    size_t done = 0;
-    std::shared_ptr<const Descriptor> descriptor;
-    uint32_t block = 0;  // a direct read is of whole blocks, into `bounce`
-    Mapping bounce;
-  };
+  size_t in_use() const { return kEntries - free_.size(); }
 
-  void listen() { ring_.queue_read(inbox_.doorbell.number(), 0, rings_, kDoorbellTag); }
-
-  void answer_doorbell() {
-    // Each read may hold a descriptor of its own open.
-    max_in_flight_ = std::clamp<size_t>(DescriptorSlot::capacity() / sharers_, 1, kDoorbellTag);
-    std::lock_guard lock(inbox_.mutex);
-    std::ranges::move(inbox_.arrived, std::back_inserter(sets_));
-    inbox_.arrived.clear();
-    listening_ = !inbox_.closed;
-    if (listening_) listen();
+  bool finished() const { return closed_ && jobs_.empty() && in_use() == 0; }
+  bool has_room() const {
+    return in_use() < max_in_use_ && bytes_in_use_ < kMaxBytesInFlight / sharers_;
   }
 
-  unsigned start_reads() {
-    unsigned started = 0;
-    while (started < kReadsPerCall && !sets_.empty() &&
-           bytes_in_flight_ < kMaxBytesInFlight / sharers_ &&
-           kDoorbellTag - free_.size() < max_in_flight_) {
-      const auto item = sets_.front().set->claim();
-      if (!item) {
-        sets_.pop_front();
-        continue;
-      }
-      const uint64_t tag = free_.back();
-      free_.pop_back();
-      Slot& slot = slots_[tag];
-      slot.set = sets_.front().set;
-      slot.item = *item;
-      try {
-        slot.read = slot.set->begin(*item);
-        bytes_in_flight_ += slot.read.into.size();
-        if (!sets_.front().direct || !queue_direct(tag)) queue(tag);
-        ++started;
-      } catch (...) {
-        end(tag, std::current_exception());
-      }
+  void wake(std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    if (asleep_.exchange(false)) ring_->wake();
+  }
+
+  void note_refusal(int code) {
+    std::lock_guard lock(mutex_);
+    refusal_ = std::make_exception_ptr(
+        std::system_error(code, std::generic_category(), "io_uring is unavailable"));
+  }
+
+  // Returns with the lock held, and says how many steps it took. If fewer than kReadsPerCall, there
+  // is nothing to do until something changes.
+  unsigned queue_reads(std::unique_lock<std::mutex>& lock) {
+    unsigned steps = 0;
+    for (; steps < kReadsPerCall && (!opened_.empty() || (!jobs_.empty() && has_room())); ++steps) {
+      const bool is_new = opened_.empty();
+      std::vector<Slot*>& from = is_new ? free_ : opened_;
+      Slot& slot = *from.back();
+      from.pop_back();
+      if (is_new) slot.job = jobs_.front();
+      lock.unlock();  // a set's methods may end the batch, and destroy the RingThread
+      is_new ? start(slot) : queue(slot);
+      lock.lock();
     }
-    return started;
+    return steps;
   }
 
-  void queue(uint64_t tag) {
-    Slot& slot = slots_[tag];
-    slot.block = 0;
-    slot.descriptor = slot.read.blob->as_file()->descriptor();
-    ring_.queue_read(slot.descriptor->number(), slot.read.offset + slot.done,
-                     slot.read.into.subspan(slot.done), tag);
-  }
-
-  bool queue_direct(uint64_t tag) {
-    Slot& slot = slots_[tag];
-    const auto& [blob, offset, into] = slot.read;
-    const File* file = blob->as_file();
-    const uint32_t block = file->direct_block();
-    if (block == 0) return false;
-    try {
-      slot.descriptor = file->direct_descriptor();
-    } catch (const ReadError& error) {
-      if (error.code == EINVAL) file->note_direct_refusal(block);
-      return false;
+  void start(Slot& slot) try {
+    const auto item = slot.job.set->claim();
+    if (!item) {
+      const RingJob last = std::exchange(slot, {}).job;  // outlives the lock
+      std::lock_guard lock(mutex_);
+      free_.push_back(&slot);
+      return jobs_.pop_front();
     }
-    const size_t lead = offset % block, bytes = (lead + into.size() + block - 1) / block * block;
-    slot.bounce = bounces_.take(bytes);
-    slot.block = block;
-    ring_.queue_read(slot.descriptor->number(), offset - lead, {slot.bounce.get(), bytes}, tag);
-    return true;
-  }
-
-  void complete(uint64_t tag, int result) try {
-    Slot& slot = slots_[tag];
-    const auto& [blob, offset, into] = slot.read;
-    const File* file = blob->as_file();
-    if (slot.bounce) {
-      unbounce(slot, result);
-    } else if (result > 0) {
-      slot.done += result;
-    } else if (result != -EINTR && result != -EAGAIN) {
-      throw result == 0 ? file->cut_short(offset)
-                        : ReadError(-result, file->name(), offset + slot.done);
-    }
-    slot.done == into.size() ? end(tag, nullptr) : queue(tag);
+    slot.item = *item;
+    slot.read = slot.job.set->begin(*item);
+    bytes_in_use_ += slot.read.into.size();
+    slot.block = slot.job.direct ? slot.file().direct_block() : 0;
+    slot.descriptor = slot.file().descriptor_if_open(slot.block > 0);
+    slot.descriptor ? queue(slot) : hand_to_waiter(slot, &Loop::open);
   } catch (...) {
-    end(tag, std::current_exception());
+    end(slot, BackendKind::kUring, std::current_exception());
   }
 
-  // What a direct read fails to bring, for whatever reason, is left to an ordinary one.
-  void unbounce(Slot& slot, int result) {
-    const int64_t lead = slot.read.offset % slot.block;
-    if (result == -EINVAL) slot.read.blob->as_file()->note_direct_refusal(slot.block);
-    slot.done = std::clamp<int64_t>(result - lead, 0, slot.read.into.size());
-    std::memcpy(slot.read.into.data(), slot.bounce.get() + lead, slot.done);
-    bounces_.give_back(std::move(slot.bounce));
+  void queue(Slot& slot) try {
+    std::span<std::byte> into = slot.read.into;
+    if (slot.block) {
+      const size_t bytes = (slot.lead() + into.size() + slot.block - 1) / slot.block * slot.block;
+      slot.bounce = bounces_.take(bytes);
+      into = {slot.bounce.get(), bytes};
+    }
+    ring_->queue_read(slot.descriptor->number(), slot.read.offset - slot.lead(), into,
+                      &slot - slots_.data());
+  } catch (const std::bad_alloc&) {
+    end(slot, BackendKind::kUring, std::current_exception());
   }
 
-  void end(uint64_t tag, std::exception_ptr error) {
-    Slot slot = std::exchange(slots_[tag], {});
-    free_.push_back(tag);
-    bytes_in_flight_ -= slot.read.into.size();
-    slot.descriptor.reset();  // so that a close() straight after the batch really closes it
-    slot.set->end(slot.item, slot.block ? BackendKind::kDirect : BackendKind::kUring,
-                  std::move(error));
+  void reap() {
+    std::vector<Slot*> whole;
+    while (const auto completion = ring_->reap()) {
+      Slot& slot = slots_[completion->tag];
+      slot.result = completion->result;
+      slot.descriptor.reset();
+      if (slot.bytes_arrived() == slot.read.into.size()) {
+        whole.push_back(&slot);
+      } else {
+        hand_to_waiter(slot, &Loop::finish);
+      }
+    }
+    if (whole.empty()) return;
+    const RingJob job = whole[0]->job;  // keeps the pool until it has the task
+    const auto next = std::make_shared<std::atomic<size_t>>(0);
+    run_on(*job.workers, job.set->owner(), whole.size(), [self = shared_from_this(), whole, next] {
+      for (size_t i; (i = (*next)++) < whole.size();) self->finish(*whole[i]);
+    });
   }
 
-  Inbox& inbox_;
+  void hand_to_waiter(Slot& slot, void (Loop::*step)(Slot&)) {
+    const RingJob job = slot.job;  // keeps the pool until it has the task
+    run_on(*job.waiters, job.set->owner(), 1,
+           [self = shared_from_this(), step, &slot] { (*self.*step)(slot); });
+  }
+
+  // The rest runs on the pools.
+
+  void open(Slot& slot) try {
+    slot.descriptor = slot.file().descriptor(slot.block > 0);
+    std::unique_lock lock(mutex_);
+    opened_.push_back(&slot);
+    wake(lock);
+  } catch (const ReadError& error) {
+    slot.result = -error.code;
+    finish(slot);
+  } catch (...) {
+    end(slot, BackendKind::kUring, std::current_exception());
+  }
+
+  void finish(Slot& slot) try {
+    const auto [blob, offset, into] = slot.read;
+    const size_t arrived = slot.bytes_arrived();
+    if (slot.block && slot.result == -EINVAL) slot.file().note_direct_refusal(slot.block);
+    if (slot.bounce) {
+      std::copy_n(slot.bounce.get() + slot.lead(), arrived, into.data());
+      bounces_.give_back(std::move(slot.bounce));
+    }
+    if (arrived < into.size()) blob->read(offset + arrived, into.subspan(arrived));
+    const BackendKind ring = slot.block ? BackendKind::kDirect : BackendKind::kUring;
+    end(slot, arrived > 0 ? ring : BackendKind::kPread, nullptr);
+  } catch (...) {
+    end(slot, BackendKind::kUring, std::current_exception());
+  }
+
+  void end(Slot& slot, BackendKind used, std::exception_ptr error) noexcept {
+    Slot ended = std::exchange(slot, {});
+    ended.descriptor.reset();  // so that a close() straight after the batch really closes it
+    std::unique_lock lock(mutex_);
+    free_.push_back(&slot);
+    bytes_in_use_ -= ended.read.into.size();
+    closed_ || (!jobs_.empty() && has_room()) ? wake(lock) : lock.unlock();
+    ended.job.set->end(ended.item, used, std::move(error));
+  }
+
   const size_t sharers_;
   BounceBuffers bounces_{2 * kMaxBytesInFlight / sharers_};  // sizes are rounded up
-  Ring ring_{kEntries};
-  std::array<std::byte, sizeof(eventfd_t)> rings_;
-  bool listening_ = true;
-  std::deque<Posted> sets_;
-  std::array<Slot, kDoorbellTag> slots_;
-  std::vector<uint64_t> free_;
-  size_t max_in_flight_ = 0;
-  size_t bytes_in_flight_ = 0;
+  const std::unique_ptr<os::Ring> ring_ = os::Ring::make(kEntries);
+  std::array<Slot, kEntries> slots_;
+  std::atomic<size_t> bytes_in_use_ = 0;
+  std::atomic<bool> asleep_ = false;  // set under the mutex, by the look that found nothing to do
+
+  std::mutex mutex_;  // guards everything below
+  std::deque<RingJob> jobs_;
+  std::vector<Slot*> free_, opened_;
+  size_t max_in_use_ = 0;
+  bool closed_ = false;
+  std::exception_ptr refusal_;
 };
 
-RingThread::RingThread(size_t sharers) : inbox_(std::make_shared<Inbox>()) {
-  const auto ready = std::make_shared<std::promise<void>>();
-  auto outcome = ready->get_future();
-  start_thread("fastread-uring", [inbox = inbox_, ready, sharers] {
-    std::unique_ptr<Loop> loop;
+RingThread::RingThread(size_t sharers) {
+  const auto made = std::make_shared<std::promise<std::shared_ptr<Loop>>>();
+  auto outcome = made->get_future();
+  start_thread("fastread-uring", [made, sharers] {
+    std::shared_ptr<Loop> loop;
     try {
-      loop = std::make_unique<Loop>(*inbox, sharers);
+      try {
+        loop = std::make_shared<Loop>(sharers);
+      } catch (const std::system_error& error) {
+        if (error.code().value() != EMFILE || DescriptorSlot::close_idle() == 0) throw;
+        loop = std::make_shared<Loop>(sharers);
+      }
     } catch (...) {
-      return ready->set_exception(std::current_exception());
+      return made->set_exception(std::current_exception());
     }
-    ready->set_value();
-    try {
-      loop->run();
-    } catch (...) {
-      loop.release()->give_up(std::current_exception());  // leaked, with its buffers
-    }
+    made->set_value(loop);
+    loop->run();
   });
-  outcome.get();
+  loop_ = outcome.get();
 }
 
-RingThread::~RingThread() {
-  std::lock_guard lock(inbox_->mutex);
-  inbox_->closed = true;
-  eventfd_write(inbox_->doorbell.number(), 1);
-}
+RingThread::~RingThread() { loop_->close(); }
 
-std::exception_ptr RingThread::refusal() const {
-  std::lock_guard lock(inbox_->mutex);
-  return inbox_->refusal;
-}
+std::exception_ptr RingThread::refusal() const { return loop_->refusal(); }
 
-bool RingThread::post(std::shared_ptr<ReadSet> reads, bool direct) {
-  std::unique_lock lock(inbox_->mutex);
-  if (inbox_->refusal) return false;
-  inbox_->arrived.push_back({std::move(reads), direct});
-  const bool first = inbox_->arrived.size() == 1;
-  lock.unlock();
-  if (first) eventfd_write(inbox_->doorbell.number(), 1);
-  return true;
-}
+void RingThread::post(RingJob job) { loop_->post(std::move(job)); }
 
 }  // namespace fastread

@@ -1,7 +1,5 @@
 #include "store/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -10,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "os/os.h"
 #include "store/process.h"
 #include "store/spin.h"
 
@@ -18,7 +17,7 @@ namespace {
 
 // Each is a stack and a kernel task. Past this, a dead disk just has to be waited for.
 constexpr size_t kMaxReplaced = 256;
-// Each thread that takes a task rouses this many more: quick to spread, and cheap for the poster.
+// Each thread that takes a task wakes this many more: quick to spread, and cheap for the poster.
 constexpr size_t kFanOut = 2;
 
 constinit thread_local const void* current_pool = nullptr;
@@ -38,7 +37,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     if (threads_ == 0) start_worker();
     queue_.push_back(task);
     wanted_ += task->unstarted;
-    rouse(lock);
+    wake_threads(lock);
   }
 
   void replace_threads_of(const void* owner) {
@@ -49,7 +48,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
         ++replaced_;
       }
     }
-    rouse(lock);
+    wake_threads(lock);
   }
 
   void stop() {
@@ -77,7 +76,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   }
 
   // Gets threads under way for the queue, and unlocks.
-  void rouse(std::unique_lock<std::mutex>& lock) {
+  void wake_threads(std::unique_lock<std::mutex>& lock) {
     size_t woken = 0;
     for (size_t i = 0; i < kFanOut && on_the_way_ < wanted_; ++i) {
       if (asleep_ > 0) {
@@ -96,10 +95,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
 
   void work() {
     current_pool = this;
-    if (role_ == Role::kComputing && sched_getscheduler(0) == SCHED_OTHER) {
-      const sched_param no_priority{};
-      sched_setscheduler(0, SCHED_BATCH, &no_priority);
-    }
+    if (role_ == Role::kComputing) os::set_batch_scheduling(true);
     std::unique_lock lock(mutex_);
     --on_the_way_;
     const auto worker = workers_.emplace(workers_.end());
@@ -109,7 +105,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     }
     workers_.erase(worker);
     --threads_;
-    rouse(lock);
+    wake_threads(lock);
   }
 
   bool wait_for_task(std::unique_lock<std::mutex>& lock) {
@@ -138,7 +134,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     --wanted_;
     if (--task->unstarted == 0) queue_.pop_front();
     worker.owner = task->owner;
-    rouse(lock);
+    wake_threads(lock);
     task->body();
 
     lock.lock();
@@ -177,7 +173,8 @@ size_t ThreadPool::size() const { return state_->size(); }
 bool ThreadPool::is_current_thread() const { return current_pool == state_.get(); }
 
 void ThreadPool::post(const void* owner, size_t width, std::function<void()> task) {
-  state_->post(owner, width, std::move(task));
+  // The task may destroy the pool before this returns.
+  std::shared_ptr(state_)->post(owner, width, std::move(task));
 }
 
 void ThreadPool::replace_threads_of(const void* owner) { state_->replace_threads_of(owner); }

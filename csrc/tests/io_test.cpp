@@ -35,7 +35,7 @@ class Pieces : public ReadSet {
   const File& file_;
 };
 
-TEST_CASE("every path fills its reads, and fails those past the end of a cut file") {
+TEST_CASE("every backend fills its reads, and fails those past the end of a cut file") {
   for (const auto kind : available_paths()) {
     const TemporaryFile data(4096 * 125);
     Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_backend = kind});
@@ -60,7 +60,7 @@ TEST_CASE("reads past the page cache fill their targets, at any alignment") {
   CHECK(pieces->out == data.bytes);
 }
 
-TEST_CASE("a file that was cut vouches for what is left, and a rewritten one for nothing") {
+TEST_CASE("a file that was cut is verified up to its new end, and a rewritten one not at all") {
   const TemporaryFile data(1000);
   CHECK_NOTHROW(data.file->verify(1000));
   data.cut_to(600);

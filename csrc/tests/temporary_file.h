@@ -16,11 +16,8 @@ struct TemporaryFile {
   explicit TemporaryFile(size_t size) : bytes(size), descriptor(mkstemp(path.data())) {
     for (size_t i = 0; i < size; ++i) bytes[i] = std::byte(i * 31 + i / 251);
     REQUIRE(write(descriptor.number(), bytes.data(), size) == static_cast<ssize_t>(size));
-    struct stat status;
-    REQUIRE(fstat(descriptor.number(), &status) == 0);
-    const int64_t mtime_ns = status.st_mtim.tv_sec * 1'000'000'000LL + status.st_mtim.tv_nsec;
-    file =
-        std::make_shared<File>(FileVersion{path, status.st_dev, status.st_ino, size, mtime_ns, {}});
+    const auto now = os::status_of(descriptor.number()).value();
+    file = std::make_shared<File>(FileVersion{path, now.device, now.inode, size, now.mtime_ns, {}});
   }
   ~TemporaryFile() { unlink(path.c_str()); }
 
