@@ -13,7 +13,9 @@ def mean_of(array: fastread.Array, rows: list[int]) -> float:
     return float(array.take(rows).mean())
 
 
-def where_the_arguments_decide(folder: Path, mapped: np.memmap[tuple[int], np.dtype[np.uint8]]) -> None:
+def where_the_arguments_decide(
+    folder: Path, mapped: np.memmap[tuple[int], np.dtype[np.uint8]]
+) -> None:
     table = fastread.open(folder / "part-*.h5", ["x", "label"])
     assert_type(table, fastread.Table)
     assert_type(table.take([5, 0]), dict[str, Any])

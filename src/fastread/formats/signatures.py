@@ -12,7 +12,7 @@ ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
 GZIP = b"\x1f\x8b\x08"
 GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS  # zlib's `wbits` that accepts either
 
-_HDF5 = b"\x89HDF\r\n\x1a\n"
+HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK_BYTES = 512
 # Two zero bytes, a type and a rank. NumPy 1 allows no more than 32 axes.
 _IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
@@ -44,7 +44,7 @@ def is_zip(head: Head) -> bool:
 
 
 def is_hdf5(head: Head) -> bool:
-    if head.data.startswith(_HDF5):
+    if head.data.startswith(HDF5):
         return True
     return isinstance(head.found, Blob) and find_superblock(head.found) is not None
 
@@ -69,8 +69,8 @@ def find_superblock(blob: Blob) -> int | None:
     """Where HDF5 starts in a file: at 0, or after a user block whose size is a power of two."""
     offset = 0
     with blob.open() as file:
-        while signature := file.read(len(_HDF5)):
-            if signature == _HDF5:
+        while signature := file.read(len(HDF5)):
+            if signature == HDF5:
                 return offset
             offset = file.seek(max(_SMALLEST_USER_BLOCK_BYTES, 2 * offset))
     return None

@@ -65,9 +65,13 @@ class _LocalBlob(Blob):
     ctime_ns: int
 
     def read(self, offset: int, size: int) -> bytes:
-        with self.open() as file:
-            file.seek(offset)
-            return file.read(size)
+        size, data = min(size, self.size - offset), b""
+        with opened(self.path) as descriptor:
+            while len(data) < size and (
+                more := os.pread(descriptor, size - len(data), offset + len(data))
+            ):
+                data += more
+        return data
 
     def open(self, *, sequential: bool = False) -> BinaryIO:
         file = sparing_descriptors(open, self.path, "rb", self.profile.gap_bytes)

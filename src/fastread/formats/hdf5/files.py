@@ -13,7 +13,7 @@ from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
 from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
-from fastread.formats.signatures import find_superblock
+from fastread.formats.signatures import HDF5, find_superblock
 from fastread.runtime import system
 from fastread.runtime.resources import sparing_descriptors
 from fastread.store.blob import Blob
@@ -63,10 +63,12 @@ def close_file(file: h5f.FileID) -> None:
 
 def with_superblock(blob: Blob) -> Blob:
     """`blob`, with the superblock as its header. It is `growing` if it has an SWMR writer."""
-    blob = blob.with_header(find_superblock(blob) or 0)
-    superblock = blob.header.ljust(_STATUS_BYTE + 1, b"\0")
+    if not (superblock := blob.header).startswith(HDF5):
+        blob = blob.with_header(find_superblock(blob) or 0)
+        superblock = blob.header
+    superblock = superblock.ljust(_STATUS_BYTE + 1, b"\0")
     has_writer = superblock[_VERSION_BYTE] >= 3 and superblock[_STATUS_BYTE] & _SWMR_WRITER
-    return replace(blob, growing=bool(has_writer))
+    return replace(blob, growing=True) if has_writer else blob
 
 
 def linked_blob(file: h5f.FileID, origin: Blob) -> Blob:
