@@ -1,6 +1,8 @@
 """Files that other people's software wrote read as they do in h5py and NumPy."""
 
+import posixpath
 import warnings
+from contextlib import suppress
 
 import h5py
 import hdf5plugin  # noqa: F401 (for the reference)
@@ -14,10 +16,15 @@ FAILURES = OSError, TypeError, ValueError
 
 
 def dataset_names(file):
-    """Those that links lead to as well."""
+    """Those that links lead to as well, but not the stand-ins of netCDF and MATLAB."""
     links = []
     file.id.links.visit(links.append)
-    return [link.decode() for link in links if isinstance(file.get(link), h5py.Dataset)]
+    datasets = [link for link in links if isinstance(file.get(link), h5py.Dataset)]
+    return [link.decode() for link in datasets if not is_stand_in(file[link].attrs)]
+
+
+def is_stand_in(attrs):
+    return "MATLAB_empty" in attrs or "not a netCDF variable" in str(attrs.get("NAME"))
 
 
 def check(path, name, read_reference):
@@ -55,6 +62,21 @@ def test_hdf5(corpus, monkeypatch):
                     numeric.append(source.native)
     print(f"{sum(numeric)} of {len(numeric)} numeric datasets are native")
     assert sum(numeric) >= 0.85 * len(numeric) > 0
+
+
+@pytest.mark.filterwarnings("ignore::fastread.FallbackWarning", "error::fastread.DataWarning")
+def test_ordinary_files_give_no_data_warning(corpus, monkeypatch):
+    """Also decoded, and joined to themselves. `test_hdf5` opens every array by itself."""
+    opened = 0
+    for path in filter(h5py.is_hdf5, sorted(corpus.glob("*/*"))):
+        monkeypatch.chdir(path.parent)
+        with h5py.File(path) as file:
+            names = [name for name in dataset_names(file) if len(file[name].attrs)]
+        for name in {None, *names, *map(posixpath.dirname, names)}:
+            with suppress(*FAILURES, KeyError):
+                source = fastread.open(path, name, decode=True)
+                opened += len(fastread.concat([source, source])) > 0
+    assert opened > 200
 
 
 def test_every_hdf5_file_lists_what_it_holds(corpus):

@@ -88,3 +88,65 @@ def test_a_scale_that_is_not_a_number(tmp_path):
     assert_reads_as(fastread.open(path), STORED)
     with pytest.raises(ValueError, match=r"data\.h5:x: its scale_factor"):
         fastread.open(path, decode=True)
+
+
+@pytest.mark.parametrize("text", ["1e20", "1.e+20f", np.bytes_("-5, 1e20"), ["1e20"]])
+def test_a_missing_value_in_text(tmp_path, text):
+    path = write_hdf5(tmp_path / "data.h5", f4([1, 1e20]))
+    with h5py.File(path, "r+") as file:
+        file["x"].attrs["missing_value"] = text
+    assert_reads_as(fastread.open(path, decode=True), f4([1, np.nan]))
+
+
+def test_a_missing_value_that_is_no_number_marks_nothing(tmp_path):
+    path = write_hdf5(tmp_path / "data.h5", STORED)
+    with h5py.File(path, "r+") as file:
+        file["x"].attrs.update(missing_value="n/a", scale_factor="0.5")
+    with pytest.warns(fastread.DataWarning, match="'n/a'"):
+        assert_reads_as(fastread.open(path, decode=True), STORED * 0.5)
+
+
+def test_dimensions_are_not_variables(tmp_path):
+    path = tmp_path / "data.nc"
+    with netCDF4.Dataset(path, "w") as file:
+        for group in file.createGroup("a"), file.createGroup("b"):
+            group.createDimension("depth", 2)
+            group.createDimension("station", 3)
+            group.createVariable("depth", "i4", ("station",))[:] = [10, 20, 30]
+    assert fastread.open(path, "a/depth")[:].tolist() == [10, 20, 30]
+    assert pickle.loads(pickle.dumps(fastread.open(path, "a")))[2] == {"depth": 30}
+    for pattern in "*/depth", "*/*":
+        assert fastread.open(path, pattern)[:].tolist() == [[10, 20, 30]] * 2
+    with pytest.raises(KeyError, match=r"only a dimension.*holds 'a/depth', 'b/depth'\W*$"):
+        fastread.open(path, "a/station")
+    with pytest.raises(KeyError, match="no array matches"):
+        fastread.open(path, "*/station")
+
+
+def write_short(path, written, dtype="f4", fill=None):
+    """The dimension "time" has 5 steps, though only "full" reaches them."""
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("time", None)
+        file.createDimension("place", 3)
+        file.createVariable("full", "i2", ("time",))[:5] = 1
+        file.createVariable("time", "f8", ("time",))[:written] = np.arange(written)
+        short = file.createVariable("g/x", dtype, ("time", "place"), fill_value=fill)
+        short[:written] = np.arange(written * 3).reshape(-1, 3)
+        file.createVariable("across", dtype, ("place", "time"))[:, :written] = short[:written].T
+    return path
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", None), ("i2", -1), ("i4", None)])
+@pytest.mark.parametrize("written", [0, 2])
+def test_a_variable_shorter_than_its_unlimited_dimension(tmp_path, dtype, fill, written):
+    path = write_short(tmp_path / "1.nc", written, dtype, fill)
+    table = fastread.open(path, ["full", "time", "g/x"], decode=True)
+    with netCDF4.Dataset(path) as file:
+        for name in "time", "g/x":
+            assert_reads_as(table[name], file[name][:].astype(table[name].dtype).filled(np.nan))
+    assert_reads_as(fastread.open(path, "across", decode=True).T, table["g/x"][:])
+    write_short(tmp_path / "2.nc", 5, dtype, fill)
+    assert fastread.open(tmp_path / "*.nc", "g/x", decode=True)[[4, 9], 0][1] == 12
+    with pytest.warns(fastread.DataWarning, match="decode=True") as caught:
+        assert len(fastread.open([path, path], ["time", "g/x"])) == 2 * written
+    assert len(caught) == 1

@@ -12,9 +12,10 @@ from fastread.formats import handles, registry
 from fastread.formats.checks import check_engine, warn_of_fallback
 from fastread.formats.format import Name, Options
 from fastread.formats.raw import open_raw as open_raw
+from fastread.runtime.data_warnings import OneWarning
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
-from fastread.sources.concat import concat
+from fastread.sources.concat import check_joinable, concat, prepare_to_join
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.store.paths import Paths, expand
@@ -109,11 +110,13 @@ def open(
 def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
     stored_name = list(dict.fromkeys(name.values())) if isinstance(name, Mapping) else name
     shards: list[Source[Any]] = []
-    with closing(registry.opened(paths, options)) as formats:
+    with OneWarning(), closing(registry.opened(paths, options)) as formats:
         for format in formats:
             shards.append(format.open(stored_name))
-            shards[0]._check_joinable(shards[-1])  # now, not after thousands more
-    source = concat(shards) if len(shards) > 1 else shards[0]
+            if len(paths) > 1:
+                prepare_to_join(shards[-1])
+                check_joinable(shards[0], shards[-1])  # now, not after thousands more
+        source = concat(shards) if len(shards) > 1 else shards[0]
     reopen = partial(open, paths, decode=options.decode, engine=options.engine)
     _remember(source, reopen, stored_name)
     if isinstance(name, Mapping) and isinstance(source, Table):

@@ -6,7 +6,7 @@ from typing import Any
 from fastread.formats import packed
 from fastread.formats.container import Container
 from fastread.formats.format import UNREADABLE, Contents, Format, Item, Name
-from fastread.formats.named import is_encoded, source_in
+from fastread.formats.named import is_encoded, source_in, variable_names
 from fastread.sources.source import Source
 
 
@@ -18,7 +18,7 @@ class Arrays(Format):
     def names(self) -> list[str]:
         """The members of a sparse matrix or a categorical column count as one."""
         names: dict[str, None] = {}
-        for name in self.container.names():
+        for name in variable_names(self.container):
             group = posixpath.dirname(name)
             names[group if name != group and is_encoded(self.container, group) else name] = None
         return list(names)

@@ -6,8 +6,9 @@ A format without groups needs only to describe its arrays to `FlatContainer`.
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,13 @@ from fastread.store.blob import Blob, Folder, natural_key
 
 # More names than this in an error message hide the rest of it.
 _MOST_NAMES_LISTED = 30
+
+
+class Dimension(NamedTuple):
+    """An axis's name, and the name of the array of its coordinates. Either may be ""."""
+
+    name: str
+    coordinate: str
 
 
 class Container(ABC):
@@ -69,6 +77,26 @@ class Container(ABC):
     def has_attribute(self, key: str, name: str = "") -> bool:
         """Spares reading them all, where they may be many."""
         return key in self.attrs(name)
+
+    def dimensions(self, name: str) -> list[Dimension]:
+        """One for each axis of an array, or none if the file names none."""
+        return []
+
+    def is_bare_dimension(self, name: str) -> bool:
+        """Whether `name` only holds the place of a dimension, and has no data."""
+        return False
+
+    def full_shape(self, name: str) -> tuple[int, ...]:
+        """The sizes of an array's dimensions, which may be more than is stored of it."""
+        return self.shape(name)
+
+    def holds_booleans(self, name: str) -> bool:
+        """Whether an array that reads as bytes was written as booleans."""
+        return False
+
+    def reopened(self) -> AbstractContextManager[Self]:
+        """The same version of the file, open for a block, even after `close`."""
+        return nullcontext(self)
 
     def text(self, key: str, name: str = "") -> str:
         """An attribute that is a string; "" for any other, or none."""

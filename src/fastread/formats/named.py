@@ -2,25 +2,28 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastread._errors import CorruptDataError
 from fastread.formats import packed
 from fastread.formats.container import Container, as_one_row, check_rank, listing
-from fastread.formats.conventions import anndata, sparse
-from fastread.formats.conventions.packing import with_packing
+from fastread.formats.conventions import anndata, matlab, netcdf, pandas, sparse
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
 from fastread.readers.stored import Stored
+from fastread.readers.views import Converted
 from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.concat import concat
 from fastread.sources.source import Source
 from fastread.sources.table import Table
+from fastread.sources.variable import as_row, with_axes
 from fastread.store.paths import natural_key
 
 Name: TypeAlias = str | Sequence[str] | None
@@ -47,7 +50,11 @@ def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
 
 def is_encoded(container: Container, name: str) -> bool:
     """Whether a convention makes one source of `name`, which may be a group."""
-    return sparse.is_sparse(container, name) or anndata.is_annotated(container, name)
+    return _is_sparse(container, name) or anndata.is_annotated(container, name)
+
+
+def _is_sparse(container: Container, name: str) -> bool:
+    return sparse.is_sparse(container, name) or matlab.is_sparse(container, name)
 
 
 def _default_name(container: Container) -> str:
@@ -58,9 +65,9 @@ def _default_name(container: Container) -> str:
     if container.is_array("matrix") and container.is_group("col_attrs"):  # loom
         return "matrix"
     # 10x calls it "matrix", and in version 2 names it after the genome.
-    children = container.children()
+    children = [child for child in container.children() if child not in ("#refs#", "#subsystem#")]
     for name in "", children[0] if len(children) == 1 else "matrix":
-        if sparse.is_sparse(container, name):
+        if _is_sparse(container, name) or (len(children) == 1 and pandas.is_frame(container, name)):
             return name
     arrays = list(islice(filter(container.has_rows, container.names()), 2))
     if len(arrays) == 1:
@@ -79,36 +86,58 @@ def _default_name(container: Container) -> str:
 
 
 def _named(container: Container, name: str, decode: bool) -> Source[Any]:
+    if (column := pandas.find_column(container, name)) is not None:
+        return column
     if _is_pattern(container, name):
         return _stacked(container, name, _matches(container, name), decode)
     if name not in container or name.strip("/") in container:
         name = name.strip("/")
     if sparse.is_sparse(container, name):
         return sparse.open_sparse(container, name)
+    if matlab.is_sparse(container, name):
+        return matlab.open_sparse(container, name)
     if anndata.is_annotated(container, name):
         return anndata.open_annotated(container, name)
+    if pandas.is_frame(container, name):
+        return pandas.open_frame(container, name)
     if container.is_group(name):
         return _group(container, name, decode)
     if name not in container:
         if container.is_array(""):
             raise KeyError(f"no {name!r} in {container.path}; it is one array, so give no name")
         raise KeyError(f"no {name!r} in {container.path}; it holds {_listing(container)}")
-    return with_packing(container.array(name), decode)
+    if matlab.is_empty(container, name):
+        return matlab.open_empty(container, name)
+    if (stored := netcdf.stored_name(container, name)) not in container:
+        raise KeyError(
+            f"{container.label(name)} is only a dimension, with no values of its own; "
+            f"the file holds {_listing(container)}"
+        )
+    return netcdf.as_variable(container, stored, container.array(stored), decode)
+
+
+def variable_names(container: Container) -> Iterator[str]:
+    """The arrays, as netCDF shows them: without its dimensions, and by their own names."""
+    for name in container.names():
+        with suppress(CorruptDataError):  # opening it will say so
+            if container.is_bare_dimension(name):
+                continue
+        yield netcdf.own_name(container, name)
 
 
 def _listing(container: Container) -> str:
     """The names to type: a sparse matrix's or a categorical column's, not those of its parts."""
-    parents = {name: posixpath.dirname(name) for name in container.names()}
+    parents = {name: posixpath.dirname(name) for name in variable_names(container)}
     wholes = {group for group in set(parents.values()) - {""} if is_encoded(container, group)}
     return listing({parent if parent in wholes else name for name, parent in parents.items()})
 
 
 def _group(container: Container, group: str, decode: bool) -> Table:
     """Its arrays are the columns. Scalars and groups within it have no rows, and are left out."""
-    names = {child: posixpath.join(group, child) for child in container.children(group)}
+    names = [posixpath.join(group, child) for child in container.children(group)]
     columns = {
-        child: _named(container, name, decode)
-        for child, name in names.items()
+        posixpath.basename(netcdf.own_name(container, name)): _named(container, name, decode)
+        for name in names
         if container.has_rows(name) or is_encoded(container, name)
     }
     if not columns:
@@ -129,7 +158,7 @@ def _table(container: Container, name: str, columns: dict[str, Source[Any]]) -> 
 
 
 def _is_pattern(container: Container, name: str) -> bool:
-    return "*" in name and name not in container
+    return "*" in name and name not in container and pandas.find_column(container, name) is None
 
 
 def _matches(container: Container, pattern: str) -> list[str]:
@@ -140,7 +169,8 @@ def _matches(container: Container, pattern: str) -> list[str]:
         names = [""]
         for part in pattern.strip("/").split("/"):
             names = [name for group in names for name in _in_group(container, group, part)]
-    if arrays := list(filter(container.is_array, names)):
+    stored = dict.fromkeys(netcdf.stored_name(container, name) for name in names)
+    if arrays := list(filter(container.is_array, stored)):
         return sorted(arrays, key=natural_key)
     raise KeyError(
         f"no array matches {pattern!r} in {container.path}; it holds {_listing(container)}"
@@ -178,11 +208,7 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
     rows = []
     with track(f"opening {pattern}", len(names)) as advance:
         for name in names:
-            reader = container.reader(name)
-            row = _one_row(reader) if container.shape(name) else reader
-            check_rank(row.shape, container.label(name))
-            array = Array(row, container.label(name), container.attrs(name))
-            rows.append(with_packing(array, decode))
+            rows.append(_row(container, name, decode))
             advance()
     stack = concat(rows)
     stack._label = container.label(pattern)
@@ -191,7 +217,21 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
     return stack
 
 
+def _row(container: Container, name: str, decode: bool) -> Array:
+    if matlab.is_empty(container, name):
+        array = matlab.open_empty(container, name)
+    else:
+        array = Array(container.reader(name), container.label(name), container.attrs(name))
+        array = netcdf.as_variable(container, name, array, decode)
+    if container.shape(name):  # a scalar already reads as one row
+        array._reader, array._meaning = _one_row(array._reader), with_axes(array._meaning, as_row)
+        check_rank(array.shape, array._label)
+    return array
+
+
 def _one_row(reader: ArrayReader) -> ArrayReader:
+    if isinstance(reader, Converted):
+        return Converted(_one_row(reader.base), reader.dtype, reader._convert)
     if isinstance(reader, Stored) and len(reader.layouts) == 1:
         return Stored([as_one_row(reader.layouts[0])], reader.engine)
     if isinstance(reader, InMemory):

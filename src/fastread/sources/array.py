@@ -18,7 +18,7 @@ from fastread.readers.reshaped import Reshaped
 from fastread.readers.stacked import stack_arrays
 from fastread.readers.subset import ArraySubset
 from fastread.readers.views import Converted, Patches, Transposed
-from fastread.sources import numpy_functions, shapes
+from fastread.sources import numpy_functions, shapes, variable
 from fastread.sources.indices import as_indices
 from fastread.sources.selection import Selection, select
 from fastread.sources.source import Source
@@ -99,6 +99,7 @@ class Array(Source[NDArray[Any]]):
         """A lazy view with another shape, in C order. One size may be -1."""
         resolved = shapes.reshaped(self.shape, shape)
         view = self._view(Reshaped(self._reader, resolved))
+        view._change_axes(variable.reshaped, self.shape, resolved)
         return view._remember(partial(Array.reshape, self, resolved))
 
     def astype(self, dtype: DTypeLike) -> Self:
@@ -114,6 +115,7 @@ class Array(Source[NDArray[Any]]):
         """A lazy view with the axes reversed, for files whose samples are columns."""
         reader = self._reader
         view = self._view(reader.base if isinstance(reader, Transposed) else Transposed(reader))
+        view._change_axes(variable.transposed, self.ndim)
         return view._remember(partial(getattr, self, "T"))
 
     def patches(self, shape: int | Sequence[int], stride: int | Sequence[int] = 1) -> Self:
@@ -128,6 +130,7 @@ class Array(Source[NDArray[Any]]):
         """
         patch, steps = shapes.patch_and_stride(self.shape, shape, stride)
         view = self._view(Patches(self._reader, patch, steps))
+        view._change_axes(variable.patched, self.shape, patch)
         return view._remember(partial(Array.patches, self, patch, steps))
 
     def corners(self, indices: Any) -> Indices:
@@ -174,7 +177,12 @@ class Array(Source[NDArray[Any]]):
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def _subset(self, rows: range | Indices) -> Self:
-        return self._view(ArraySubset(self._reader, rows))
+        view = self._view(ArraySubset(self._reader, rows))
+        view._change_axes(variable.subset, rows)
+        return view
+
+    def _change_axes(self, change: Callable[..., Any], *args: Any) -> None:
+        self._meaning = variable.with_axes(self._meaning, change, *args)
 
     def _stack(self, sources: Sequence[Self]) -> Self:
         return self._view(stack_arrays([source._reader for source in sources]))

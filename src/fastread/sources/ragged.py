@@ -30,7 +30,7 @@ class RaggedArray(Source[Ragged]):
         values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
         bounds = checked_offsets(offsets, len(values))
         super().__init__(
-            Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values.attrs
+            Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values._attrs
         )
         self._meaning = values._meaning
         self._dtype = values.dtype

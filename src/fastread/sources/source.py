@@ -113,6 +113,8 @@ class Source(ABC, Generic[T]):
     @property
     def attrs(self) -> Mapping[str, Any]:
         """The attributes that the file gives it."""
+        if not isinstance(self._attrs, dict):  # a format may put off reading them
+            self._attrs = dict(self._attrs)
         return self._attrs
 
     @property

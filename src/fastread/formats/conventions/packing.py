@@ -1,44 +1,95 @@
 """netCDF's packed and missing values, decoded to the same values and dtype as xarray gives."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread.formats.container import as_text
 from fastread.readers.views import Converted
+from fastread.runtime.data_warnings import warn_about
 from fastread.sources.array import Array
 
-_NUMBERS = "scale_factor", "add_offset", "_FillValue", "missing_value"
+_MARKERS = "_FillValue", "missing_value"
+_NUMBERS = "scale_factor", "add_offset", *_MARKERS
 _ATTRIBUTES = *_NUMBERS, "_Unsigned"
 
 
 def with_packing(array: Array, decode: bool) -> Array:
     """Decodes `array`, or else notes its packing, so that it joins only arrays packed alike."""
-    if array.dtype.kind not in "iuf" or not (packing := _packing(array.attrs)):
+    if array.dtype.kind not in "iuf" or not (packing := _packing(array._attrs, array.dtype)):
         return array
     if not decode:
-        return Array(array._reader, array._label, array.attrs, {**array._meaning, **packing})
+        return Array(array._reader, array._label, array._attrs, {**array._meaning, **packing})
     decoder = _Decoder(array.dtype, packing, array._label)
-    attrs = {name: value for name, value in array.attrs.items() if name not in packing}
     reader = Converted(array._reader, decoder.dtype, decoder)
-    return Array(reader, array._label, attrs, array._meaning)
+    return Array(reader, array._label, _WithoutPacking(array._attrs), array._meaning)
 
 
-def _packing(attrs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """Each as a flat array, since one writer's scalar is another's array of one."""
-    return {name: np.ravel(attrs[name]) for name in _ATTRIBUTES if name in attrs}
+def unpacked(values: NDArray[Any], attrs: Mapping[str, Any], label: str) -> NDArray[Any]:
+    """Coordinates in memory, scaled. They have no missing values."""
+    packing = _packing(attrs, values.dtype, ("scale_factor", "add_offset"))
+    if not packing or any(numbers.dtype.kind not in "iuf" for numbers in packing.values()):
+        return values
+    decoder = _Decoder(values.dtype, packing, label)
+    decoder(values, out := np.empty(values.shape, decoder.dtype))
+    return out
+
+
+def _packing(
+    attrs: Mapping[str, Any], stored: np.dtype[Any], names: tuple[str, ...] = _ATTRIBUTES
+) -> dict[str, NDArray[Any]]:
+    """Each as a flat array, since one writer's scalar is another's array of one, or its text."""
+    packing = {name: np.ravel(value) for name in names if (value := attrs.get(name)) is not None}
+    for name, values in packing.items():
+        if name in _NUMBERS and values.dtype.kind in "OSU":
+            # A marker has to be rounded as the values that it marks were.
+            dtype = stored if name in _MARKERS and stored.kind == "f" else np.float64
+            words = " ".join(map(as_text, values)).replace(",", " ").split()
+            with suppress(ValueError), np.errstate(over="ignore"):  # CDL ends a number in its type
+                packing[name] = np.array(
+                    [re.sub(r"(?<=[\d.])[bsfdL]$", "", w) for w in words], dtype
+                )
+    return packing
+
+
+class _WithoutPacking(Mapping[str, Any]):
+    """The other attributes, which stay unread until they are asked for."""
+
+    def __init__(self, attrs: Mapping[str, Any]) -> None:
+        self._attrs = attrs
+
+    def __getitem__(self, key: str) -> Any:
+        if key in _ATTRIBUTES:
+            raise KeyError(key)
+        return self._attrs[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._attrs if key not in _ATTRIBUTES)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
 
 
 class _Decoder:
     def __init__(self, stored: np.dtype[Any], packing: dict[str, NDArray[Any]], label: str) -> None:
+        if "missing_value" in packing and packing["missing_value"].dtype.kind in "OSU":
+            text = as_text(packing.pop("missing_value")[:1])
+            message = f"{label} has the missing_value {text!r}, which is no number and so marks"
+            warn_about("missing_value", f"{message} nothing; mask its values after reading them.")
         for name in _NUMBERS:
             _check_numbers(packing, name, label)
         self._scale, self._offset = (
             packing[name][0] if name in packing else None for name in ("scale_factor", "add_offset")
         )
         self._meant = _with_meant_sign(stored, packing)
-        markers = [packing[name] for name in ("_FillValue", "missing_value") if name in packing]
+        markers = [packing[name] for name in _MARKERS if name in packing]
         if self._meant != stored and "_FillValue" in packing:
             markers[0] = markers[0].astype(stored).view(self._meant)
         self._missing = [value for values in markers for value in values if not np.isnan(value)]

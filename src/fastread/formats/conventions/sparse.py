@@ -42,21 +42,26 @@ def open_sparse(container: Container, name: str) -> SparseArray:
         raise ValueError(f"{label} has shape {tuple(shape.tolist())}, so it is not a matrix")
 
     length, width = shape.tolist() if format == "csr" else shape[::-1].tolist()
-    rows = sparse_rows(container, [posixpath.join(name, part) for part in _PARTS], length, width)
+    data, indices, indptr = (posixpath.join(name, part) for part in _PARTS)
+    rows = sparse_rows(container, container.vector(data, "biufc"), indices, indptr, length, width)
     # A CSC matrix can be joined only as its transpose, whose columns are the cells.
     meaning = axis_names(container, name, "var" if format == "csr" else "obs")
     source = SparseArray(rows, width, rows.data.dtype, label, container.attrs(name), meaning)
     return source if format == "csr" else source.T
 
 
-def sparse_rows(container: Container, names: list[str], length: int, width: int) -> SparseRows:
-    """`names` are those of the values, their column numbers, and the offsets of the rows."""
-    data, indices = container.vector(names[0], kinds="biufc"), container.vector(names[1])
-    if indices.length != data.length:
-        cause = f"it has {indices.length} entries, but data has {data.length}"
-        raise CorruptDataError(cause, container.path, names[1])
-    indptr, origin = _indptr(container, names[2], length, data), Origin(0, container.path, names[1])
-    return SparseRows(data, indices, indptr[:-1], indptr[1:], width, [origin])
+def sparse_rows(
+    container: Container, data: ArrayReader, indices: str, indptr: str, length: int, width: int
+) -> SparseRows:
+    columns = container.vector(indices)
+    if columns.length != data.length:
+        cause = f"it has {columns.length} entries, but data has {data.length}"
+        raise CorruptDataError(cause, container.path, indices)
+    ends, origin = (
+        checked_indptr(container, indptr, length, data),
+        Origin(0, container.path, indices),
+    )
+    return SparseRows(data, columns, ends[:-1], ends[1:], width, [origin])
 
 
 def _format_and_shape(container: Container, group: str) -> tuple[str | None, Any] | None:
@@ -84,7 +89,7 @@ def _format_and_shape(container: Container, group: str) -> tuple[str | None, Any
     return "csc" if container.shape(member("indptr")) == (shape[1] + 1,) else "csr", shape
 
 
-def _indptr(container: Container, name: str, length: int, data: ArrayReader) -> Indices:
+def checked_indptr(container: Container, name: str, length: int, data: ArrayReader) -> Indices:
     damage = partial(CorruptDataError, path=container.path, dataset=name)
     reader = container.vector(name)
     if reader.length != length + 1:

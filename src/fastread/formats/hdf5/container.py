@@ -1,23 +1,26 @@
 """An open HDF5 file: its names, its attributes, and a reader for each dataset."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p
+from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p, h5t
 from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
-from fastread.formats.container import Container, as_one_row
+from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
 from fastread.formats.hdf5 import files, self_check, virtual
+from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
+from fastread.formats.hdf5.dimensions import Scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
 from fastread.formats.hdf5.filters import prepare_h5py
 from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
-from fastread.formats.hdf5.library import NotNative
+from fastread.formats.hdf5.library import NotNative, lock
 from fastread.formats.hdf5.types import check_stored_as
 from fastread.readers.fallback import Fallback, Opener
 from fastread.readers.layout import CHUNK, Layout
@@ -27,10 +30,8 @@ from fastread.readers.stored import Stored
 from fastread.sources.array import Array
 from fastread.store.blob import Blob
 
-_NETCDF_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
+_NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 _MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
-# Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
-_UNREADABLE = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 class Hdf5File(Container):
@@ -41,7 +42,9 @@ class Hdf5File(Container):
         self.blob, self._options = files.with_superblock(blob), options
         # One name is asked about several times in a row.
         self._last_found: tuple[str, Any] | None = None
-        self._file = files.open_file(blob)
+        self._last_attrs: tuple[str, Mapping[str, Any]] | None = None
+        self._file: Any = files.open_file(blob)
+        self._scales: Any = Scales(self._file)
         try:
             files.check_not_written(self._file, blob.name)
         except BaseException:
@@ -57,8 +60,36 @@ class Hdf5File(Container):
     def has_rows(self, name: str) -> bool:
         if name.startswith(_MATLAB_INTERNALS) or not super().has_rows(name):
             return False
-        title = self.has_attribute("NAME", name) and self.attrs(name).get("NAME")
-        return not (isinstance(title, bytes) and title.startswith(_NETCDF_DIMENSION))
+        return not self.is_bare_dimension(name)
+
+    def is_bare_dimension(self, name: str) -> bool:
+        if not (self.is_array(name) and (attrs := self.attrs(name))):
+            return False
+        # netCDF never writes to one. That spares reading the attribute of any that has data.
+        is_blank = self.has_attribute("NAME", name) and not self._get(name).get_storage_size()
+        return is_blank and as_text(attrs.get("NAME")).startswith(_NETCDF_DIMENSION)
+
+    def dimensions(self, name: str) -> list[Dimension]:
+        attrs = self.attrs(name)
+        with explained(self.path, name):
+            scales = self._scales.names(self._get(name), name, attrs)
+        labels = np.ravel(attrs.get("DIMENSION_LABELS", []))
+        if len(labels) != len(scales):
+            labels = np.full(len(scales), "")
+        found = [
+            Dimension(as_text(label) or posixpath.basename(scale), scale)
+            for label, scale in zip(labels, scales, strict=True)
+        ]
+        return found if any(map(any, found)) else []
+
+    def full_shape(self, name: str) -> tuple[int, ...]:
+        dataset, shape = self._get(name), self.shape(name)
+        with explained(self.path, name):
+            own: tuple[int, ...] = self._scales.full_shape(dataset, self.attrs(name))
+        return own + shape[len(own) :]
+
+    def holds_booleans(self, name: str) -> bool:
+        return bool(self._get(name).get_type() in (h5t.STD_B8LE, h5t.STD_B8BE))  # PyTables'
 
     def children(self, group: str = "") -> list[str]:
         with explained(self.path, group):
@@ -88,11 +119,14 @@ class Hdf5File(Container):
         return shape
 
     def attrs(self, name: str = "") -> Mapping[str, Any]:
-        return _attributes(self._get(name))
+        if self._last_attrs is None or self._last_attrs[0] != name:
+            keys = keys_of(self._get(name))
+            self._last_attrs = name, Attributes(keys, partial(self._handle, name)) if keys else {}
+        return self._last_attrs[1]
 
     def has_attribute(self, key: str, name: str = "") -> bool:
         handle = self._get(name)
-        with _UNREADABLE:
+        with UNREADABLE:
             return bool(h5a.exists(handle, encode_name(key)))
         return False
 
@@ -119,8 +153,26 @@ class Hdf5File(Container):
             return np.asarray(h5py.Dataset(dataset)[...])
 
     def close(self) -> None:
-        self._last_found = None
-        files.close_file(self._file)
+        self._last_found = self._last_attrs = None
+        if self._file is not None:
+            files.close_file(self._file)
+        # Sources keep this object, and h5py visits each handle that exists whenever a file closes.
+        self._file = self._scales = None
+
+    @contextmanager
+    def reopened(self) -> Iterator[Any]:
+        if self._file is not None:
+            yield self
+            return
+        with lock:  # so that no fork inherits the descriptor
+            files.check_unchanged([self.blob], "")
+            with Hdf5File(self.blob, self._options) as file:
+                yield file
+
+    @contextmanager
+    def _handle(self, name: str) -> Iterator[Any]:
+        with self.reopened() as file:
+            yield file._get(name)
 
     def _get(self, name: str) -> Any:
         self.require(name)
@@ -218,7 +270,7 @@ def borrow(dataset: h5py.Dataset) -> Array:
     driver = dataset.file.driver
     reason = "no path leads to it" if driver == "sec2" else f"it is open with the {driver} driver"
     reader = _fallback(dataset.id, partial(files.borrowed, dataset, path, name), label, reason)
-    return Array(reader, label, _attributes(dataset.id))
+    return Array(reader, label, read_all(dataset.id))
 
 
 def _fallback(dataset: h5d.DatasetID, opener: Opener, label: str, reason: str) -> Fallback:
@@ -226,15 +278,3 @@ def _fallback(dataset: h5d.DatasetID, opener: Opener, label: str, reason: str) -
     creation = dataset.get_create_plist()
     chunks = creation.get_chunk() if creation.get_layout() == h5d.CHUNKED else None
     return Fallback(opener, label, dataset.shape or (1,), chunks, dataset.dtype, reason)
-
-
-def _attributes(handle: Any) -> dict[str, Any]:
-    attributes = {}
-    with _UNREADABLE:
-        if h5a.get_num_attrs(handle):
-            wrapper = h5py.Dataset if isinstance(handle, h5d.DatasetID) else h5py.Group
-            manager = wrapper(handle).attrs
-            for name in manager:
-                with _UNREADABLE:
-                    attributes[name] = manager[name]
-    return attributes
