@@ -46,6 +46,7 @@ class Prefetcher(Iterator[Any]):
         self._drawn: deque[Indices] = deque()  # from the sampler, and not yet delivered
         self._in_flight: deque[tuple[Handle, Stages]] = deque()  # the first of those
         self._starting: Task[tuple[Handle, Stages]] | None = None  # the one after them
+        self._spent: list[Handle] = []  # delivered, and freed by whoever starts the next
         self._step = 0  # the number, in this pass, of the first
         self._sampler_errors: list[Exception] = []  # due after the batches that were drawn
         self._returned_at: float | None = None
@@ -99,12 +100,15 @@ class Prefetcher(Iterator[Any]):
                 self._end()
         if not (ready := self._in_flight[0][0].done()):
             self._wait(*self._in_flight[0])
-        indices, stages = self._drawn.popleft(), self._in_flight[0][1]
+        indices, (handle, stages) = self._drawn.popleft(), self._in_flight.popleft()
         self._step += 1
         try:
-            batch = self._in_flight.popleft()[0].result()
+            batch = handle.result()
         except StopIteration as error:  # it would pass for the end of the epoch
             raise RuntimeError("the source or the transform raised StopIteration") from error
+        finally:
+            self._spent.append(handle)
+            del handle  # an error's traceback holds this frame: a cycle would keep the buffers
         self._fill(feed.prefetch, ready and after_long_step and feed.submitter.is_thread_safe)
         self._pass.delivered = self._step
         feed.totals.add_batch(len(indices), stages)
@@ -125,11 +129,12 @@ class Prefetcher(Iterator[Any]):
         except Exception as error:
             self._sampler_errors.append(error)
         for place in range(len(in_flight), min(count, len(drawn))):
-            key = partial(feed.sampler._batch_key, self._pass, self._step + place)
+            start = partial(_start, feed, self._spent, drawn[place], self._pass, self._step + place)
             if in_background and place == count - 1:
-                self._starting = Task(partial(feed.submitter.submit, drawn[place], key)).start()
-            else:
-                in_flight.append(feed.submitter.submit(drawn[place], key, owner=self))
+                self._starting = Task(start).start()
+                return
+            in_flight.append(start(owner=self))
+        self._spent.clear()
 
     def _end(self) -> NoReturn:
         self._closed = True
@@ -142,5 +147,19 @@ class Prefetcher(Iterator[Any]):
         """Keeps the indices, so that the same batches are started again if the pass goes on."""
         if self._starting:  # kept, so that the allocator is never called twice at once
             self._starting.cancel()
+        self._spent.clear()
         while self._in_flight:
             self._in_flight.pop()[0].cancel()
+
+
+def _start(
+    feed: Feed,
+    spent: list[Handle],
+    indices: Indices,
+    current: Pass,
+    step: int,
+    owner: object = None,
+) -> tuple[Handle, Stages]:
+    """Not a method, since a task that held the prefetcher would keep it from being dropped."""
+    spent.clear()
+    return feed.submitter.submit(indices, partial(feed.sampler._batch_key, current, step), owner)

@@ -40,7 +40,7 @@ class Submitter:
         self._takes_rng = transform is not None and takes_rng(transform)
 
     def submit(
-        self, indices: Indices, key: Callable[[], Key], owner: object = None
+        self, indices: Indices, key: Callable[[], Key], owner: object
     ) -> tuple[Handle, Stages]:
         """Starts a batch, which is cancelled once its handle and its `owner` have been dropped.
 
