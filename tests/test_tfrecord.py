@@ -13,8 +13,10 @@ import pytest
 from tfrecord_writer import as_lists, example, framed, header, integers, write
 
 import fastread
-from fastread.formats.tfrecord import index, is_tfrecord
+from fastread.formats import registry
+from fastread.formats.tfrecord import index
 from fastread.runtime import progress
+from fastread.store.paths import blob_at
 
 RECORDS = [example(n=integers([n] * (n + 1))) for n in range(10)]
 PACKERS = [pytest.param(gzip.compress, id="gzip"), pytest.param(zlib.compress, id="zlib")]
@@ -94,7 +96,14 @@ def test_a_length_that_looks_like_a_magic_number(tmp_path, length):
     assert everything(fastread.open_tfrecord(path)) == [bytes(length)]
 
 
-def test_is_tfrecord():
+def test_is_tfrecord(tmp_path):
+    def is_tfrecord(head):
+        (tmp_path / "head").write_bytes(head)
+        try:
+            return registry.identify(blob_at(str(tmp_path / "head"))).name == "TFRecord"
+        except ValueError:
+            return False
+
     data = framed(RECORDS)
     assert all(is_tfrecord(head[:512]) for head in (data, gzip.compress(data), zlib.compress(data)))
     others = b"", data[:11], flipped(data, 9), bytes(64), gzip.compress(b"text " * 9), b"\x1f\x8b"

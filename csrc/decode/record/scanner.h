@@ -37,7 +37,7 @@ class Scanner {
   // Where the intact records lie, with their framing.
   const std::vector<Range>& frames() const { return frames_; }
   const Survey& survey() const { return survey_; }
-  // A stretch in which no header is left counts as one.
+  // Damage that leaves no header up to the next record counts as one.
   uint64_t damaged_records() const { return damaged_records_; }
   // `where` is the record's offset in the file.
   const std::optional<Failure>& first_damage() const { return first_damage_; }

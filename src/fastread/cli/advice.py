@@ -10,8 +10,6 @@ from typing import Literal
 from fastread.cli.output import Page
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import Tiling
-from fastread.formats.detect import open_container
-from fastread.store.paths import blob_at
 
 Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
 
@@ -33,7 +31,7 @@ def print_advice(page: Page, advice: Sequence[Advice]) -> None:
 
 def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]:
     """One command for all `problems`, which are by name."""
-    if not problems or not (subject.kind == "hdf5" or _is_npy(subject.paths[0])):
+    if not problems or subject.format not in ("HDF5", ".npy"):
         return []
     name = max(problems, key=lambda name: problems[name].nbytes)
     others = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
@@ -44,7 +42,7 @@ def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]
 def repack_command(subject: Subject) -> str:
     paths = subject.given, _free_target(subject)
     words = ["fastread", "repack", *(f"./{p}" if p.startswith("-") else p for p in paths)]
-    if subject.kind == "images" and subject.name:
+    if subject.format == "images" and subject.name:
         words += "--split", subject.name
     if subject.size:
         words += "--size", *map(str, subject.size)
@@ -58,7 +56,7 @@ def _free_target(subject: Subject) -> str:
     is_glob = not os.path.lexists(given)
     if is_one_file and len(subject.paths) == 1:
         stem, suffix = os.path.splitext(subject.paths[0] if is_glob else given)
-        suffix = suffix if subject.kind == "hdf5" else ".h5"
+        suffix = suffix if subject.format == "HDF5" else ".h5"
     else:
         stem, suffix = os.path.commonpath(subject.paths), ""
     # Where the data is read-only, the copy goes to the working directory.
@@ -66,8 +64,3 @@ def _free_target(subject: Subject) -> str:
         stem = os.path.basename(stem)
     names = (f"{stem}-repacked{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
     return next(name for name in names if not os.path.lexists(name))
-
-
-def _is_npy(path: str) -> bool:
-    with open_container(blob_at(path)) as container:
-        return container.format == ".npy"

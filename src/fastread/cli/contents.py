@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,10 @@ from typing import Any
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling, image_files_of, layouts_of, tilings_of
-from fastread.formats import packed
-from fastread.formats.container import Container
-from fastread.formats.detect import open_container
+from fastread.formats import registry
+from fastread.formats.format import UNREADABLE, Item, Options
 from fastread.formats.images.listing import splits_of
-from fastread.formats.named import is_encoded, source_in
 from fastread.formats.tfrecord import open_tfrecord
-from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
@@ -24,9 +22,6 @@ from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
 from fastread.store import cache_folder
-from fastread.store.paths import blob_at
-
-_UNREADABLE = OSError, ValueError, TypeError, KeyError, ImportError
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,6 @@ class Entry:
 
 @dataclass(frozen=True)
 class Contents:
-    format: str
     entries: list[Entry]
     attributes: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -65,57 +59,35 @@ class Contents:
 
 
 def contents_of(subject: Subject) -> Contents:
-    if subject.kind == "images":
+    if subject.format == "images":
         return _images(subject)
-    if subject.kind == "tfrecord":
+    if subject.format == "TFRecord":
         return _records(subject)
-    if subject.kind == "raw":
-        return Contents("raw", list(_entries("", subject.open())))
+    if subject.format == "raw":
+        return Contents(list(_entries("", subject.open())))
 
-    passed: set[Hashable] = set()
-    each = []
-    with track("inspecting files", len(subject.paths)) as advance:
-        for path in subject.paths:
-            with open_container(blob_at(path), None, passed) as container:
-                each.append(_container(container, subject.name))
-            advance()
-    return _joined(each, subject.paths)
-
-
-def _container(container: Container, name: str | None) -> Contents:
-    if name is not None or packed.is_packed(container):
-        source = source_in(container, name, decode=False)
-        entries, attributes = list(_entries(name or "", source)), source.attrs
-    else:
-        entries = [entry for name in _names(container) for entry in _tried(container, name)]
-        attributes = container.attrs()
-    notes = []
-    if container.format != "HDF5" and any(entry.layout == "unpacked" for entry in entries):
-        notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
-    return Contents(container.format, entries, _as_text(attributes), notes)
+    shards, attributes = [], None
+    with closing(registry.opened(subject.paths, Options())) as formats:
+        for format in formats:
+            items, attrs = format.contents(subject.name)
+            shards.append((format.label, [entry for item in items for entry in _described(item)]))
+            attributes = attributes if len(shards) > 1 else _as_text(attrs)
+    contents = Contents(_joined(shards), attributes or {})
+    if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in shards[0][1]):
+        contents.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
+    return contents
 
 
-def _names(container: Container) -> list[str]:
-    """The arrays, with the members of a sparse matrix or a categorical column as one."""
-    names: dict[str, None] = {}
-    for name in container.names():
-        group = posixpath.dirname(name)
-        is_member = name != group and is_encoded(container, group)
-        names[group if is_member else name] = None
-    return list(names)
-
-
-def _tried(container: Container, name: str) -> list[Entry]:
-    """One array that can't be read spoils no other, unless it is the whole file."""
-    shape: tuple[int, ...] = ()
+def _described(item: Item) -> list[Entry]:
+    """One array that can't be read spoils no other."""
+    if item.error:
+        return [Entry(item.name, item.shape, reason=explain(item.error))]
+    if item.source is None:
+        return [Entry(item.name, (), item.dtype, "scalar", native=True)]
     try:
-        if container.is_array(name) and not (shape := container.shape(name)):
-            return [Entry(name, shape, str(container.reader(name).dtype), "scalar", native=True)]
-        return list(_entries(name, source_in(container, name, decode=False)))
-    except _UNREADABLE as error:
-        if not name:
-            raise
-        return [Entry(name, shape, reason=explain(error))]
+        return list(_entries(item.name, item.source))
+    except UNREADABLE as error:
+        return _described(item._replace(error=error))
 
 
 def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
@@ -126,7 +98,8 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
     assert isinstance(source, Array | RaggedArray | SparseArray)
     shape = (len(source), None) if isinstance(source, RaggedArray) else source.shape
     reason = source.fallback_reason and f"h5py reads it, because {source.fallback_reason}"
-    entry = Entry(name, shape, str(source.dtype), "in memory", source.native, reason)
+    layout = None if any(source._storages()) else "in memory"
+    entry = Entry(name, shape, str(source.dtype), layout, source.native, reason)
     if isinstance(source, SparseArray):
         try:
             source.dense()
@@ -160,14 +133,14 @@ def _layout(source: Source[Any], tiling: Tiling) -> str:
     return "chunked" if tiling.chunks else "contiguous"
 
 
-def _joined(shards: list[Contents], paths: list[str]) -> Contents:
-    """Each name once, with the rows of all shards and the layout of the worst."""
+def _joined(shards: list[tuple[str, list[Entry]]]) -> list[Entry]:
+    """Each name once, with the rows of all the files and the layout of the worst."""
     joined: dict[str, Entry] = {}
     misfits: dict[str, str] = {}
-    names = {entry.name for entry in shards[0].entries}
-    for shard, path in zip(shards, paths, strict=True):
-        misfits |= dict.fromkeys(names ^ {entry.name for entry in shard.entries}, path)
-        for entry in shard.entries:
+    first, names = shards[0][0], {entry.name for entry in shards[0][1]}
+    for path, entries in shards:
+        misfits |= dict.fromkeys(names ^ {entry.name for entry in entries}, path)
+        for entry in entries:
             before = joined.setdefault(entry.name, entry)
             if (before.shape[1:], before.dtype) != (entry.shape[1:], entry.dtype):
                 misfits[entry.name] = path
@@ -176,9 +149,9 @@ def _joined(shards: list[Contents], paths: list[str]) -> Contents:
                 rows = (before.shape[0] or 0) + (entry.shape[0] or 0)
                 joined[entry.name] = replace(worse, shape=(rows, *entry.shape[1:]))
     for name, path in misfits.items():
-        reason = f"the files can't be read as one: {path} and {paths[0]} differ in it"
+        reason = f"the files can't be read as one: {path} and {first} differ in it"
         joined[name] = replace(joined[name], native=False, reason=reason)
-    return replace(shards[0], entries=list(joined.values()))
+    return list(joined.values())
 
 
 def _records(subject: Subject) -> Contents:
@@ -190,10 +163,10 @@ def _records(subject: Subject) -> Contents:
     except ValueError as error:
         if subject.name:
             raise
-        return Contents("TFRecord", entries, notes=[f"It has no columns: {explain(error)}."])
+        return Contents(entries, notes=[f"It has no columns: {explain(error)}."])
     for entry in _entries("", table):
         entries.append(replace(entry, layout="feature", row_bytes=0, cost_bytes=0, worst=None))
-    return Contents("TFRecord", entries, notes=["Reading any feature reads its whole record."])
+    return Contents(entries, notes=["Reading any feature reads its whole record."])
 
 
 def _images(subject: Subject) -> Contents:
@@ -204,7 +177,7 @@ def _images(subject: Subject) -> Contents:
     attributes: dict[str, str] = {}
     for split in splits:
         table = replace(subject, name=split).open()
-        own = _sizes(image_files_of(table))
+        own = _sizes(image_files_of(table).paths)
         mean = sum(own) / len(own)
         image, *others = _entries(split if split and len(splits) > 1 else "", table)
         entries += [
@@ -213,13 +186,13 @@ def _images(subject: Subject) -> Contents:
         ]
         sizes += own
         attributes |= _as_text(table._meaning)
-    return Contents("images", entries, attributes, file_sizes=sizes)
+    return Contents(entries, attributes, file_sizes=sizes)
 
 
-def _sizes(files: WholeFiles) -> list[int]:
+def _sizes(paths: Sequence[str]) -> list[int]:
     sizes = []
-    with track("measuring files", files.length) as advance:
-        for path in files.paths:
+    with track("measuring files", len(paths)) as advance:
+        for path in paths:
             sizes.append(os.path.getsize(path))
             advance()
     return sizes

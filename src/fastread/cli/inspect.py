@@ -40,7 +40,7 @@ def execute(options: Namespace) -> None:
     if options.json:
         report = {
             "path": subject.given,
-            "format": contents.format,
+            "format": subject.format,
             "files": asdict(files),
             "arrays": list(map(_as_json, contents.entries)),
             "attributes": contents.attributes,
@@ -53,12 +53,12 @@ def execute(options: Namespace) -> None:
 
 
 def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
-    if subject.kind == "images":
+    if subject.format == "images":
         return [
             "Each image costs one open and one read. That is cheap on a local disk and slow on a "
             "network; `fastread bench` measures it here."
         ]
-    if files.count == 1 and subject.kind != "tfrecord":
+    if files.count == 1 and subject.format != "TFRecord":
         return []
     hosts = files.count // _SHARDS_PER_HOST
     size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
@@ -90,7 +90,7 @@ def _as_json(entry: Entry) -> dict[str, Any]:
 
 def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Advice]) -> None:
     page = Page()
-    page.line(f"{subject.given}: {contents.format}, {size_in_words(files.bytes)}", "bold")
+    page.line(f"{subject.given}: {subject.format}, {size_in_words(files.bytes)}", "bold")
     if files.count > 1:
         smallest, median, largest = map(
             size_in_words, (files.smallest_bytes, files.median_bytes, files.largest_bytes)

@@ -93,7 +93,7 @@ class _Trial:
         if not len(source):
             raise ValueError(f"{source._label} has no rows to time")
         tilings, description = list(tilings_of(source._reader, len(source))), source._description()
-        if subject.kind == "images":
+        if subject.format == "images":
             paths = image_files_of(source).paths
             most = _MOST_REMOTE_IMAGES if blob_at(paths[0]).profile.remote else _MOST_IMAGES
             chosen = np.arange(0, len(source), -(-len(source) // most))
@@ -105,7 +105,7 @@ class _Trial:
             self._length = len(source)
             files, stored = _files_and_bytes(source, sample)
             share = _bytes_of(sample.files()) / _bytes_of(subject.files())
-            self.peer = peers.peers_for(source._reader, subject.kind == "hdf5")
+            self.peer = peers.peers_for(source._reader, subject.format == "HDF5")
             source.close()
 
         self._evict = partial(evict, [file.path for file in files if file.is_file])
@@ -197,7 +197,7 @@ class _Trial:
 
 def _sample(subject: Subject) -> list[str]:
     most = _MOST_SHARDS
-    if subject.kind == "tfrecord":
+    if subject.format == "TFRecord":
         mean_bytes = _bytes_of(subject.files()) / len(subject.paths)
         most = min(most, max(1, int(_MOST_TFRECORD_BYTES / max(1, mean_bytes))))
     return subject.paths[:: -(-len(subject.paths) // most)]

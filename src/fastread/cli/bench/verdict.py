@@ -41,7 +41,7 @@ def judge(found: Survey) -> Verdict:
         return Verdict("h5py", f"{lead}. h5py reads it, because {found.fallback_reason}.", advice)
     if found.decoded_bytes or found.subject.size:
         return Verdict("decoding", f"{lead}, where only decoding is left to do.", advice)
-    if found.subject.kind == "images":
+    if found.subject.format == "images":
         return Verdict("opening files", f"{lead}, where each row still needs its file.", advice)
     return Verdict("copying", f"{lead}, where only finding and copying rows is left to do.", advice)
 
@@ -54,7 +54,7 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
         return f"because {found.fallback_reason}"
     if default_engine().io != "auto":
         return f"because FASTREAD_IO is {default_engine().io}"
-    if found.subject.kind == "images":
+    if found.subject.format == "images":
         return "because opening files blocks, so many threads do it at once"
     if timing.io_path == "mmap":
         return "because rows in the page cache are copied fastest from a mapping"
@@ -71,7 +71,7 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
 
 def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     subject = found.subject
-    if subject.kind != "images":
+    if subject.format != "images":
         problems = [tiling for tiling in found.tilings if tiling.problem]
         for tiling in sorted(problems, key=lambda tiling: -tiling.nbytes)[:1]:
             yield from layout_advice(subject, {subject.name or "": tiling})

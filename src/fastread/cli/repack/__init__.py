@@ -17,9 +17,9 @@ _DEFAULT_SHARD_BYTES = 10**9
 
 def execute(options: Namespace) -> None:
     subject = Subject.find(options.source, options.name, options.size)
-    if options.records and subject.kind != "tfrecord":
+    if options.records and subject.format != "TFRecord":
         raise ValueError(f"--records is for TFRecords, which {subject.given} is not")
-    if subject.kind == "hdf5":
+    if subject.format == "HDF5":
         target, changes = _rechunk(subject, options)
     else:
         target, changes = _pack(subject, options), []
@@ -38,7 +38,7 @@ def execute(options: Namespace) -> None:
     page.line(f"Wrote and checked {pattern}: {counted(len(files), 'file')}, {size_in_words(size)}")
     if changes:
         page.table(["Name", "Before", "After"], dict.fromkeys(changes))
-    elif subject.kind == "hdf5":
+    elif subject.format == "HDF5":
         page.line("No array needed another layout, so it reads no faster than the source.")
     else:
         page.line(f"Read it with fastread.open({pattern!r})")

@@ -23,14 +23,12 @@ from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling
 from fastread.formats import packed
-from fastread.formats.detect import open_container
 from fastread.formats.hdf5 import files
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.formats.tfrecord.readers import Records
 from fastread.runtime.engine import Engine
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
-from fastread.store.paths import blob_at
 
 _FIRST_BATCH_ROWS = 1
 # So that rows which suddenly grow can't take much memory.
@@ -50,17 +48,15 @@ def is_shard_name(name: str) -> bool:
 
 
 def open_source(subject: Subject, as_records: bool) -> Source[Any]:
-    if subject.name is not None and subject.kind != "images":
+    if subject.name is not None and subject.format != "images":
         raise ValueError(f"all of {subject.given} is packed, so it takes no --name")
-    if subject.kind == "tfrecord":
+    if subject.format == "TFRecord":
         return _open_records(subject, as_records)
-    if subject.kind == "arrays":
-        with open_container(blob_at(subject.paths[0])) as container:
-            if container.format != ".npy":
-                raise ValueError(
-                    f"{subject.given} is {container.format}, whose layout needs no repacking; "
-                    "repack takes HDF5, image folders, TFRecords and .npy"
-                )
+    if subject.format not in ("images", ".npy"):
+        raise ValueError(
+            f"{subject.given} is {subject.format}, whose layout needs no repacking; "
+            "repack takes HDF5, image folders, TFRecords and .npy"
+        )
     return subject.open(_engine())
 
 

@@ -92,9 +92,8 @@ def open_tfrecord(
         _warn_of_absence(columns.values())
     else:
         columns = inferred_columns(shards, features if isinstance(features, list) else None)
-    table = Table({name: _source(records, column, label) for name, column in columns.items()})
-    table._label = label
-    return table._remember(recipe)
+    sources = {name: _source(records, column, label) for name, column in columns.items()}
+    return Table._of(sources, label)._remember(recipe)
 
 
 def _checked(features: Features | None) -> str | list[str] | dict[str, Any] | None:

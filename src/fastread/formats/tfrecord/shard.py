@@ -60,12 +60,6 @@ class Shard:
         return self.origin.place(record, self.index.frames[record, 0])
 
 
-def is_tfrecord(head: bytes) -> bool:
-    """Whether these first bytes of a file begin a record, plainly or in a gzip or zlib stream."""
-    inner = inflated(head, _records.FRAMING_BYTES) or b""
-    return _records.starts_with_header(head) or _records.starts_with_header(inner)
-
-
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
     """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
     blobs = list(map(blob_at, paths))
