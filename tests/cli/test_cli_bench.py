@@ -21,12 +21,11 @@ from fastread.cli.bench.timing import Stopwatch, Timing
 from fastread.cli.bench.verdict import judge, why_io_path
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import Tiling
-from fastread.formats.hdf5.filters import Filter
 
 GB = 10**9
 CONTIGUOUS = Tiling((10**6, 256), 4)
-TALL = Tiling((10**6, 256), 4, (1000, 16), (Filter(1, (4,)),))
-BY_ROW = Tiling((10**6, 4096), 4, (1, 4096), (Filter(1, (4,)),))
+TALL = Tiling((10**6, 256), 4, (1000, 16), ("gzip",))
+BY_ROW = Tiling((10**6, 4096), 4, (1, 4096), ("gzip",))
 
 
 @pytest.fixture

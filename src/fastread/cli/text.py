@@ -9,7 +9,7 @@ _OPTION_FOR = {
     "use fastread.open_raw": "inspect and bench take its --dtype and --row-shape",
     "give its folder to fastread.open_images": "give its folder",
     "choose one with split=.": "give the name of one.",
-    "open its parent with split=": "give its parent and the name ",
+    "give classes=, or open its parent with split=": "give its parent and the name ",
     "so leave split out": "so give no name",
     "give the name of one, or a list of names": "give the name of one, or of a group (/ for all)",
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from fastread.formats.hdf5.filters import Filter, filter_for, filters_of
+from fastread.formats.hdf5.filters import Filter, filters_of
 from fastread.readers.batch import Shape
 from fastread.readers.fallback import Fallback
 from fastread.readers.layout import Layout
@@ -43,6 +43,13 @@ _FILTER_NAMES = {
     32015: "zstd",
     32026: "blosc2",
 }
+# Where the core's name for a codec is not the one that its users know.
+_CODEC_NAMES = {
+    "zlib": "gzip",
+    "lz4_blocks": "lz4",
+    "bitshuffle_lz4": "bitshuffle",
+    "bitshuffle_zstd": "bitshuffle",
+}
 
 
 @dataclass(frozen=True)
@@ -52,21 +59,20 @@ class Tiling:
     shape: Shape
     item_bytes: int
     chunks: Shape | None = None
-    filters: tuple[Filter, ...] = ()
+    #: Their names.
+    filters: tuple[str, ...] = ()
     #: How many of the array's rows make one of the user's: a sparse or ragged row is many.
     span: float = 1
     #: Whether rewriting it changes how it is read. Only h5py ever reads variable-length data.
     curable: bool = True
     #: Whether it is a .npy in Fortran order.
     by_column: bool = False
+    #: Whether only h5py decodes one of its filters.
+    has_foreign_filter: bool = False
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.item_bytes
-
-    @property
-    def filter_names(self) -> list[str]:
-        return [_FILTER_NAMES.get(id, f"filter {id}") for id, _ in self.filters]
 
     @property
     def row_bytes(self) -> float:
@@ -104,16 +110,12 @@ class Tiling:
         return self._work / self.for_random_rows()._work
 
     @property
-    def has_foreign_filter(self) -> bool:
-        return not all(filter.codec() for filter in self.filters)
-
-    @property
     def problem(self) -> str | None:
         """What repacking would mend, if that is worth it."""
         if not self.curable or self.nbytes < _FEWEST_BYTES_THAT_MATTER:
             return None
         if self.has_foreign_filter:
-            return f"only h5py decodes its filters ({', '.join(self.filter_names)})"
+            return f"only h5py decodes its filters ({', '.join(self.filters)})"
         if self.gain < _GAIN_WORTH_REPACKING:
             return None
         if self.decodes_other_rows:
@@ -141,18 +143,23 @@ class Tiling:
         return (self.cost_bytes if self.filters else self.row_bytes) + self.pieces * PAGE_BYTES
 
 
+def names_of(filters: tuple[Filter, ...]) -> tuple[str, ...]:
+    return tuple(_FILTER_NAMES.get(id, f"filter {id}") for id, _ in filters)
+
+
 def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
     """Of each array in each file behind `rows` rows. Data in memory and images have none."""
     span = reader.length / max(1, rows)
     if isinstance(reader, Stored):
         for layout in reader.layouts:
-            filters = tuple(map(filter_for, layout.codecs))
-            yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, filters, span)
+            names = tuple(_CODEC_NAMES.get(codec.name, codec.name) for codec in layout.codecs)
+            yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, names, span)
     elif isinstance(reader, Fallback):
         with reader.opener() as dataset:
             filters = filters_of(dataset.get_create_plist())
-        curable = not reader.dtype.hasobject
-        yield Tiling(reader.shape, reader.dtype.itemsize, reader.chunks, filters, span, curable)
+        tiling = Tiling(reader.shape, reader.dtype.itemsize, reader.chunks, names_of(filters), span)
+        is_foreign = not all(filter.codec() for filter in filters)
+        yield replace(tiling, curable=not reader.dtype.hasobject, has_foreign_filter=is_foreign)
     elif isinstance(reader, Transposed):
         columns = max(1, reader.length), *(1,) * (len(reader.shape) - 1)
         yield Tiling(reader.shape, reader.dtype.itemsize, columns, by_column=True)

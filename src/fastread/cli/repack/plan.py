@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from h5py import h5d, h5i, h5l
 
@@ -11,9 +12,9 @@ from fastread.cli.repack import datasets
 from fastread.cli.repack.compression import filters_for
 from fastread.cli.repack.tree import ROOT, Tree
 from fastread.cli.repack.values import Structure
-from fastread.cli.tiling import Tiling
+from fastread.cli.tiling import Tiling, names_of
 from fastread.formats.hdf5.files import decode_name, encode_name
-from fastread.formats.hdf5.filters import filters_of, prepare_h5py
+from fastread.formats.hdf5.filters import Filter, filters_of, prepare_h5py
 from fastread.runtime.warn import warn
 
 # A layout that is nearly as good as ours is the author's to keep.
@@ -22,22 +23,21 @@ _LEAST_GAIN = 1.5
 _PLAIN_CHUNK_BYTES = 1 << 20
 
 
-def tiling_of(dataset: h5d.DatasetID) -> Tiling:
-    filters = filters_of(dataset.get_create_plist())
-    return Tiling(
-        dataset.shape, dataset.get_type().get_size(), datasets.chunks_of(dataset), filters
-    )
+class Change(NamedTuple):
+    old: Tiling
+    new: Tiling
+    filters: tuple[Filter, ...]
 
 
-def new_tilings(tree: Tree, name: str | None, compression: str) -> dict[bytes, Tiling]:
+def changes(tree: Tree, name: str | None, compression: str) -> dict[bytes, Change]:
     """By path, for the datasets at or under `name`."""
     scope, planned = _scope(tree, name), {}
     for path in tree.paths:
         with tree.handling(path):
             handle = tree.open(path)
             in_scope = scope in (ROOT, path) or path.startswith(scope + b"/")
-            if in_scope and _may_change(handle) and (new := _new_tiling(handle, compression)):
-                planned[path] = new
+            if in_scope and _may_change(handle) and (change := _change(handle, compression)):
+                planned[path] = change
     return planned
 
 
@@ -75,18 +75,18 @@ def _may_change(handle: object) -> bool:
     return not (Structure(handle.get_type()).slots or datasets.is_mostly_unwritten(handle))
 
 
-def _new_tiling(dataset: h5d.DatasetID, compression: str) -> Tiling | None:
-    old = tiling_of(dataset)
-    filters = filters_for(compression, old.item_bytes, old.filters)
-    same_filters = [id for id, _ in filters] == [id for id, _ in old.filters]
-    if not old.nbytes or (same_filters and old.gain < _LEAST_GAIN):
+def _change(dataset: h5d.DatasetID, compression: str) -> Change | None:
+    had, item_bytes = filters_of(dataset.get_create_plist()), dataset.get_type().get_size()
+    old = Tiling(dataset.shape, item_bytes, datasets.chunks_of(dataset), names_of(had))
+    filters = filters_for(compression, item_bytes, had)
+    if not old.nbytes or (names_of(filters) == old.filters and old.gain < _LEAST_GAIN):
         return None
     if compression == "keep" and not _can_decode(dataset):
         return None
-    new = replace(old, filters=filters).for_random_rows()
+    new = replace(old, filters=names_of(filters)).for_random_rows()
     if not new.chunks and dataset.get_space().get_simple_extent_dims(True) != old.shape:
-        return replace(new, chunks=new.row_chunks(_PLAIN_CHUNK_BYTES))
-    return new
+        new = replace(new, chunks=new.row_chunks(_PLAIN_CHUNK_BYTES))
+    return Change(old, new, filters)
 
 
 def _can_decode(dataset: h5d.DatasetID) -> bool:

@@ -42,20 +42,20 @@ def rewrite(
         raise OSError(f"{source} is still open for writing; close it before repacking it")
     old = Tree(file, source)
     plan.check_other_files(old, source, final)
-    tilings = plan.new_tilings(old, name, compression)
-    written = [path for path in old.paths if path in tilings or not _can_clone(old, path)]
+    changes = plan.changes(old, name, compression)
+    written = [path for path in old.paths if path in changes or not _can_clone(old, path)]
     progress.expect(2 * sum(_work(old.open(path), path in written) for path in old.paths))
 
     target = _create_like(old, blob, staged)
-    digests = _Builder(old, target, tilings, set(written), progress).build(staged)
+    digests = _Builder(old, target, changes, set(written), progress).build(staged)
     files.close_file(target)
     _copy_user_block(source, staged, blob.header_offset)
 
     check.compare(old, Tree(files.open_file(blob_at(str(staged))), source), digests, progress)
     files.check_unchanged([blob], "")
     return [
-        (files.decode_name(path[1:]), _words(plan.tiling_of(old.open(path))), _words(tiling))
-        for path, tiling in tilings.items()
+        (files.decode_name(path[1:]), _words(change.old), _words(change.new))
+        for path, change in changes.items()
     ]
 
 
@@ -63,7 +63,7 @@ def rewrite(
 class _Builder:
     old: Tree
     file: h5f.FileID
-    tilings: dict[bytes, Tiling]
+    changes: dict[bytes, plan.Change]
     #: The datasets that are written anew, rather than cloned.
     written: set[bytes]
     progress: Progress
@@ -123,10 +123,10 @@ class _Builder:
         if fill := _referring_fill(dataset):
             fill.retarget(self.old.references, values.References(self.file, {}))
             call("H5Pset_fill_value", creation, fill.structure.type.copy(), fill.buffer)
-        if tiling := self.tilings.get(path):
-            set_filters(creation, tiling.filters)
-            if tiling.chunks:
-                creation.set_chunk(tiling.chunks)
+        if change := self.changes.get(path):
+            set_filters(creation, change.filters)
+            if change.new.chunks:
+                creation.set_chunk(change.new.chunks)
             else:
                 creation.set_layout(h5d.CONTIGUOUS)
             creation.set_alloc_time(h5d.ALLOC_TIME_DEFAULT)
@@ -201,4 +201,4 @@ def _copy_user_block(source: str, target: Path, size: int) -> None:
 
 def _words(tiling: Tiling) -> str:
     layout = f"chunks {tiling.chunks}" if tiling.chunks else "contiguous"
-    return ", ".join([layout, *tiling.filter_names])
+    return ", ".join([layout, *tiling.filters])

@@ -50,16 +50,6 @@ class Filter(NamedTuple):
         return Codec(name) if name else None
 
 
-def filter_for(codec: Codec) -> Filter:
-    """A filter that `codec` undoes. What only matters to a writer, such as a level, is left out."""
-    name, element_bytes, block_elements = codec
-    for compressor, form in _BITSHUFFLE_NAMES.items():
-        if form == name:
-            return Filter(_BITSHUFFLE, (0, 0, element_bytes, block_elements, compressor))
-    id = next(id for id, known in _CODEC_NAMES.items() if known == name)
-    return Filter(id, (element_bytes,) if element_bytes else ())
-
-
 def filters_of(creation: h5p.PropDCID) -> tuple[Filter, ...]:
     entries = map(creation.get_filter, range(creation.get_nfilters()))
     return tuple(Filter(id, tuple(parameters)) for id, _, parameters, _ in entries)
