@@ -242,7 +242,8 @@ def _in_memory(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
 
 def _can_be_reopened(values: Any) -> bool:
     """Any other h5py.Dataset is loaded, so that it outlives its file's handle all the same."""
-    if not (isinstance(values, getattr(sys.modules.get("h5py"), "Dataset", ())) and values.shape):
+    is_dataset = isinstance(values, getattr(sys.modules.get("h5py"), "Dataset", ()))
+    if not (is_dataset and values.shape):
         return False
     file = values.file
     return file.mode == "r" and file.driver == "sec2" and os.path.exists(file.filename)

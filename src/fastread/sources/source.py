@@ -252,7 +252,7 @@ class Source(ABC, Generic[T]):
 
 def _sources_in(recipe: Callable[[], object]) -> Iterator[Source[Any]]:
     """Those that are its first argument, alone, in a list or in a dict."""
-    first = next(iter(getattr(recipe, "args", ())), None)
+    first: Any = next(iter(getattr(recipe, "args", ())), None)
     items = first.values() if isinstance(first, dict) else first
     for item in items if isinstance(first, dict | list) else [first]:
         if isinstance(item, Source):
