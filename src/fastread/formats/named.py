@@ -169,8 +169,8 @@ def _matches(container: Container, pattern: str) -> list[str]:
         names = [""]
         for part in pattern.strip("/").split("/"):
             names = [name for group in names for name in _in_group(container, group, part)]
-    stored = dict.fromkeys(netcdf.stored_name(container, name) for name in names)
-    if arrays := list(filter(container.is_array, stored)):
+    stored = (netcdf.stored_name(container, name) for name in names)
+    if arrays := dict.fromkeys(filter(container.is_array, stored)):
         return sorted(arrays, key=natural_key)
     raise KeyError(
         f"no array matches {pattern!r} in {container.path}; it holds {_listing(container)}"

@@ -24,7 +24,8 @@ _DTYPES = {"double": "f8", "single": "f4", "logical": "u1", "char": "u2"} | {
 
 
 def is_empty(container: Container, name: str) -> bool:
-    return container.is_array(name) and bool(np.any(container.attrs(name).get("MATLAB_empty", 0)))
+    mark = container.attrs(name).get("MATLAB_empty") if container.is_array(name) else None
+    return mark is not None and bool(np.any(mark))
 
 
 def open_empty(container: Container, name: str) -> Array:

@@ -40,7 +40,8 @@ def as_variable(container: Container, name: str, array: Array, decode: bool) -> 
     if not (is_described or loom.is_matrix(container, name)):
         return array
     codes = _codes(array.dtype)
-    shape = container.full_shape(name) if container.shape(name) else array.shape
+    is_on_dimensions = array._attrs and container.shape(name)
+    shape = container.full_shape(name) if is_on_dimensions else array.shape
     array = with_packing(array, decode)
     is_promoted = False
     if shape != array.shape and decode:
@@ -52,7 +53,7 @@ def as_variable(container: Container, name: str, array: Array, decode: bool) -> 
             f"{array._label} is read as it is stored, with shape {array.shape}, but its unlimited "
             f"dimension gives it {shape}; decode=True pads it with missing values, as netCDF does.",
         )
-    read = cache(partial(_variable, container, name, codes))
+    read = cache(partial(_variable, container, name, shape, codes))
     array._meaning = {**array._meaning, VARIABLE: LazyVariable(read, decode, is_promoted)}
     return array
 
@@ -75,7 +76,9 @@ def _codes(dtype: np.dtype[Any], path: str = "") -> dict[str, Mapping[str, int]]
     return {name: codes for field in fields for name, codes in field.items()}
 
 
-def _variable(closed: Container, name: str, codes: Mapping[str, Mapping[str, int]]) -> Variable:
+def _variable(
+    closed: Container, name: str, shape: tuple[int, ...], codes: Mapping[str, Mapping[str, int]]
+) -> Variable:
     with closed.reopened() as container:
         if loom.is_matrix(container, name):
             return Variable(axes=loom.axes(closed, name), codes=codes)
@@ -85,7 +88,7 @@ def _variable(closed: Container, name: str, codes: Mapping[str, Mapping[str, int
             attrs = container.attrs(dimensions[0].coordinate)
         axes = tuple(
             Axis(dimension.name, cache(partial(_coordinates, closed, dimension.coordinate, size)))
-            for dimension, size in zip(dimensions, container.full_shape(name), strict=False)
+            for dimension, size in zip(dimensions, shape, strict=False)
         )
         return Variable(*_units_and_calendar(attrs), axes, codes)
 

@@ -31,6 +31,7 @@ from fastread.sources.array import Array
 from fastread.store.blob import Blob
 
 _NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+_REMEMBERED_NAMES = 8
 _MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
 
 
@@ -40,9 +41,9 @@ class Hdf5File(Container):
     def __init__(self, blob: Blob, options: Options) -> None:
         super().__init__(blob, options.engine)
         self.blob, self._options = files.with_superblock(blob), options
-        # One name is asked about several times in a row.
-        self._last_found: tuple[str, Any] | None = None
-        self._last_attrs: tuple[str, Mapping[str, Any]] | None = None
+        # A few names are asked about many times in a row.
+        self._found: dict[str, Any] = {}
+        self._attrs: dict[str, Mapping[str, Any]] = {}
         self._file: Any = files.open_file(blob)
         self._scales: Any = Scales(self._file)
         try:
@@ -73,9 +74,9 @@ class Hdf5File(Container):
         attrs = self.attrs(name)
         with explained(self.path, name):
             scales = self._scales.names(self._get(name), name, attrs)
-        labels = np.ravel(attrs.get("DIMENSION_LABELS", []))
-        if len(labels) != len(scales):
-            labels = np.full(len(scales), "")
+        labels = attrs.get("DIMENSION_LABELS")
+        if not isinstance(labels, np.ndarray) or labels.shape != (len(scales),):
+            labels = [""] * len(scales)
         found = [
             Dimension(as_text(label) or posixpath.basename(scale), scale)
             for label, scale in zip(labels, scales, strict=True)
@@ -119,10 +120,10 @@ class Hdf5File(Container):
         return shape
 
     def attrs(self, name: str = "") -> Mapping[str, Any]:
-        if self._last_attrs is None or self._last_attrs[0] != name:
+        if name not in self._attrs:
             keys = keys_of(self._get(name))
-            self._last_attrs = name, Attributes(keys, partial(self._handle, name)) if keys else {}
-        return self._last_attrs[1]
+            self._attrs[name] = Attributes(keys, partial(self._handle, name)) if keys else {}
+        return self._attrs[name]
 
     def has_attribute(self, key: str, name: str = "") -> bool:
         handle = self._get(name)
@@ -153,7 +154,8 @@ class Hdf5File(Container):
             return np.asarray(h5py.Dataset(dataset)[...])
 
     def close(self) -> None:
-        self._last_found = self._last_attrs = None
+        self._found.clear()
+        self._attrs.clear()
         if self._file is not None:
             files.close_file(self._file)
         # Sources keep this object, and h5py visits each handle that exists whenever a file closes.
@@ -180,10 +182,13 @@ class Hdf5File(Container):
 
     def _find(self, name: str) -> Any:
         """h5py's handle on the object, or None if there is no such name."""
-        if self._last_found is None or self._last_found[0] != name:
+        if name not in self._found:
+            if len(self._found) == _REMEMBERED_NAMES:
+                self._found.clear()
+                self._attrs.clear()
             with explained(self.path, name):
-                self._last_found = name, self._open(name)
-        return self._last_found[1]
+                self._found[name] = self._open(name)
+        return self._found[name]
 
     def _open(self, name: str) -> Any:
         link = encode_name(name)

@@ -17,6 +17,7 @@ class Scales:
 
     def __init__(self, file: Any) -> None:
         self._file = file
+        self._last: tuple[Any, list[Any]] = None, []
         self._links: dict[str, dict[int, str]] = {}
         self._lengths: dict[tuple[Any, int], int] = {}
 
@@ -27,8 +28,8 @@ class Scales:
 
     def full_shape(self, dataset: h5d.DatasetID, attrs: Mapping[str, Any]) -> tuple[int, ...]:
         """In netCDF an unlimited dimension is as long as the longest variable that lies on it."""
-        shape = list(dataset.shape)
-        limits = dataset.get_space().get_simple_extent_dims(True)
+        space = dataset.get_space()
+        shape, limits = list(space.shape), space.get_simple_extent_dims(True)
         # netCDF always tracks that order. HDF5 then has checksums, so the attributes are sound.
         if h5s.UNLIMITED in limits and dataset.get_create_plist().get_attr_creation_order():
             for axis, scale in enumerate(self._of(dataset, attrs)):
@@ -37,6 +38,8 @@ class Scales:
         return tuple(shape)
 
     def _of(self, dataset: h5d.DatasetID, attrs: Mapping[str, Any]) -> list[Any]:
+        if self._last[0] is dataset:
+            return self._last[1]
         scales = [None] * dataset.rank
         with UNREADABLE:
             if (lists := attrs.get("DIMENSION_LIST")) is not None:
@@ -45,7 +48,8 @@ class Scales:
                         scales[axis] = h5r.dereference(references[0], dataset)
             elif scales and as_text(attrs.get("CLASS")) == "DIMENSION_SCALE":
                 scales[0] = dataset
-        return [scale if isinstance(scale, h5d.DatasetID) else None for scale in scales]
+        self._last = dataset, [each if isinstance(each, h5d.DatasetID) else None for each in scales]
+        return self._last[1]
 
     def _length(self, scale: h5d.DatasetID) -> int:
         if (address := (scale.fileno, _address(scale))) not in self._lengths:
@@ -61,7 +65,8 @@ class Scales:
         """Looks in `group` and above it first: HDF5 itself would search the whole file."""
         if scale.fileno != self._file.fileno:
             return ""
-        while (link := self._links_in(group).get(_address(scale))) is None:
+        address = _address(scale)
+        while (link := self._links_in(group).get(address)) is None:
             if not group:
                 return decode_name(h5i.get_name(scale) or b"").lstrip("/")
             group = posixpath.dirname(group).strip("/")
