@@ -218,10 +218,11 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
 
 
 def _row(container: Container, name: str, decode: bool) -> Array:
-    if matlab.is_empty(container, name):
+    attrs = container.attrs(name)
+    if attrs and matlab.is_empty(container, name):
         array = matlab.open_empty(container, name)
     else:
-        array = Array(container.reader(name), container.label(name), container.attrs(name))
+        array = Array(container.reader(name), container.label(name), attrs)
         array = netcdf.as_variable(container, name, array, decode)
     if container.shape(name):  # a scalar already reads as one row
         array._reader, array._meaning = _one_row(array._reader), with_axes(array._meaning, as_row)

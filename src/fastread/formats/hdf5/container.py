@@ -64,11 +64,11 @@ class Hdf5File(Container):
         return not self.is_bare_dimension(name)
 
     def is_bare_dimension(self, name: str) -> bool:
-        if not (self.is_array(name) and (attrs := self.attrs(name))):
+        if not (self.is_array(name) and self.has_attribute("NAME", name)):
             return False
         # netCDF never writes to one. That spares reading the attribute of any that has data.
-        is_blank = self.has_attribute("NAME", name) and not self._get(name).get_storage_size()
-        return is_blank and as_text(attrs.get("NAME")).startswith(_NETCDF_DIMENSION)
+        is_blank = not self._get(name).get_storage_size()
+        return is_blank and self.text("NAME", name).startswith(_NETCDF_DIMENSION)
 
     def dimensions(self, name: str) -> list[Dimension]:
         attrs = self.attrs(name)
