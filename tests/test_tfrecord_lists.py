@@ -123,6 +123,12 @@ def test_a_misspelt_name_gets_the_nearest(shards, wrong, right):
         fastread.open_tfrecord(shards, [wrong])
 
 
+def test_many_absent_features_get_one_short_warning(shards):
+    with pytest.warns(fastread.DataWarning, match="and 997 more") as caught:
+        fastread.open_tfrecord(shards, {f"x{n}": (int, None) for n in range(1000)})
+    assert str(caught[0].message).count("nearest") == 3
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_default_or_one_record_that_has_it_ends_the_warning(shards, tmp_path):
     assert as_lists(fastread.open_tfrecord(shards, {"x": (int, None, [])})["x"][:]) == [[]] * 4

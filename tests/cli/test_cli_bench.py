@@ -88,6 +88,13 @@ def test_peers_read_the_same_rows(tmp_path, rows):
                 np.testing.assert_array_equal(np.concatenate(pieces), rows[[999, 5, 5, 1000]])
 
 
+def test_the_memmap_finds_a_member_of_an_archive(tmp_path, rows):
+    np.savez(tmp_path / "pair.npz", before=np.arange(9), x=rows)
+    _, (opener,) = peers.peers_for(fastread.open(tmp_path / "pair.npz", "x")._reader, False)
+    with opener() as read:
+        np.testing.assert_array_equal(read(np.array([7, 0]))[0], rows[[7, 0]])
+
+
 def test_evicts_only_its_own_file_and_leaves_it_alone(cli, tall, brief, monkeypatch):
     evicted, advise, before = set(), os.posix_fadvise, tall.stat().st_mtime_ns
 

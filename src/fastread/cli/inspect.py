@@ -2,7 +2,7 @@
 
 import statistics
 from argparse import Namespace
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from fastread.cli.advice import Advice, layout_advice, print_advice
@@ -36,7 +36,7 @@ def execute(options: Namespace) -> None:
     files = _Files(len(sizes), sum(sizes), min(sizes), statistics.median_low(sizes), max(sizes))
     problems = {e.name: e.worst for e in contents.entries if e.worst and e.worst.problem}
     advice = layout_advice(subject, problems)
-    notes = contents.notes + _notes_on_files(subject, files)
+    contents.notes.extend(_notes_on_files(subject, files))
     if options.json:
         report = {
             "path": subject.given,
@@ -44,12 +44,12 @@ def execute(options: Namespace) -> None:
             "files": asdict(files),
             "arrays": list(map(_as_json, contents.entries)),
             "attributes": contents.attributes,
-            "notes": notes,
+            "notes": contents.notes,
             "advice": list(map(asdict, advice)),
         }
         print_json(report)
     else:
-        _print(subject, replace(contents, notes=notes), files, advice)
+        _print(subject, contents, files, advice)
 
 
 def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
@@ -97,10 +97,9 @@ def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Adv
         )
         page.line(f"{files.count:,} files of {smallest} to {largest}; the median is {median}")
 
-    largest_first = sorted(contents.entries, key=lambda entry: -entry.nbytes)
     shown = contents.entries
     if len(shown) > _MOST_ROWS_SHOWN:
-        shown = largest_first[:_MOST_ROWS_SHOWN]
+        shown = sorted(shown, key=lambda entry: -entry.nbytes)[:_MOST_ROWS_SHOWN]
     headers = "Name", "Shape", "Dtype", "Layout", "Filters", "Native", "Row", "Row costs"
     page.table(headers, map(_cells, shown), numeric=headers[-2:])
     if hidden := len(contents.entries) - len(shown):

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -42,8 +42,8 @@ class Column:
     #: The bytes of each value that stands in for a missing feature.
     defaults: list[bytes] | None = None
     is_list: bool = False
-    #: What to tell the user, if no record has it and it has no default.
-    absence: str | None = None
+    #: Words a message, if no record has it and it has no default. That searches all the names.
+    absence: Callable[[], str] | None = None
 
     @property
     def count(self) -> int | None:
@@ -76,7 +76,7 @@ def located_columns(stated: Sequence[Column], shards: Sequence[Shard]) -> dict[s
         name, is_list = key = _key_of(column.name, sightings)
         absence = None
         if can_tell and key not in sightings and column.defaults is None:
-            absence = _absence(column.name, shards, sightings)
+            absence = partial(_absence, column.name, shards, sightings)
         columns[column.name] = replace(column, name=name, is_list=is_list, absence=absence)
     return columns
 

@@ -26,6 +26,8 @@ from fastread.sources.ragged import RaggedArray
 from fastread.sources.table import Table
 from fastread.store.paths import Paths, expand, label_of
 
+_MOST_ABSENCES_NAMED = 3
+
 
 @overload
 def open_tfrecord(
@@ -127,9 +129,11 @@ def _warn_of_absence(columns: Iterable[Column]) -> None:
     """A feature of fixed count needs no warning, since reading it is an error."""
     absences = [c.absence for c in columns if c.absence and (c.shape is None or c.is_list)]
     if absences:
+        named = ". ".join(absence() for absence in absences[:_MOST_ABSENCES_NAMED])
+        more = len(absences) - _MOST_ABSENCES_NAMED
         warn(
-            f"{'. '.join(absences)}. Such a column has only empty rows; if that is meant, "
-            "state a default, as in ('int64', None, [])",
+            f"{named}{f' (and {more:,} more are missing)' if more > 0 else ''}. Such a column has "
+            "only empty rows; if that is meant, state a default, as in ('int64', None, [])",
             DataWarning,
         )
 

@@ -163,7 +163,6 @@ class _Parse:
             )
         except (_records.DamagedRecord, _records.UnfitRecord) as error:
             explained = self._records.explain(error, self._rows)
-            for column in columns:
-                if column.absence:
-                    explained.add_note(column.absence)
+            if absence := next((c.absence for c in columns if c.absence and c.count), None):
+                explained.add_note(absence())
             raise explained from None
