@@ -11,7 +11,6 @@ import numpy as np
 from fastread.formats import handles, registry
 from fastread.formats.checks import check_engine, warn_of_fallback
 from fastread.formats.format import Name, Options
-from fastread.formats.raw import open_raw as open_raw
 from fastread.runtime.data_warnings import OneWarning
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array

@@ -18,7 +18,7 @@ from fastread.cli.repack.blocks import BLOCK_BYTES
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.compression import filters_for, set_filters
 from fastread.cli.repack.schema import Piece, flatten, schema_of
-from fastread.cli.repack.tree import shrink_metadata_cache
+from fastread.cli.repack.tree import METADATA_CACHE_BYTES
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling
@@ -102,7 +102,7 @@ class _Shard:
         access = files.access_list().copy()
         access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # for large attributes
         self._file = h5py.File(h5f.create(bytes(path), h5f.ACC_EXCL, fapl=access))
-        shrink_metadata_cache(self._file.id)
+        files.limit_metadata_cache(self._file.id, METADATA_CACHE_BYTES)
         self._compression, self._chunk_bytes = compression, chunk_bytes
         self._datasets: dict[str, h5py.Dataset] = {}
         self._ends: dict[str, int] = {}

@@ -10,11 +10,11 @@ from h5py import h5, h5a, h5f, h5g, h5l, h5o, h5p
 
 from fastread.cli.repack.values import References
 from fastread.cli.text import explain
-from fastread.formats.hdf5.files import decode_name
+from fastread.formats.hdf5.files import decode_name, limit_metadata_cache
 
 ROOT = b"/"
 # By size on disk. A chunk index takes some ten times that in memory, and is walked in order.
-_METADATA_CACHE_BYTES = 128 << 10
+METADATA_CACHE_BYTES = 128 << 10
 
 
 class Link(NamedTuple):
@@ -30,7 +30,7 @@ class Tree:
 
     def __init__(self, file: h5f.FileID, label: str) -> None:
         self.file, self.label = file, label
-        shrink_metadata_cache(file)
+        limit_metadata_cache(file, METADATA_CACHE_BYTES)
         self.links: list[Link] = []
         self._paths = {h5o.get_info(self.open(ROOT)).addr: ROOT}
         self.references = References(file, self._paths)
@@ -79,14 +79,6 @@ class Tree:
                 raise ValueError(f"its link {decode_name(name)!r} is of a user-defined kind")
             self.links.append(Link(inner, info.type, info.cset, value))
         return groups
-
-
-def shrink_metadata_cache(file: h5f.FileID) -> None:
-    """So that memory does not grow with the number of chunks."""
-    config = file.get_mdc_config()
-    config.set_initial_size = True
-    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
-    file.set_mdc_config(config)
 
 
 def attributes_of(handle: Any) -> Iterator[h5a.AttrID]:

@@ -214,11 +214,16 @@ def access_list(locking: bool = True) -> h5p.PropFAID:
     if not locking:
         access.set_file_locking(False, True)
     access.set_cache(0, 1, 0, 0.0)  # so that the self-check reads no more than it asks for
-    config = access.get_mdc_config()
-    config.set_initial_size = True
-    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
-    access.set_mdc_config(config)
+    limit_metadata_cache(access, _METADATA_CACHE_BYTES)
     return access
+
+
+def limit_metadata_cache(holder: h5f.FileID | h5p.PropFAID, size: int) -> None:
+    """So that memory does not grow with the number of chunks."""
+    config = holder.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = size
+    holder.set_mdc_config(config)
 
 
 @functools.cache
