@@ -129,6 +129,12 @@ class TestANewFormat:
         with pytest.raises(KeyError, match=r"no column 'up' .* \['left', 'right'\]"):
             fastread.open("*.pairs", ["left", "up"])
 
+    def test_may_nest_its_columns(self, monkeypatch):
+        flat = Pairs.source
+        monkeypatch.setattr(Pairs, "source", lambda *own: fastread.Table({"inner": flat(*own)}))
+        inner = fastread.open("*.pairs")["right"]["inner"]
+        assert pickle.loads(pickle.dumps(inner))[:].tolist() == [3, 4, 6]
+
     def test_that_takes_all_shards_takes_no_other_format(self):
         np.save("a.npy", DATA)
         with pytest.raises(ValueError, match=r"a\.npy, which is \.npy, .* which is Pairs"):

@@ -166,13 +166,13 @@ class FlatContainer(Container):
 
     def __init__(
         self,
-        blob: Blob,
+        found: Blob | Folder,
         engine: Engine | None,
         format: str,
         layouts: Mapping[str, Callable[[], Layout]],
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(blob, engine)
+        super().__init__(found, engine)
         self.format = format
         self._finders = layouts
         self._found: dict[str, Layout] = {}

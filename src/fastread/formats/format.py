@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 from fastread.runtime.engine import Engine
@@ -34,7 +36,7 @@ class Options:
 
     engine: Engine | None = None
     decode: bool = False
-    #: What has been checked or warned of, so that a thousand shards do it once.
+    #: What has been checked, so that a thousand shards do it once.
     seen: set[Hashable] = field(default_factory=set)
 
 
@@ -74,14 +76,21 @@ class Format(ABC):
         """The source for one of `names`."""
 
     def open(self, name: Name) -> Source[Any]:
-        """One column, or a table of some or all."""
-        known = self.names()
-        wanted = known if name is None else [name] if isinstance(name, str) else name
-        if missing := set(wanted).difference(known):
-            raise KeyError(f"no column {min(missing)!r} in {self.label}; it has {known}")
+        """One column, or a table of some or all. ``a/b`` is a column of the nested table ``a``."""
+        known = dict.fromkeys(self.names())
+
+        def column(name: str) -> Source[Any]:
+            if name in known:
+                return self.source(name)
+            for outer in known:
+                if name.startswith(f"{outer}/") and isinstance(table := self.source(outer), Table):
+                    field: Source[Any] = reduce(getitem, name[len(outer) + 1 :].split("/"), table)
+                    return field
+            raise KeyError(f"no column {name!r} in {self.label}; it has {list(known)}")
+
         if isinstance(name, str):
-            return self.source(name)
-        return Table._of({each: self.source(each) for each in wanted}, self.label, self.attrs)
+            return column(name)
+        return Table._of({each: column(each) for each in name or known}, self.label, self.attrs)
 
     def contents(self, name: str | None = None) -> Contents:
         """All that it holds, or what `name` does."""

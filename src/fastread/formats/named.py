@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fastread._errors import CorruptDataError
 from fastread.formats import packed
 from fastread.formats.container import Container, as_one_row, check_rank, listing
 from fastread.formats.conventions import anndata, matlab, netcdf, pandas, sparse
+from fastread.formats.format import Name
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
@@ -25,8 +26,6 @@ from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import as_row, with_axes
 from fastread.store.paths import natural_key
-
-Name: TypeAlias = str | Sequence[str] | None
 
 
 def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
@@ -45,7 +44,7 @@ def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
         else _named(container, each, decode)
         for each in name
     }
-    return _table(container, "", columns)
+    return Table._of(columns, container.label(""))
 
 
 def is_encoded(container: Container, name: str) -> bool:
@@ -146,15 +145,7 @@ def _group(container: Container, group: str, decode: bool) -> Table:
             f"from each of its groups, use a name such as {posixpath.join(group, '*/data')!r}; "
             f"the file holds {_listing(container)}"
         )
-    table = _table(container, group, columns)
-    table._attrs = container.attrs(group)
-    return table
-
-
-def _table(container: Container, name: str, columns: dict[str, Source[Any]]) -> Table:
-    table = Table(columns)
-    table._label = container.label(name)
-    return table
+    return Table._of(columns, container.label(group), container.attrs(group))
 
 
 def _is_pattern(container: Container, name: str) -> bool:
@@ -211,10 +202,9 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
             rows.append(_row(container, name, decode))
             advance()
     stack = concat(rows)
-    stack._label = container.label(pattern)
-    if all(isinstance(row._reader, InMemory) for row in rows):
-        stack._reader = InMemory(stack._reader.read_quietly())
-    return stack
+    is_in_memory = all(isinstance(row._reader, InMemory) for row in rows)
+    reader = InMemory(stack._reader.read_quietly()) if is_in_memory else stack._reader
+    return Array(reader, container.label(pattern), stack._attrs, stack._meaning)
 
 
 def _row(container: Container, name: str, decode: bool) -> Array:
@@ -224,10 +214,11 @@ def _row(container: Container, name: str, decode: bool) -> Array:
     else:
         array = Array(container.reader(name), container.label(name), attrs)
         array = netcdf.as_variable(container, name, array, decode)
-    if container.shape(name):  # a scalar already reads as one row
-        array._reader, array._meaning = _one_row(array._reader), with_axes(array._meaning, as_row)
-        check_rank(array.shape, array._label)
-    return array
+    if not container.shape(name):  # a scalar already reads as one row
+        return array
+    row = _one_row(array._reader)
+    check_rank(row.shape, array._label)
+    return Array(row, array._label, array._attrs, with_axes(array._meaning, as_row))
 
 
 def _one_row(reader: ArrayReader) -> ArrayReader:

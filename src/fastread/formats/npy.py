@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread._errors import CorruptDataError, DataWarning
+from fastread._errors import CorruptDataError
 from fastread.formats import signatures
 from fastread.formats.container import Container, check_rank
 from fastread.formats.format import Options
@@ -18,8 +18,8 @@ from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
+from fastread.runtime.data_warnings import warn_about
 from fastread.runtime.engine import Engine
-from fastread.runtime.warn import warn
 from fastread.store.blob import Blob
 
 
@@ -30,7 +30,7 @@ class NpyFile(Container):
 
     def __init__(self, blob: Blob, options: Options) -> None:
         super().__init__(blob, options.engine)
-        self.blob, self._seen = blob, options.seen
+        self.blob = blob
         with blob.open() as file:
             self._header = read_header(file.read, blob.name)
 
@@ -46,12 +46,11 @@ class NpyFile(Container):
     def reader(self, name: str) -> ArrayReader:
         start, header = self._array(name)
         _check(header, self.blob.size - start, self, name)
-        if not name and NpyFile not in self._seen and self._next(start, header):
-            self._seen.add(NpyFile)
-            warn(
+        if not name and self._next(start, header):
+            warn_about(
+                "several arrays",
                 f"{self.path} holds several arrays, saved one after another, and this is only the "
-                "first; name one ('arr_0', 'arr_1', ...), or stack them all with 'arr_*'",
-                DataWarning,
+                "first; name one ('arr_0', 'arr_1', ...), or stack them all with 'arr_*'.",
             )
         whole = self.blob.with_header(0, self._header.size)
         return _reader(header, whole, start, name, self.engine)

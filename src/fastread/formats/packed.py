@@ -26,7 +26,7 @@ from fastread.formats.container import Container
 from fastread.readers.memory import InMemory
 from fastread.readers.ragged import Lists
 from fastread.readers.views import Converted
-from fastread.sources.array import Array
+from fastread.sources.array import Array, as_array
 from fastread.sources.ragged import RaggedArray, checked_offsets
 from fastread.sources.source import Source
 from fastread.sources.table import Table
@@ -93,7 +93,6 @@ def _check(node: Node) -> None:
 
 def _source(container: Container, node: Node) -> Source[Any]:
     path, label = node["path"], container.label(node["path"])
-    source: Source[Any]
     match node["kind"]:
         case "table":
             columns = {name: _source(container, child) for name, child in node["columns"].items()}
@@ -104,24 +103,16 @@ def _source(container: Container, node: Node) -> Source[Any]:
             values, offsets = _source(container, node["values"]), container.array(f"{path}/offsets")
             if isinstance(values, RaggedArray):
                 lists = Lists(values._reader, checked_offsets(offsets, len(values)))
-                source = RaggedArray._over(lists, label, values.dtype)
-                source._value_shape = (-1,)
-            else:
-                source = RaggedArray(values, offsets)
+                return RaggedArray._over(lists, label, values.dtype, (-1,))
+            return RaggedArray._of(as_array(values, "values"), offsets, label)
         case kind:
             # In memory, as they were beside the images: only h5py could read them from the file.
             parse = partial(_parse, json.loads if kind == "json" else bytes.decode)
-            source = Array(
-                Converted(InMemory(container.load(path)), np.dtype(object), parse), label
-            )
-    source._label, source._recipe = label, None
-    return source
+            return Array(Converted(InMemory(container.load(path)), np.dtype(object), parse), label)
 
 
 def _table(container: Container, path: str, columns: dict[str, Source[Any]]) -> Table:
-    table = Table(columns)
-    table._label, table._meaning = container.label(path), _meaning(container)
-    return table
+    return Table._of(columns, container.label(path), meaning=_meaning(container))
 
 
 def _meaning(container: Container) -> dict[str, list[str]]:

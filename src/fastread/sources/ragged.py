@@ -1,12 +1,12 @@
 """Rows of differing length."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from fastread.readers.batch import Indices
+from fastread.readers.batch import Indices, Shape
 from fastread.readers.ragged import Ragged, Ranges, stack_ragged
 from fastread.readers.reader import Reader
 from fastread.readers.subset import Subset
@@ -28,21 +28,29 @@ class RaggedArray(Source[Ragged]):
 
     def __init__(self, values: Array | Any, offsets: Array | Any) -> None:
         values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
-        bounds = checked_offsets(offsets, len(values))
-        super().__init__(
-            Ranges(values._reader, bounds[:-1], bounds[1:]), values._label, values._attrs
-        )
-        self._meaning = values._meaning
-        self._dtype = values.dtype
-        self._value_shape = values.shape[1:]
+        super().__init__(_ranges(values, offsets), values._label, values._attrs, values._meaning)
+        self._dtype, self._value_shape = values.dtype, values.shape[1:]
         self._remember(partial(RaggedArray, values, offsets))
 
     @classmethod
-    def _over(cls, reader: Reader[Ragged], label: str, dtype: np.dtype[Any]) -> Self:
-        """For formats, whose rows are not simply ranges of an array."""
+    def _of(cls, values: Array, offsets: Array | Indices, label: str) -> Self:
+        """For formats, whose source has a label of its own, and no recipe until it is given one."""
+        reader = _ranges(values, as_array(offsets, "offsets"))
+        return cls._over(reader, label, values.dtype, values.shape[1:], values._attrs)
+
+    @classmethod
+    def _over(
+        cls,
+        reader: Reader[Ragged],
+        label: str,
+        dtype: np.dtype[Any],
+        value_shape: Shape = (),
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """As `_of`, where rows are not ranges of an array. In `value_shape`, -1 is ragged too."""
         source = object.__new__(cls)
-        Source.__init__(source, reader, label)
-        source._dtype, source._value_shape = dtype, ()
+        Source.__init__(source, reader, label, attrs)
+        source._dtype, source._value_shape = dtype, value_shape
         return source
 
     @property
@@ -62,6 +70,11 @@ class RaggedArray(Source[Ragged]):
 
     def _stack(self, sources: Sequence[Self]) -> Self:
         return self._view(stack_ragged([source._reader for source in sources]))
+
+
+def _ranges(values: Array, offsets: Array) -> Ranges:
+    bounds = checked_offsets(offsets, len(values))
+    return Ranges(values._reader, bounds[:-1], bounds[1:])
 
 
 def checked_offsets(offsets: Array, value_count: int) -> Indices:

@@ -54,8 +54,8 @@ def as_variable(container: Container, name: str, array: Array, decode: bool) -> 
             f"dimension gives it {shape}; decode=True pads it with missing values, as netCDF does.",
         )
     read = cache(partial(_variable, container, name, shape, codes))
-    array._meaning = {**array._meaning, VARIABLE: LazyVariable(read, decode, is_promoted)}
-    return array
+    meaning = {**array._meaning, VARIABLE: LazyVariable(read, decode, is_promoted)}
+    return Array(array._reader, array._label, array._attrs, meaning)
 
 
 def _padded(array: Array, shape: tuple[int, ...]) -> Array:

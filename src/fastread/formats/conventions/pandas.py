@@ -60,9 +60,7 @@ def open_frame(container: Container, frame: str) -> Table:
             f"not numeric and are left out; name the ones that you want, as in "
             f"[{f'{frame}/{next(iter(arrays))}'!r}], or {_REWRITE}.",
         )
-    table = Table(arrays)
-    table._label, table._attrs = label, container.attrs(frame)
-    return table
+    return Table._of(arrays, label, container.attrs(frame))
 
 
 def find_column(container: Container, name: str) -> Array | None:

@@ -37,7 +37,7 @@ def _column(
     kinds = set(map(type, values)) - {_NONE}
     column: Source[Any] | None = None
     if images or (kinds == {dict} and any(values)):
-        column = Table(columns_of([value or {} for value in values], label, images))
+        column = Table._of(columns_of([value or {} for value in values], label, images), label)
     elif kinds == {list}:
         column = _lists([value or [] for value in values], label)
     elif (numbers := _numbers(values)) is not None:
@@ -45,7 +45,6 @@ def _column(
     if column is None:
         objects = np.fromiter(values, object, len(values))
         column = Array(_Copies(objects) if kinds & {dict, list} else InMemory(objects), label)
-    column._recipe = None  # so that it pickles as a column of the folder, not as its values
     return column
 
 
@@ -65,7 +64,7 @@ def _lists(rows: list[list[Any]], label: str) -> Source[Any] | None:
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     if (lengths == lengths[0]).all():
         return Array(InMemory(values.reshape(len(rows), -1, *item_shape)), label)
-    return RaggedArray(Array(InMemory(values), label), offsets_of(lengths))
+    return RaggedArray._of(Array(InMemory(values), label), offsets_of(lengths), label)
 
 
 def _numbers(values: list[Any]) -> NDArray[Any] | None:

@@ -113,9 +113,7 @@ def open_images(
         decoded = Decoded(encoded, *options, field.place, pairing if paired else None)
         if field.offsets is None:
             return Array(decoded, label)
-        lists = RaggedArray(Array(decoded, label), field.offsets)
-        lists._recipe = None
-        return lists
+        return RaggedArray._of(Array(decoded, label), field.offsets, label)
 
     meaning = {}
     if listed:
@@ -138,8 +136,7 @@ def open_images(
             meaning = {"classes": labels.classes}
             columns["label"] = Array(InMemory(labels.numbers), label, meaning=meaning)
 
-    table = Table(columns)
-    table._meaning = meaning
+    table = Table._of(columns, next(iter(columns.values()))._label, meaning=meaning)
     reopen = partial(open_images, root, split=split, size=size, mode=mode, transform=transform)
     return table._remember(
         partial(reopen, classes=classes, class_from=class_from, upright=upright, engine=engine)
@@ -159,9 +156,7 @@ def splits_of(folder: str) -> list[str]:
 def _bytes_column(files: WholeFiles, offsets: Indices | None, label: str) -> RaggedArray:
     if offsets is None:
         return RaggedArray._over(files, label, np.dtype(np.uint8))
-    lists = RaggedArray._over(Lists(files, offsets), label, np.dtype(np.uint8))
-    lists._value_shape = (-1,)
-    return lists
+    return RaggedArray._over(Lists(files, offsets), label, np.dtype(np.uint8), (-1,))
 
 
 def _class_names(classes: Sequence[str]) -> list[str]:
