@@ -118,11 +118,10 @@ def _source(records: Records, column: Column, label: str) -> Array | RaggedArray
     if not (is_bytes or column.is_list) and column.shape is not None:
         return Array(FixedColumn(records, column, column.shape), label)
     dtype = BYTE if is_bytes else np.dtype(column.kind)
-    source = RaggedArray._over(RaggedColumn(records, column), label, dtype)
     # Columns that are nested to different depths can't be joined.
     depth = is_bytes + column.has_ragged_steps + column.is_list
-    source._value_shape = (-1,) * (depth - 1) if is_bytes or not column.shape else column.shape
-    return source
+    value_shape = (-1,) * (depth - 1) if is_bytes or not column.shape else column.shape
+    return RaggedArray._over(RaggedColumn(records, column), label, dtype, value_shape)
 
 
 def _warn_of_absence(columns: Iterable[Column]) -> None:
