@@ -196,6 +196,34 @@ def test_a_codec_that_the_core_lacks_goes_through_h5py(tmp_path, options):
     np.testing.assert_array_equal(source.take([7, 0, 7]), data[[7, 0, 7]])
 
 
+@pytest.mark.parametrize(("dtype", "length"), [("i8", 100), ("i2", 127), ("V17", 300)])
+def test_blosc_chunks_from_before_the_flag_for_unsplit_blocks(tmp_path, dtype, length):
+    data = sample((3, length), dtype, levels=1).copy()
+    data.view("u1")[:, ::40] = 1
+    path = save(tmp_path / "a.h5", data, (1, length), [plugin(hdf5plugin.Blosc("blosclz"))])
+    with h5py.File(path, "r+") as file:
+        mask, chunk = file["x"].id.read_direct_chunk((1, 0))  # one that no self-check looks at
+        assert (mask, chunk[2] & 0x12) == (0, 0x10), "compressed, and not split"
+        file["x"].id.write_direct_chunk((1, 0), chunk[:2] + bytes([chunk[2] ^ 0x10]) + chunk[3:])
+    check(path, data)
+
+
+@pytest.mark.parametrize("rows", [8, 1100], ids=["small", "too large to compare"])
+def test_a_shard_that_needs_a_plugin_of_blosc2_goes_through_h5py(tmp_path, rows):
+    blosc2 = pytest.importorskip("blosc2")
+    data = np.arange(rows * 1000, dtype="i4").reshape(rows, 1000)
+    for name, inner in ("0.h5", blosc2.Filter.NOFILTER), ("1.h5", blosc2.Filter.BYTEDELTA):
+        options = {"filters": [blosc2.Filter.SHUFFLE, inner], "filters_meta": [0, 4], "clevel": 1}
+        frame = blosc2.asarray(data, chunks=data.shape, cparams=options).to_cframe()
+        with h5py.File(tmp_path / name, "w") as file:
+            x = file.create_dataset("x", data.shape, "i4", chunks=data.shape, **hdf5plugin.Blosc2())
+            x.id.write_direct_chunk((0, 0), frame)
+    assert fastread.open(tmp_path / "0.h5").native
+    with pytest.warns(fastread.FallbackWarning, match="BYTEDELTA"):
+        source = fastread.open(tmp_path / "*.h5")
+    np.testing.assert_array_equal(source.take([rows + 3, 2]), data[[3, 2]])
+
+
 def test_hdf5plugin_is_not_needed(tmp_path):
     data = sample((20, 500), "i4")
     np.save(tmp_path / "expected.npy", data)

@@ -17,6 +17,7 @@ namespace {
 
 // Both shuffle flags at once announce the longer header of Blosc 2.
 constexpr uint8_t kExtendedFlags = BLOSC_DOSHUFFLE | BLOSC_DOBITSHUFFLE;
+constexpr uint8_t kUnsplitFlag = 0x10;
 constexpr uint8_t kLazyFlag = 0x08;
 // A context holds four buffers of the size of a block.
 constexpr size_t kMaxKeptBlockBytes = kMaxKeptBytes / 4;
@@ -56,15 +57,24 @@ Header read_header(Input in) {
   return header;
 }
 
-void run_jobs_in_turn(void*, void (*run)(void*), int count, size_t job_bytes, void* jobs) {
-  for (int i = 0; i < count; ++i) run(static_cast<std::byte*>(jobs) + i * job_bytes);
+// Before 1.11 there was no flag for blocks that are not split by byte: the sizes implied it. Blosc
+// 1 still applies that rule, but Blosc 2 goes by the flag alone.
+bool lacks_unsplit_flag(const Header& header) {
+  constexpr uint32_t kMaxStreams = 16, kMinStreamBytes = 128;
+  return header.version <= BLOSC1_VERSION_FORMAT && !(header.flags & kUnsplitFlag) &&
+         (header.element_bytes > kMaxStreams ||
+          header.block_bytes < kMinStreamBytes * header.element_bytes);
+}
+
+void do_jobs_in_turn(void*, void (*job)(void*), int count, size_t job_bytes, void* jobs) {
+  for (int i = 0; i < count; ++i) job(static_cast<std::byte*>(jobs) + i * job_bytes);
 }
 
 // Runs when the library is loaded, before any thread can decode or fork.
 [[gnu::constructor]] void initialise_blosc() {
   blosc2_init();
   // BLOSC_NTHREADS overrides what a context asks for; with this callback it starts no threads.
-  blosc2_set_threads_callback(run_jobs_in_turn, nullptr);
+  blosc2_set_threads_callback(do_jobs_in_turn, nullptr);
   // The first shuffle picks the kernels for this CPU, without a lock.
   std::array<std::byte, 2> in{}, out;
   blosc2_unshuffle(in.size(), in.size(), in.data(), out.data());
@@ -78,6 +88,14 @@ size_t decode_blosc(Input in, Output out) {
   // Blosc caps the block size at the decoded size, except when that is zero.
   if (out.empty()) return 0;
   if (header.special_value() == BLOSC2_SPECIAL_UNINIT) std::ranges::fill(out, std::byte{0});
+
+  Scratch flagged;
+  if (lacks_unsplit_flag(header)) {
+    const Output copy = flagged.get(header.stored_bytes);
+    std::memcpy(copy.data(), in.data(), copy.size());
+    copy[BLOSC2_CHUNK_FLAGS] |= std::byte{kUnsplitFlag};
+    in = copy;
+  }
 
   thread_local std::unique_ptr<blosc2_context, decltype(&blosc2_free_ctx)> context(nullptr,
                                                                                    blosc2_free_ctx);

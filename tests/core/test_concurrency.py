@@ -93,10 +93,26 @@ def test_a_batch_outlives_the_thread_and_the_engine_that_began_it(tmp_path, io):
     assert_same(pending.result(), VALUES)
 
 
-def test_dropped_batches_never_write_into_later_ones(table):
-    for seed in range(20):
-        table.submit(range(400))
-        read_and_check(table, seed)
+def test_dropped_batches_never_write_into_later_ones(tmp_path):
+    """The batch is dropped while its one chunk is being decoded, straight into its output."""
+    noise = np.random.default_rng(0).integers(1, 9, (1, 8 << 20), "u1")
+    options = {"chunks": noise.shape, "compression": 1}
+    slow = store(tmp_path, noise, fastread.Engine(cache_bytes=0), **options)
+    zeros = store(tmp_path, np.zeros_like(noise), fastread.Engine())
+
+    def wait_for(counter, count):
+        deadline = time.monotonic() + 60
+        while getattr(slow.stats(), counter) < count:
+            assert time.monotonic() < deadline
+            time.sleep(0.0002)
+
+    for turn in range(1, 9):
+        dropped = slow.submit([0])
+        wait_for("cache_misses", turn)
+        del dropped
+        later = zeros.take([0])  # of the same size, so it gets any buffer that was let go
+        wait_for("chunks_decoded", turn)
+        assert not later.any()
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,9 @@ import numpy as np
 from h5py import h5d
 from numpy.typing import NDArray
 
+from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
-from fastread.formats.hdf5.filters import h5py_decodes
+from fastread.formats.hdf5.filters import h5py_decodes, import_plugins
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.batch import Shape
 from fastread.readers.boxes import Boxes
@@ -31,7 +32,11 @@ def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None
     """
     layout = stored.layouts[0]
     kind = layout.dtype, layout.shape[1:], layout.chunks, layout.codecs, layout.file.header_offset
-    if kind in passed or not len(layout.table):
+    if not len(layout.table):
+        return
+    if any(codec.name == "blosc2" for codec in layout.codecs):
+        _check_blosc_plugins(stored, dataset)
+    if kind in passed:
         return
     chunk_bytes = math.prod(layout.chunks or ()) * layout.dtype.itemsize
     can_decode = chunk_bytes <= _LARGEST_CHUNK_BYTES and h5py_decodes(dataset.get_create_plist())
@@ -47,12 +52,35 @@ def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None
             return
 
 
+def _check_blosc_plugins(stored: Stored, dataset: h5d.DatasetID) -> None:
+    """Only a Blosc2 chunk itself says which plugins it needs, so each file has to be tried."""
+    table = stored.layouts[0].table
+    for place in dict.fromkeys([len(table) - 1, 0]):
+        try:
+            _ours(stored, dataset, table[place])
+        except CorruptDataError as error:
+            if "that fastread lacks" in str(error):
+                with suppress(OSError):
+                    if import_plugins():  # otherwise the fallback says what to install
+                        _theirs(stored.layouts[0], dataset, table[place])
+                    raise NotNative(
+                        "its chunks use a plugin of Blosc2, such as BYTEDELTA"
+                    ) from None
+
+
 def _same_values(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> bool:
-    layout, rank = stored.layouts[0], dataset.rank or 1
+    return _same_bits(_ours(stored, dataset, chunk), _theirs(stored.layouts[0], dataset, chunk))
+
+
+def _ours(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:
+    corner, extent = _sample(stored.layouts[0], chunk, dataset.rank or 1)
+    return stored.read_quietly(Boxes(np.array([corner], np.int64), extent, (1,) * len(extent)))
+
+
+def _theirs(layout: Layout, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:
+    rank = dataset.rank or 1
     corner, extent = _sample(layout, chunk, rank)
-    ours = stored.read_quietly(Boxes(np.array([corner], np.int64), extent, (1,) * len(extent)))
-    theirs = read_slabs(dataset, [(corner[:rank], extent[:rank])])
-    return _same_bits(ours, theirs)
+    return read_slabs(dataset, [(corner[:rank], extent[:rank])])
 
 
 def _same_stored_bytes(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> bool:
