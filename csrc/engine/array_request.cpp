@@ -82,6 +82,7 @@ Task ArrayRequest::read_chunks() {
   if (needs.decoding.empty()) co_return;
 
   const FetchOptions options{.verify_first = decodes_ && runtime().cache.budget() > 0,
+                             .trivial_use = !decodes_,
                              .preloading = !out_};
   const auto use = [&](const Fetched& stored) { decode(stored, needs.skipped[stored.extent.tag]); };
   co_await fetch().read(std::move(needs.decoding), use, options);

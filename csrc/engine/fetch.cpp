@@ -57,8 +57,8 @@ Task Fetch::read(std::vector<Extent> extents, Use use, FetchOptions options) {
     const auto round = rest.first(count);
     rest = rest.subspan(count);
     const auto place = place_of(request_.runtime(), blobs(), round, options.preloading);
-    co_await transfer(std::make_shared<ExtentTransfer>(request_, place, round, extents, use,
-                                                       options.verify_first));
+    co_await transfer(
+        std::make_shared<ExtentTransfer>(request_, place, round, extents, use, options));
   }
 }
 

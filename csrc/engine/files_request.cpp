@@ -13,10 +13,12 @@ Task FilesRequest::read() {
     const uint32_t blob = fetch().add(std::make_shared<LazyFile>(std::move(paths_[i])));
     extents.push_back({.blob = blob, .tag = i, .kind = Extent::kWhole});
   }
-  co_await fetch().read(std::move(extents), [&](const Fetched& file) {
+  const auto keep = [&](const Fetched& file) {
     contents_[file.extent.tag] = {file.buffer, file.bytes.size()};
     counters().bytes_requested += file.bytes.size();
-  });
+  };
+  const FetchOptions options{.trivial_use = true};
+  co_await fetch().read(std::move(extents), keep, options);
 }
 
 void FilesRequest::write_offsets(std::span<int64_t> offsets) const {

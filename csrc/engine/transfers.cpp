@@ -123,12 +123,12 @@ void ExtentTransfer::arrived(size_t item, std::exception_ptr error) {
   }
   if (blob_of(item).profile().may_block) verify(item);  // here, to keep the workers free
   ThreadPool& workers = request_->runtime().workers;
-  if (workers.is_current_thread()) return hand_over(item);
+  if (options_.trivial_use || workers.is_current_thread()) return hand_over(item);
   workers.post(owner(), 1, [this, held = shared_from_this(), item] { hand_over(item); });
 }
 
 void ExtentTransfer::verify(size_t item) const {
-  if (verifies_) blob_of(item).verify(reads_[item].offset + progress_[item].bytes);
+  if (options_.verify_first) blob_of(item).verify(reads_[item].offset + progress_[item].bytes);
 }
 
 void ExtentTransfer::hand_over(size_t item) noexcept {

@@ -71,8 +71,8 @@ class RunTransfer final : public Transfer {
 class ExtentTransfer final : public Transfer {
  public:
   ExtentTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
-                 std::span<const Extent> extents, const Fetch::Use& use, bool verify_first)
-      : Transfer(request, place, reads), extents_(extents), use_(use), verifies_(verify_first) {}
+                 std::span<const Extent> extents, const Fetch::Use& use, FetchOptions options)
+      : Transfer(request, place, reads), extents_(extents), use_(use), options_(options) {}
 
   void start() override;
 
@@ -86,7 +86,7 @@ class ExtentTransfer final : public Transfer {
 
   const std::span<const Extent> extents_;
   const Fetch::Use& use_;
-  const bool verifies_;
+  const FetchOptions options_;
 };
 
 }  // namespace fastread
