@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "store/file.h"
 
 namespace fastread {
 
