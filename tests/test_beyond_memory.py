@@ -23,12 +23,11 @@ def small_memory(tmp_path):
     """The core believes in 1 MiB of memory. Evicting a file then does what such a memory would."""
     try:
         fastread.Engine(io="uring")
-        evict(save(tmp_path / "probe", ROWS[:64]))
-        with open(tmp_path / "probe", "rb") as file, contextlib.suppress(BlockingIOError):
-            os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
-            pytest.skip("this filesystem keeps files in memory")
     except OSError as error:
-        pytest.skip(f"needs io_uring, and a filesystem that says what is cached: {error}")
+        pytest.skip(str(error))
+    evict(probe := save(tmp_path / "probe", ROWS[:64]))
+    if not device_bytes(probe.read_bytes):
+        pytest.skip("the temporary folder is not on a block device")
     _core.limit_memory(MIB)
     yield
     _core.limit_memory(allowed_memory())
@@ -169,3 +168,12 @@ def test_under_a_real_memory_limit_and_with_forks_during_the_reads(tmp_path):
             args=[path],
         )
     path.unlink()
+
+
+def test_a_probe_never_takes_the_read_that_it_started_for_a_hit(tmp_path):
+    path = save(tmp_path / "a", ROWS)
+    source = until_direct(open_uncached(path, "auto"), path)
+    evict(path)
+    for row in range(1, len(ROWS), 16):  # each in a page of its own, which is its batch's one probe
+        source[row]
+    assert set(source.stats().reads_by_path) == {"uring", "direct"}

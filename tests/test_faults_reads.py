@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import re
 import signal
 import threading
@@ -13,6 +14,7 @@ from fault_tools import make_rows, open_uncached, save
 from slow_mount import MountUnavailable, SlowMount
 
 import fastread
+from fastread import _core
 
 ROWS = make_rows(2048)
 INDICES = np.random.default_rng(0).permutation(len(ROWS))[:200]
@@ -187,3 +189,20 @@ def test_reads_outlive_the_thread_that_submitted_them(mount, open_mounted):
     mount.wait_until_stalled()
     mount.release()
     np.testing.assert_array_equal(submitted[0].result(), ROWS[INDICES])
+
+
+def test_a_renumbered_file_is_known_by_its_size_time_and_bytes(tmp_path):
+    with (
+        mounted(tmp_path, renumbering=True) as mount,
+        open_uncached(mount.path / "npy", "auto") as source,
+    ):
+        for _ in range(2):
+            mount.renumber()
+            np.testing.assert_array_equal(source[:8], ROWS[:8])
+            assert _core.close_idle_descriptors() > 0
+
+        now = os.stat(path := mount.path / "npy")
+        renumbered = now.st_dev, now.st_ino + 1, now.st_size, now.st_mtime_ns
+        assert _core.File(path, *renumbered, [(1, b"NUMPY")]).remote
+        with pytest.raises(fastread.CorruptDataError, match="replaced"):
+            _core.File(path, *renumbered, [(1, b"OTHER")])

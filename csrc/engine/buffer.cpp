@@ -84,7 +84,7 @@ Buffer::~Buffer() {
     std::lock_guard lock(process_mutex());
     spares.push_front(memory_);
   }
-  keep_at_most(std::max(kSpareBytes, std::min<uint64_t>(kLargeSpares * memory_.size(), allowed)));
+  keep_at_most(std::max(kSpareBytes, std::min<size_t>(kLargeSpares * memory_.size(), allowed)));
 }
 
 void Buffer::release_spares() { keep_at_most(0); }

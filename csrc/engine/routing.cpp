@@ -59,8 +59,8 @@ bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planne
   if (runtime.forced_backend) return runtime.forced_backend == BackendKind::kMmap;
   const Selection& rows = planner.selection();
   if (rows.bytes() < kBytesPerProbe && blobs.residency().just_hit(now_ns())) return true;
-  const size_t count =
-      std::min({kProbesWhenTrusted + rows.bytes() / kBytesPerProbe, rows.count(), kMaxProbes});
+  const size_t count = std::min<uint64_t>(
+      {kProbesWhenTrusted + rows.bytes() / kBytesPerProbe, rows.count(), kMaxProbes});
   std::vector<Run> samples(count);
   for (size_t i = 0; i < count; ++i)
     samples[i] = planner.run_of_row(spread(i, count, rows.count()));

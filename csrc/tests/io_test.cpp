@@ -3,6 +3,7 @@
 #include <future>
 #include <latch>
 
+#include "store/lazy_file.h"
 #include "temporary_file.h"
 
 namespace fastread {
@@ -68,6 +69,20 @@ TEST_CASE("a file that was cut is verified up to its new end, and a rewritten on
   CHECK_THROWS_AS(data.file->verify(601), ReadError);
   data.cut_to(2000);
   CHECK_THROWS_AS(data.file->verify(1), ReadError);
+}
+
+TEST_CASE("a lazy file is the version that is there when it is first opened") {
+  const TemporaryFile data(1000);
+  const LazyFile lazy(data.path), missing(data.path + "-missing");
+  CHECK_THROWS_AS(missing.open(), ReadError);
+  CHECK_NOTHROW(missing.verify(0));
+  data.cut_to(600);
+  std::vector<std::byte> bytes(lazy.size());
+  lazy.read(0, bytes);
+  CHECK(bytes == std::vector(data.bytes.begin(), data.bytes.begin() + 600));
+  CHECK_NOTHROW(lazy.verify(600));
+  data.cut_to(700);
+  CHECK_THROWS_AS(lazy.verify(600), ReadError);
 }
 
 TEST_CASE("a task runs on as many threads as it asks for") {

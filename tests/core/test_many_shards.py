@@ -1,6 +1,7 @@
 """Changes to one of many resident shards."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -53,3 +54,22 @@ def test_a_changed_shard_fails_every_time_and_the_others_read(shards, change):
     change(paths[30])
     with pytest.raises(fastread.CorruptDataError, match=r"30\.npy"):
         source.take(EVERY_SHARD[8:])
+
+
+def test_a_batch_during_a_long_write_never_mixes_old_and_new_rows(tmp_path):
+    size = 32 << 20
+    paths = [tmp_path / f"{number}.npy" for number in range(20)]
+    for number, path in enumerate(paths):
+        np.save(path, np.ones((1 if number else size // 1024, 1024), "u1"))
+        os.utime(path, (0, 0))
+    source = fastread.open(paths, engine=fastread.Engine(io="mmap"))
+    indices = np.r_[: size // 1024 : 512, -19:0]
+    assert (source.take(indices) == 1).all()
+    with open(paths[0], "r+b") as file:
+        writer = threading.Thread(target=os.pwrite, args=(file.fileno(), b"\2" * size, 128))
+        writer.start()
+        with pytest.raises(fastread.CorruptDataError, match="has changed"):  # noqa: PT012
+            while writer.is_alive():
+                assert (source.take(indices) == 1).all()
+            source.take(indices)
+        writer.join()
