@@ -2,7 +2,8 @@
 
 import zlib
 from array import array
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,21 @@ from fastread.feed import checks
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.permutation import Indices, Key
 from fastread.feed.sampler import given_or_fresh
+from fastread.runtime.launchers import process_group
 from fastread.runtime.warn import warn
 
 _STATE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class KeyedBatches:
+    """Batches out of some larger order. `key(n)` is the place that the n-th has there."""
+
+    batches: Iterable[Indices]
+    key: Callable[[int], Key]
+
+    def __iter__(self) -> Iterator[Indices]:
+        return iter(self.batches)
 
 
 class GivenBatches:
@@ -28,6 +41,7 @@ class GivenBatches:
         self._epochs = Epochs()
         self._checksums = array("I")  # of the latest pass, up to and including each batch drawn
         self._restored_checksum = 0
+        self._restored_ranks: dict[str, Any] = {}  # whose checksum that is
         self._used_up = False
 
     def __len__(self) -> int:
@@ -50,6 +64,7 @@ class GivenBatches:
             "position": current.start + current.delivered,
             "checksum": self._checksums[current.delivered - 1] if current.delivered else checksum,
             **self._identity,
+            **(self._restored_ranks if current.start and not current.delivered else _ranks()),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -59,6 +74,7 @@ class GivenBatches:
         self.seed, epoch, position, self._restored_checksum = (
             checks.state_integer(state, key) for key in ("seed", "epoch", "position", "checksum")
         )
+        self._restored_ranks = {key: state[key] for key in ("rank", "world_size") if key in state}
         self._epochs.restore(epoch, position)
 
     def _batches(self, current: Pass) -> Iterator[Indices]:
@@ -67,7 +83,10 @@ class GivenBatches:
         batches, checksum = map(_as_batch, self._given), 0
         for _, indices in zip(range(current.start), batches, strict=False):
             checksum = zlib.crc32(indices.data, checksum)
-        if current.start and checksum != self._restored_checksum:
+        # A checkpoint holds one rank's state, and the others have other batches.
+        saved, ours = self._restored_ranks, _ranks()
+        is_another_ranks = saved != ours and saved.get("world_size") == ours.get("world_size")
+        if current.start and checksum != self._restored_checksum and not is_another_ranks:
             raise ValueError(
                 f"can't resume: the sampler's first {current.start} batches are not those of the "
                 f"saved run. Seed it as then, and set it to epoch {current.epoch}."
@@ -80,7 +99,14 @@ class GivenBatches:
         self._used_up = isinstance(self._given, Generator)
 
     def _batch_key(self, current: Pass, step: int) -> Key:
+        if isinstance(self._given, KeyedBatches):
+            return self._given.key(step)
         return self.seed, current.epoch, current.start + step
+
+
+def _ranks() -> dict[str, int]:
+    group = process_group()
+    return {"rank": group[0], "world_size": group[1]} if group else {}
 
 
 def _as_batch(batch: Any) -> Indices:

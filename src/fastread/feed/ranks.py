@@ -1,9 +1,9 @@
 """Finds out which share of an epoch this process gets."""
 
 import os
-import sys
 
 from fastread.feed.checks import integer
+from fastread.runtime.launchers import process_group
 
 
 def find_rank(
@@ -24,16 +24,9 @@ def find_rank(
     return rank, world_size
 
 
-def launched_world_size() -> int:
-    """How many processes a launcher such as torchrun says it has started."""
-    text = os.environ.get("WORLD_SIZE", "").strip()
-    return int(text) if text.isdecimal() else 1
-
-
 def _from_launcher() -> tuple[int, int]:
-    group = sys.modules.get("torch.distributed")  # a process group implies that it is imported
-    if group and group.is_available() and group.is_initialized():
-        return group.get_rank(), group.get_world_size()
+    if group := process_group():
+        return group
     rank, world_size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
     try:
         return int(rank or ""), int(world_size or "")

@@ -9,25 +9,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastread._errors import DataWarning
-from fastread.feed import checks
+from fastread.feed import checks, frameworks
 from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
 from fastread.feed.permutation import LONGEST, Indices, Key
-from fastread.feed.ranks import find_rank, launched_world_size
+from fastread.feed.ranks import find_rank
 from fastread.feed.schedule import Batching, Schedule
 from fastread.runtime.engine import default_engine
+from fastread.runtime.launchers import launched_world_size
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 
 _STATE_VERSION = 1
 _BLOCK_ROWS = 8192  # at a time: hides the cost of the calls, yet malloc reuses such arrays
 _BLOCK_BATCHES = 512  # at most, or tiny batches would make the first one slow
-_SEED_BITS = 53  # what every JSON parser holds exactly
+SEED_BITS = 53  # what every JSON parser holds exactly
 _MIXING_BATCHES = 32  # looked at for chunks_per_batch
 
 
-class Sampler:
+class Sampler(frameworks.BatchSamplerAttributes):
     """Yields the row indices of each batch, as int64 arrays.
 
     Each pass is the next epoch. The order depends on the seed, the epoch and the position alone,
@@ -88,7 +89,8 @@ class Sampler:
         if distributed is None and rank is None and launched_world_size() > 1:
             warn(
                 f"WORLD_SIZE is {launched_world_size()}, but every process will get every row. "
-                "Pass distributed=True to share the rows out, or distributed=False if you mean it."
+                "Pass distributed=True to share the rows out, or distributed=False if you mean it. "
+                "Under Lightning or Accelerate, use fastread.torch.DataLoader instead."
             )
         batch_size = checks.integer("batch_size", batch_size, at_least=1)
         drop_last, even = checks.flag("drop_last", drop_last), checks.flag("even", even)
@@ -96,6 +98,7 @@ class Sampler:
         self._order = _choose_order(source_or_length, shuffle, weights, window, self._batching)
         self._restored_orders: dict[int, Order] = {}  # by epoch
         self.seed = self._choose_seed(seed)
+        self._seed_agreed = seed is not None or isinstance(self._order, Sequential)
         self._samples = self._order.length
         if num_samples is not None:
             self._samples = checks.integer("num_samples", num_samples)
@@ -124,9 +127,10 @@ class Sampler:
     def __iter__(self) -> Iterator[Indices]:
         # A generator, so that no epoch is used up before the first batch is asked for.
         current = self._epochs.begin()
+        as_lists = frameworks.calling_framework() == "Accelerate"  # it pads batches with +=
         for indices in self._batches(current):
             current.delivered += 1
-            yield indices
+            yield indices.tolist() if as_lists else indices
         self._epochs.finish(current)
 
     def __len__(self) -> int:
@@ -163,7 +167,8 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, from its start or from its restored position."""
-        self._epochs.set(checks.integer("epoch", epoch))
+        move = self._epochs.follow if frameworks.calling_framework() else self._epochs.set
+        move(checks.integer("epoch", epoch))
 
     def state_dict(self, batches_consumed: int | None = None) -> dict[str, Any]:
         """Where the sampler stands, as JSON-safe values that are the same on every rank.
@@ -203,6 +208,11 @@ class Sampler:
         The batch size may differ from the saved run's, and so may the world size, except in the
         middle of an epoch of ``shuffle="chunks"``.
         """
+        self._restore(state)
+        if position := state["position"]:
+            frameworks.realign_lightning(len(self), self._schedule(position).batches(self.rank))
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
         checks.state_version(state, _STATE_VERSION)
         seed, epoch, position = (
             checks.state_integer(state, key) for key in ("seed", "epoch", "position")
@@ -236,7 +246,7 @@ class Sampler:
                 f"Skipping the last {skipped} rows of epoch {epoch}: they are too few to give each "
                 f"of {self.world_size} ranks a batch."
             )
-        self.seed, self._restored_orders = seed, orders
+        self.seed, self._seed_agreed, self._restored_orders = seed, True, orders
         self._epochs.restore(epoch, position)
 
     def _batches(self, current: Pass) -> Iterator[Indices]:
@@ -296,7 +306,7 @@ class Sampler:
 
 
 def given_or_fresh(seed: int | None) -> int:
-    return secrets.randbits(_SEED_BITS) if seed is None else checks.integer("seed", seed)
+    return secrets.randbits(SEED_BITS) if seed is None else checks.integer("seed", seed)
 
 
 def _choose_order(

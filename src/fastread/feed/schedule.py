@@ -18,6 +18,7 @@ class Batching:
     world_size: int
     drop_last: bool
     even: bool
+    pad: bool = False  # repeat rows where even counts can't be had otherwise
 
 
 class Schedule:
@@ -33,10 +34,11 @@ class Schedule:
         if batching.drop_last:
             count -= count % (size * ranks)
         elif batching.even and (size == 1 or count < ranks):
-            self.skipped = count % ranks
-            count -= self.skipped
+            self.skipped = 0 if batching.pad else count % ranks
+            count += -count % ranks if batching.pad else -self.skipped
 
         self._start, self._count, self._size, self._ranks = start, count, size, ranks
+        self._stop = stop
         self._steps = -(-count // (size * ranks))
         self._before_last = max(self._steps - 1, 0) * size
         if batching.even and 0 < count - self._before_last * ranks < ranks:
@@ -44,22 +46,23 @@ class Schedule:
 
     def batches(self, rank: int) -> int:
         """How many batches `rank` gets."""
-        return self._steps if self._share(rank) > self._before_last else max(self._steps - 1, 0)
+        return self._steps if self.share(rank) > self._before_last else max(self._steps - 1, 0)
 
     def dealt(self, steps: int) -> int:
         """The most positions that a rank has after this many steps."""
         if steps >= self._steps:
-            return self._share(0)
+            return self.share(0)
         return min(steps * self._size, self._before_last)
 
     def position(self, steps: int) -> int:
         """The first position that no rank has after this many steps."""
-        return self._start + min(self.dealt(steps) * self._ranks, self._count)
+        return min(self._start + min(self.dealt(steps) * self._ranks, self._count), self._stop)
 
     def positions(self, rank: int, steps: range) -> Indices:
         """What `rank` gets in these steps."""
-        first, stop = self.dealt(steps.start), min(self.dealt(steps.stop), self._share(rank))
+        first, stop = self.dealt(steps.start), min(self.dealt(steps.stop), self.share(rank))
         return np.arange(first, stop, dtype=np.int64) * self._ranks + (self._start + rank)
 
-    def _share(self, rank: int) -> int:
+    def share(self, rank: int) -> int:
+        """How many positions `rank` gets."""
         return len(range(rank, self._count, self._ranks))

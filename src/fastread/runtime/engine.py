@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastread import _core
-from fastread.runtime.resources import allowed_cpus, allowed_memory, sharing_processes
+from fastread.runtime.resources import allowed_memory, own_cpus, sharing_processes
 
 IO_PATHS = ("auto", "uring", "pread", "mmap")
 
@@ -44,11 +44,9 @@ class Engine:
     ) -> None:
         if io not in IO_PATHS:
             raise ValueError(f"io must be one of {', '.join(map(repr, IO_PATHS))}, not {io!r}")
-        sharers = sharing_processes()
-        cpus = max(1, allowed_cpus() // sharers)
-        memory = allowed_memory() // _MEMORY_PER_CACHE_BYTE // sharers
+        memory = allowed_memory() // _MEMORY_PER_CACHE_BYTE // sharing_processes()
         self._arguments = threads, cache_bytes, io
-        self._threads = _setting("threads", threads, default=cpus, least=1)
+        self._threads = _setting("threads", threads, default=own_cpus(), least=1)
         self._cache_bytes = _setting("cache_bytes", cache_bytes, default=memory, least=0)
         self._io = io
         self._core = _core.Engine(self._threads, self._cache_bytes, io)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from fastread import _core
-from fastread.runtime import system
+from fastread.runtime import launchers, system
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -27,10 +27,21 @@ def allowed_memory() -> int:
 
 def sharing_processes() -> int:
     """How many ranks and DataLoader workers divide the allowance among themselves."""
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return launchers.local_ranks() * _workers()
+
+
+def own_cpus() -> int:
+    """This process's share of the allowed CPUs."""
+    cpus = allowed_cpus()
+    # srun may have bound each rank to its share already.
+    shared = max(cpus, launchers.slurm_cpus())
+    return max(1, min(cpus, shared // launchers.local_ranks()) // _workers())
+
+
+def _workers() -> int:
     torch_data = sys.modules.get("torch.utils.data")
     worker = torch_data.get_worker_info() if torch_data else None
-    return max(1, int(ranks) if ranks.isdecimal() else 1) * (worker.num_workers if worker else 1)
+    return worker.num_workers if worker else 1
 
 
 def sparing_descriptors(open_file: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
