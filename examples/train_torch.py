@@ -1,4 +1,4 @@
-"""Trains a classifier from an HDF5 file, through an ordinary DataLoader and then through a Loader.
+"""Trains a classifier from an HDF5 file, through torch's DataLoader and then through fastread's.
 
 python examples/train_torch.py
 """
@@ -30,10 +30,7 @@ def train(batches, device):
     for _ in range(3):
         right = rows = 0
         for batch in batches:
-            x, label = (
-                torch.as_tensor(batch[name]).to(device, non_blocking=True)
-                for name in ("x", "label")
-            )
+            x, label = (batch[name].to(device, non_blocking=True) for name in ("x", "label"))
             scores = model(x)
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(scores, label).backward()
@@ -46,10 +43,10 @@ def main(path):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     with fastread.open(path, ["x", "label"]) as table:
         data_loader = DataLoader(fastread.torch.Dataset(table), batch_size=128, shuffle=True)
-        print(f"accuracy through DataLoader: {train(data_loader, device):.2f}")
+        print(f"accuracy through torch's: {train(data_loader, device):.2f}")
 
-        loader = fastread.Loader(table, batch_size=128, allocator=fastread.torch.pinned)
-        print(f"accuracy through Loader: {train(loader, device):.2f}")
+        loader = fastread.torch.DataLoader(table, 128, shuffle=True, pin_memory=device == "cuda")
+        print(f"accuracy through fastread's: {train(loader, device):.2f}")
         print(loader.stats())
 
 

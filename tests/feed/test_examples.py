@@ -41,6 +41,15 @@ def test_two_ranks_checkpoint_and_three_resume(tmp_path):
     assert "[1001, 1001] of 1001" in torchrun(3, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("package", "rows"), [("lightning", "1000 + 7000 rows"), ("accelerate", "100 + 3900 rows")]
+)
+def test_a_framework_resumes_and_learns(package, rows):
+    output = output_of(package, EXAMPLES / f"train_{package}.py")
+    assert rows in output
+    assert float(re.findall(r"accuracy: (.*)", output)[-1]) > 0.9
+
+
 def test_grain():
     assert "10 batches, 1000 distinct rows" in output_of("grain", EXAMPLES / "read_grain.py")
 

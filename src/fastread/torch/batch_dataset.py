@@ -37,7 +37,7 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
         self.source, self.transforms, self.collate_fn = source, transforms, collate_fn
         self.loader_options = loader_options
         self.sampler: Any = None  # whoever is to hear of `set_epoch`
-        self._pin, self._seed, self._epoch = pin, seed, 0
+        self._pin, self._seed = pin, seed
         self._takes_rng = [takes_rng(transform) for transform in transforms]
         self._in_background = bool(transforms or collate_fn or pin)
         self._ahead: Iterator[Any] = iter(())
@@ -64,11 +64,10 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Accelerate calls this where it has wrapped the sampler too deeply to find it."""
-        self._epoch = epoch
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
-    def loader(self, batches: Iterable[Any], **options: Any) -> Loader:
+    def loader(self, batches: Iterable[Any], **options: Any) -> Loader[Any]:
         """A loader whose batches need only `delivered`."""
         finish = self._finished if any(self._takes_rng) else partial(self._finished, rng=None)
         return Loader(
@@ -107,5 +106,5 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
 
     def _read(self, indices: Sequence[int]) -> Any:
         rows = np.asarray(indices)
-        key = self._seed, self._epoch, zlib.crc32(rows.tobytes())
+        key = self._seed, getattr(self.sampler, "epoch", 0), zlib.crc32(rows.tobytes())
         return self.delivered(next(iter(self.loader(KeyedBatches([rows], lambda _: key)))))

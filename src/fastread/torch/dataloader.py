@@ -11,7 +11,6 @@ from fastread.feed import checks
 from fastread.feed.loader import Loader
 from fastread.feed.own_source import check_source
 from fastread.feed.sampler import SEED_BITS, Sampler
-from fastread.feed.stalls import seconds
 from fastread.feed.stats import LoaderStats
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
@@ -101,8 +100,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         reading = {name: options.pop(name) for name in _LOADER_OPTIONS if name in options}
         if prefetch_factor is not None:
             reading.setdefault("prefetch", checks.integer("prefetch_factor", prefetch_factor))
-        if timeout:
-            reading["timeout"] = seconds("timeout", timeout)
+        if timeout < 0:
+            raise ValueError(f"timeout must not be negative, but is {timeout}")
+        reading |= {"timeout": timeout} if timeout else {}
         options = {} if is_copy else _sampler_options(options)
         if seed is None:
             own_seed = int(torch.randint(1 << SEED_BITS, (), generator=generator, device="cpu"))
@@ -132,7 +132,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.pin_memory = pin_memory
         dataset.sampler = sampler if batch_sampler is None else batch_sampler
         self._own_seed = own_seed
-        self._latest: Loader | None = None
+        self._latest: Loader[Any] | None = None
         self._given_epoch = getattr(sampler, "epoch", None)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
@@ -187,7 +187,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self.dataset.set_epoch(loader.epoch)
             self._given_epoch = getattr(self.sampler, "epoch", None)
 
-    def _loader(self) -> Loader:
+    def _loader(self) -> Loader[Any]:
         batches: Any = self.batch_sampler
         if isinstance(self.sampler, ShardedSampler):
             batches = self.sampler.sampler(self.sampler.batching())
