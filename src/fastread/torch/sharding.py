@@ -43,6 +43,8 @@ class ShardedSampler(DistributedSampler[int]):
     `proposed_seed` serves if there is no `seed`, and `options` are a `Sampler`'s.
     """
 
+    dataset: Any
+
     def __init__(
         self, source: Any, batch_size: int, seed: int | None, proposed_seed: int, **options: Any
     ) -> None:
@@ -86,7 +88,7 @@ class ShardedSampler(DistributedSampler[int]):
     def batching(self, **changes: Any) -> Batching:
         # Lightning's own sampler repeats rows to give the ranks equal counts, so scripts expect it.
         self._pads = self._pads or frameworks.under_lightning()
-        ours = {"world_size": self.num_replicas, "pad": self._pads}
+        ours: dict[str, Any] = {"world_size": self.num_replicas, "pad": self._pads}
         return replace(self._alone._batching, **ours | changes)
 
     def batches(self, batching: Batching) -> int:
