@@ -4,7 +4,7 @@
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && defined(__linux__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
@@ -43,7 +43,13 @@ bool has_instruction() { return __builtin_cpu_supports("sse4.2"); }
 
 #elif defined(__aarch64__)
 
+#if defined(__linux__)
 bool has_instruction() { return getauxval(AT_HWCAP) & HWCAP_CRC32; }
+#elif defined(__ARM_FEATURE_CRC32)  // as on every Mac
+bool has_instruction() { return true; }
+#else
+bool has_instruction() { return false; }
+#endif
 
 // In assembly, because Clang before 16 hides the intrinsics unless the whole file may use them.
 uint32_t crc32c_by_instruction(Bytes bytes, uint32_t before) {
