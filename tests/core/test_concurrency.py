@@ -100,18 +100,21 @@ def test_dropped_batches_never_write_into_later_ones(tmp_path):
     slow = store(tmp_path, noise, fastread.Engine(cache_bytes=0), **options)
     zeros = store(tmp_path, np.zeros_like(noise), fastread.Engine())
 
-    def wait_for(counter, count):
+    def wait_until(condition, *args):
         deadline = time.monotonic() + 60
-        while getattr(slow.stats(), counter) < count:
+        while not condition(*args):
             assert time.monotonic() < deadline
             time.sleep(0.0002)
 
     for turn in range(1, 9):
         dropped = slow.submit([0])
-        wait_for("cache_misses", turn)
+        wait_until(lambda count: slow.stats().cache_misses == count, turn)
         del dropped
         later = zeros.take([0])  # of the same size, so it gets any buffer that was let go
-        wait_for("chunks_decoded", turn)
+        # A decoder whose output is overwritten fails its checksum, and is never counted.
+        wait_until(
+            lambda count, out: out.any() or slow.stats().chunks_decoded == count, turn, later
+        )
         assert not later.any()
 
 
