@@ -19,6 +19,7 @@ import torch
 
 import fastread
 from fastread.torch import DataLoader, Dataset
+from fastread.torch.tensors import as_tensors
 
 BATCH = 8
 STEPS = 3  # before a checkpoint
@@ -266,6 +267,10 @@ def in_lightning():
     def whole_rows(batch):
         return {"row": (batch["half"] * 2).long(), "x": batch["half"][:, None].float() * 2}
 
+    def bare_loader():
+        options = {"shuffle": False, "rank": RANK, "world_size": RANKS}
+        return fastread.Loader(table(), BATCH, transform=as_tensors, **options)
+
     def in_fabric():
         fabric = lightning.Fabric(accelerator="cpu", devices=RANKS)
         fabric.launch()
@@ -295,6 +300,7 @@ def in_lightning():
             Model(), with_sampler(shuffle=False, rank=RANK, world_size=RANKS)
         ),
     )
+    yield "bare loader", lambda: fit(Model(), shuffled(), bare_loader())
     yield "fabric", in_fabric
 
 

@@ -175,7 +175,9 @@ class TestLightning:
     def test_training_has_each_row_once(self, lightning, ranks, scenario):
         assert_whole_epochs(lightning[ranks].stage(scenario, "train"))
 
-    @pytest.mark.parametrize(("scenario", "padding"), [("fit", 0), ("batches of one", 1)])
+    @pytest.mark.parametrize(
+        ("scenario", "padding"), [("fit", 0), ("batches of one", 1), ("bare loader", 0)]
+    )
     def test_validation_has_each_row_after_the_sanity_check(
         self, lightning, ranks, scenario, padding
     ):

@@ -210,6 +210,11 @@ class Loader(Generic[T_co]):
         return f"<fastread.Loader of {self.source!r}, prefetch {self._feed.prefetch}>"
 
     @property
+    def batch_sampler(self) -> Iterable[Any]:
+        """`sampler` under torch's name, which Lightning looks up on a validation loader."""
+        return self.sampler
+
+    @property
     def seed(self) -> int:
         """Reproduces the order and the transform's generators."""
         return self._feed.sampler.seed
