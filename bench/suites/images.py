@@ -1,7 +1,8 @@
 """A folder of 50,000 JPEGs, beside the imagefolder of `datasets` and Pillow in a DataLoader.
 
-first   opening the folder and decoding one batch, with the files evicted
-epoch   a shuffled epoch of 224 x 224 batches, with the files evicted
+first      opening the folder and decoding one batch, with the files evicted
+epoch      a shuffled epoch of 224 x 224 batches, with the files evicted
+training   the ImageNet recipe on warm photographs of 500 x 375, also beside simplejpeg's decoding
 
 The pictures have ImageNet's usual sizes and, as files, about its density. Eviction drops their
 bytes but not the kernel's record of the folders, for every contender alike.
@@ -9,10 +10,12 @@ bytes but not the kernel's record of the folders, for every contender alike.
 
 import io
 import os
+import random
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,6 +27,7 @@ import fastread
 from bench import page_cache
 from bench.harness import Bench, Indices, require
 from bench.results import Result, Timing
+from fastread import _image
 
 SIDE = 224
 _LEGS = 5  # of the epoch, run in turn, so that a machine whose speed drifts treats all alike
@@ -43,6 +47,9 @@ _SHAPES = {
 }
 # The size of a blotch in pixels, and its contrast: coarse shapes down to grain.
 _OCTAVES = {256: 45, 64: 30, 16: 22, 4: 16, 2: 12, 1: 5}
+
+_TRAINING_QUALITY = 89  # gives files of about 68 kB
+_TRAINING_ROUNDS = 5
 
 
 def first_batch(bench: Bench) -> Result:
@@ -119,6 +126,68 @@ def cold_epoch(bench: Bench) -> Result:
     return result
 
 
+def training(open_column: Callable[[Bench], Any], bench: Bench) -> Result:
+    """`open_column` gives the files of `_training_folder`, in order, wherever they are kept."""
+    require("PIL")
+    files = sorted(page_cache.files_in([_training_folder(bench)]))
+    batch_size, threads = _batch_size(bench), fastread.Engine().threads
+    column = open_column(bench).preload()
+    contents = [file.read_bytes() for file in files]
+    if list(map(bytes, column[:batch_size])) != contents[:batch_size]:
+        raise AssertionError("the column does not hold the folder's files")
+
+    images = fastread.decode_images(column, (SIDE, SIDE), crop="random", flip=True)
+    loader = fastread.Loader(images, batch_size, seed=0)
+    epochs: dict[str, Callable[[], Iterable[Any]]] = {"fastread": lambda: loader}
+    if bench.wants("DataLoader"):
+        require("torch")
+        theirs = _data_loader(files, _augmented, batch_size, threads, persistent_workers=True)
+        epochs[f"DataLoader:{threads} workers"] = lambda: theirs
+    if bench.wants("simplejpeg"):
+        require("simplejpeg")
+        epochs["simplejpeg"] = partial(_only_decoded, contents, threads)
+
+    result = Result()
+    for timed in [False] + [True] * bench.size(_TRAINING_ROUNDS, quick=1) * bench.longer:
+        for name, epoch in epochs.items():
+            seconds = sum(_batch_seconds(epoch()))
+            if timed:
+                result.timings.setdefault(name, Timing()).seconds.append(seconds)
+    result.figures["kB an image"] = sum(map(len, contents)) / len(files) / 1000
+    for name, timing in result.timings.items():
+        result.figures[f"images a second: {name}"] = len(files) / timing.p50
+    for peer, floor, goal in ("DataLoader", 1.8, 2.4), ("simplejpeg", 0.85, 1.15):
+        result.expect_speedup(peer, floor)
+        result.expect_speedup(peer, goal, "goal")
+    return result
+
+
+def _only_decoded(contents: list[bytes], threads: int) -> Iterable[None]:
+    """Whole pictures from memory: nothing is read, cropped, scaled or kept."""
+    import simplejpeg
+
+    def decode(first: int) -> None:
+        for data in contents[first::threads]:
+            simplejpeg.decode_jpeg(data)
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(decode, range(threads))
+
+
+def _augmented(path: str) -> Any:
+    """RandomResizedCrop and a flip in Pillow, without torchvision's copy of the crop."""
+    from PIL import Image
+
+    with Image.open(path) as image:
+        box = _image.random_box(
+            *image.size[::-1], (0.08, 1), (3 / 4, 4 / 3), random.getrandbits(63)
+        )
+        scaled = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
+    if random.getrandbits(1):
+        scaled = scaled.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return np.array(scaled)
+
+
 def _batch_seconds(loader: Iterable[Any]) -> list[float]:
     ends = [time.perf_counter(), *(time.perf_counter() for _ in loader)]
     return np.diff(ends).tolist()
@@ -159,12 +228,14 @@ class _PillowDataset:
 
 
 def _data_loader(
-    files: list[Path], load: Callable[[str], Any], batch_size: int, workers: int
+    files: list[Path], load: Callable[[str], Any], batch_size: int, workers: int, **options: Any
 ) -> Any:
     from torch.utils.data import DataLoader
 
     warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores
-    return DataLoader(_PillowDataset(files, load), batch_size, shuffle=True, num_workers=workers)
+    return DataLoader(
+        _PillowDataset(files, load), batch_size, shuffle=True, num_workers=workers, **options
+    )
 
 
 def _drafted(path: str) -> Any:
@@ -199,21 +270,31 @@ def _batch_size(bench: Bench) -> int:
 
 
 def _folder(bench: Bench) -> Path:
+    return _photographs(bench, "photographs", 50_000, _SHAPES, _QUALITY)
+
+
+def _training_folder(bench: Bench) -> Path:
+    return _photographs(bench, "training", 2048, {(500, 375): 1}, _TRAINING_QUALITY)
+
+
+def _photographs(
+    bench: Bench, name: str, images: int, shares: dict[tuple[int, int], int], quality: int
+) -> Path:
     def write(folder: Path) -> None:
         generator = np.random.default_rng(0)
-        shapes = np.repeat(list(_SHAPES), list(_SHAPES.values()), axis=0)
+        shapes = np.repeat(list(shares), list(shares.values()), axis=0)
         count = bench.size(_DISTINCT_PICTURES, quick=2)
-        pictures = [_photograph(generator, *shapes[i % len(shapes)]) for i in range(count)]
+        pictures = [_photograph(generator, *shapes[i % len(shapes)], quality) for i in range(count)]
         for number, picture in enumerate(generator.integers(count, size=images)):
             path = folder / f"{number * classes // images:03}" / f"{number:05}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pictures[picture])
 
-    images, classes = bench.size((50_000, 100), quick=(32, 2))
-    return bench.file("photographs", write)
+    images, classes = bench.size((images, 100), quick=(32, 2))
+    return bench.file(name, write)
 
 
-def _photograph(generator: np.random.Generator, width: int, height: int) -> bytes:
+def _photograph(generator: np.random.Generator, width: int, height: int, quality: int) -> bytes:
     """A JPEG with detail at every scale, more in brightness than in colour."""
     from PIL import Image
 
@@ -225,8 +306,14 @@ def _photograph(generator: np.random.Generator, width: int, height: int) -> byte
         layer = Image.fromarray((128 + spread * noise).clip(0, 255).astype(np.uint8))
         pixels += (np.asarray(layer.resize((width, height)), np.float32) - 128) * contrast / spread
     stream = io.BytesIO()
-    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(stream, "JPEG", quality=_QUALITY)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(stream, "JPEG", quality=quality)
     return stream.getvalue()
 
 
-CASES = {"cold/first": first_batch, "cold/epoch": cold_epoch}
+CASES = {
+    "cold/first": first_batch,
+    "cold/epoch": cold_epoch,
+    "warm/training/folder": partial(
+        training, lambda bench: fastread.open_images(_training_folder(bench))["image"]
+    ),
+}

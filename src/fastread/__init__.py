@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastread.api.taking import take as take
     from fastread.feed.loader import Loader as Loader
     from fastread.feed.sampler import Sampler as Sampler
+    from fastread.formats.images import decode_images as decode_images
     from fastread.formats.images import open_images as open_images
     from fastread.formats.raw import open_raw as open_raw
     from fastread.formats.tfrecord import open_tfrecord as open_tfrecord
@@ -45,6 +46,7 @@ else:
         "StallWarning": "_errors",
         "Table": "sources.table",
         "concat": "sources.concat",
+        "decode_images": "formats.images",
         "open": "api.opening",
         "open_images": "formats.images",
         "open_raw": "formats.raw",

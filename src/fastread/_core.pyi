@@ -103,6 +103,26 @@ class Dataset:
     ) -> None: ...
     def drop_from_cache(self, engine: Engine) -> None: ...
 
+# _bindings/images.pxi
+
+DECODES_JPEG: bool
+
+@final
+class Jpegs:
+    def __init__(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        recipe: Any,
+        max_pixels: int,
+        encoded: NDArray[np.uint8],
+        offsets: NDArray[np.int64],
+        seeds: NDArray[np.int64],
+        out: NDArray[Any],
+    ) -> None: ...
+    def undecoded(self) -> list[tuple[int, str]]: ...
+
 # _bindings/whole_files.pxi
 
 @final

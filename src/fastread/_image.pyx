@@ -1,24 +1,33 @@
 # cython: freethreading_compatible=True, auto_pickle=False
-"""The binding of csrc/image. _image.pyi documents it."""
+"""The binding of csrc/decode/image. _image.pyi documents it."""
 
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
 cdef extern from "decode/image/scale.h" namespace "fastread::image" nogil:
     cdef struct Interval:
         double start, stop
 
+    cdef struct Size:
+        size_t height, width
+
+    cdef struct Box:
+        Interval rows, columns
+
     cdef struct Source:
         const uint8_t* pixels
-        size_t height, width
+        size_t height, width, stride
 
     cdef struct Target:
         uint8_t* pixels
         size_t height, width
+        bint reverses_rows, reverses_columns
 
-    void c_scale "fastread::image::scale"(Source, Interval, Interval, Target) except +
+    void c_scale "fastread::image::scale"(Source, Box, Target) except +
+    void scale_portably(Source, Box, Target) except +
+    Box c_random_box "fastread::image::random_box"(Size, Interval, Interval, uint64_t)
 
 
 # The first fields of the struct in Arrow's C data interface, whose layout is fixed for good.
@@ -46,12 +55,22 @@ cdef class ArrowBytes:
         PyBuffer_FillInfo(view, self, self.start, self.size, True, flags)
 
 
-def scale(const uint8_t[:, :, ::1] rgbx not None, box, uint8_t[:, :, ::1] rgb not None):
+def scale(const uint8_t[:, :, ::1] rgbx not None, box, uint8_t[:, :, ::1] rgb not None, bint portably=False):
     if rgbx.shape[2] != 4 or rgb.shape[2] != 3:
         raise ValueError("scale takes pixels of four bytes and gives pixels of three")
     left, top, right, bottom = box
-    cdef Interval rows = Interval(top, bottom), columns = Interval(left, right)
-    cdef Source source = Source(&rgbx[0, 0, 0], rgbx.shape[0], rgbx.shape[1])
-    cdef Target target = Target(&rgb[0, 0, 0], rgb.shape[0], rgb.shape[1])
+    cdef Box region = Box(Interval(top, bottom), Interval(left, right))
+    cdef Source source = Source(&rgbx[0, 0, 0], rgbx.shape[0], rgbx.shape[1], rgbx.strides[0])
+    cdef Target target = Target(&rgb[0, 0, 0], rgb.shape[0], rgb.shape[1], False, False)
     with nogil:
-        c_scale(source, rows, columns, target)
+        if portably:
+            scale_portably(source, region, target)
+        else:
+            c_scale(source, region, target)
+
+
+def random_box(size_t height, size_t width, area, ratio, uint64_t seed):
+    cdef Box box = c_random_box(
+        Size(height, width), Interval(area[0], area[1]), Interval(ratio[0], ratio[1]), seed
+    )
+    return int(box.columns.start), int(box.rows.start), int(box.columns.stop), int(box.rows.stop)

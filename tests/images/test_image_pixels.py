@@ -9,12 +9,17 @@ from PIL import ExifTags, Image, ImageOps
 import fastread
 from fastread import _image, open_images
 from fastread.formats.images import pixels
+from fastread.formats.images.recipe import Recipe
 
 SIDES = st.integers(1, 70)
 
 
 def fitted(image, height, width):
     return np.atleast_3d(ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR))
+
+
+def scaled(image, height, width):
+    return pixels.as_row(image, Recipe((height, width), "RGB", upright=True), seed=0)
 
 
 def difference(ours, theirs):
@@ -24,9 +29,17 @@ def difference(ours, theirs):
 
 @given(SIDES, SIDES, SIDES, SIDES)
 def test_scaling_is_within_a_level_of_pillows(noise, rows, columns, height, width):
-    image, out = noise(rows, columns), np.empty((height, width, 3), np.uint8)
-    pixels.fit(image, out)
-    assert difference(out, fitted(image, height, width)) <= 1
+    image = noise(rows, columns)
+    assert difference(scaled(image, height, width), fitted(image, height, width)) <= 1
+
+
+@given(SIDES, SIDES, SIDES, SIDES)
+def test_every_cpu_scales_to_the_same_bytes(noise, rows, columns, height, width):
+    rgbx = np.asarray(noise(rows, columns).convert("RGBA"))
+    ours, portable = np.empty((2, height, width, 3), np.uint8)
+    _image.scale(rgbx, (0.25, 0, columns, rows - 0.5), ours)
+    _image.scale(rgbx, (0.25, 0, columns, rows - 0.5), portable, portably=True)
+    np.testing.assert_array_equal(ours, portable)
 
 
 @pytest.mark.parametrize(("setting", "value"), [("block_size", 4096), ("alignment", 64)])
@@ -34,17 +47,15 @@ def test_an_image_in_several_blocks_or_with_padded_rows(noise, setting, value):
     usual, change = getattr(Image.core, f"get_{setting}")(), getattr(Image.core, f"set_{setting}")
     change(value)
     try:
-        image, out = noise(50, 61), np.empty((50, 61, 3), np.uint8)
-        pixels.fit(image, out)
+        image = noise(50, 61)
+        out = scaled(image, 50, 61)
     finally:
         change(usual)
     np.testing.assert_array_equal(out, image)
 
 
 def test_white_stays_white_however_far_it_shrinks():
-    out = np.empty((1, 1, 3), np.uint8)
-    pixels.fit(Image.new("RGB", (1500, 1500), "white"), out)
-    assert out.tolist() == [[[255, 255, 255]]]
+    assert scaled(Image.new("RGB", (1500, 1500), "white"), 1, 1).tolist() == [[[255, 255, 255]]]
 
 
 @pytest.mark.parametrize("box", [(0, 0, 5, 4), (-1, 0, 4, 4), (0, 2, 4, 2), (0, 0, 4, np.nan)])

@@ -6,22 +6,16 @@
 // The caller owns both buffers. There is no shared state, so any thread may call.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "decode/image/crop.h"
 
 namespace fastread::image {
 
-// A part of one axis, in pixels. Pixel i covers [i, i + 1).
-struct Interval {
-  double start;
-  double stop;
-};
-
-// Rows end to end. A pixel is four bytes, as Pillow holds it: red, green, blue and one unused.
+// A pixel is four bytes, as Pillow holds it: red, green, blue and one unused.
 struct Source {
   const uint8_t* pixels;
   size_t height;
   size_t width;
+  size_t stride;  // bytes from one row to the next
 };
 
 // Rows end to end. A pixel is three bytes.
@@ -29,10 +23,14 @@ struct Target {
   uint8_t* pixels;
   size_t height;
   size_t width;
+  bool reverses_rows;
+  bool reverses_columns;
 };
 
-// Fills `target` from the region `rows` by `columns` of `source`. Throws std::invalid_argument if
-// the region is empty or leaves the source.
-void scale(Source source, Interval rows, Interval columns, Target target);
+// Fills `target` from the region `box` of `source`. Throws std::invalid_argument if the region is
+// empty or leaves the source.
+void scale(Source source, Box box, Target target);
+// The same bytes, as a CPU without AVX2 computes them.
+void scale_portably(Source source, Box box, Target target);
 
 }  // namespace fastread::image

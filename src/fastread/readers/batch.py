@@ -1,5 +1,6 @@
 """One batch in the making: the requests for the core, and the steps that follow them."""
 
+import copy
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
@@ -57,6 +58,12 @@ class Batch:
         """An uninitialised array for the user."""
         return allocate(self._allocator, shape, dtype)
 
+    def without_allocator(self) -> "Batch":
+        """The same batch, for a request whose result the user never gets to see."""
+        twin = copy.copy(self)
+        twin._allocator = None
+        return twin
+
     def then(self, step: Callable[[], object]) -> None:
         """Runs `step` after the reads and after the steps added before it."""
         self.steps.append(step)
@@ -74,7 +81,7 @@ class Batch:
 
     def finish(self) -> None:
         """Runs the steps, once the submission has succeeded."""
-        steps = self.steps
+        steps = self.steps.copy()
         self.forget_steps()
         for step in steps:
             check_cancelled()
@@ -82,4 +89,5 @@ class Batch:
 
     def forget_steps(self) -> None:
         """Steps refer to the batch: kept, they would hold its buffers until a collection."""
-        self.steps, self._memo = [], {}
+        self.steps.clear()
+        self._memo.clear()

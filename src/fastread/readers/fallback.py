@@ -69,6 +69,9 @@ class Fallback(ArrayReader, Storage):
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
 
+    def file_of(self, row: int) -> str:
+        return self.label
+
     def preload(self) -> None:
         self.read_through(max(1, _PRELOAD_BYTES // max(1, int(self.locality().row_bytes))))
 

@@ -64,6 +64,11 @@ class Reader(ABC, Generic[T_co]):
         for first in range(0, self.length, block_rows):
             self.take(np.arange(first, min(first + block_rows, self.length)))
 
+    def file_of(self, row: int) -> str | None:
+        """The file that holds a row, for messages. By default that of the one base's same row."""
+        same_rows = [base.length for base in self.bases] == [self.length]
+        return self.bases[0].file_of(row) if same_rows else None
+
     def storages(self) -> Iterator[Storage]:
         waiting: list[Reader[Any]] = [self]
         while waiting:

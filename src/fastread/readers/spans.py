@@ -18,5 +18,9 @@ class Spans(Reader[T]):
         self.length = len(starts)
         self.starts, self.stops = starts, stops
 
+    def file_of(self, row: int) -> str | None:
+        start = int(self.starts[row])
+        return self.bases[0].file_of(start) if start < self.stops[row] else None
+
     def locality(self) -> Locality:
         return Locality.of_spans([base.locality() for base in self.bases], self.starts, self.stops)

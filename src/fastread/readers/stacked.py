@@ -40,6 +40,10 @@ class _Joined(Reader[T]):
     def locality(self) -> Locality:
         return Locality.of_joined([base.locality() for base in self.bases])
 
+    def file_of(self, row: int) -> str | None:
+        [(number, _, within)] = self._split(np.array([row]))
+        return self.bases[number].file_of(int(within[0]))
+
     def _base_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._borders, rows, side="right") - 1
 

@@ -75,6 +75,10 @@ class Stored(ArrayReader, Storage):
         each = [Locality.of_grid(layout.shape, layout.chunks, 1) for layout in self.layouts]
         return replace(super().locality(), starts=Locality.of_joined(each).starts)
 
+    def file_of(self, row: int) -> str:
+        ends = np.cumsum([layout.shape[0] for layout in self.layouts])
+        return self.layouts[int(np.searchsorted(ends, row, side="right"))].file.name
+
     def preload(self) -> None:
         batch = Batch()
         engine, counters = batch.account(self.engine, self.counters)

@@ -30,6 +30,9 @@ class Subset(Reader[T]):
     def request(self, batch: Batch, rows: Indices) -> Callable[[], T]:
         return self.base.request(batch, self.in_base(rows))
 
+    def file_of(self, row: int) -> str | None:
+        return self.base.file_of(int(self._rows[row]))
+
     def locality(self) -> Locality:
         return self.base.locality().subset(self._rows)
 
@@ -60,6 +63,9 @@ class ArraySubset(ArrayReader):
 
     def corners(self, rows: Indices) -> Indices:
         return self.base.corners(self._subset.in_base(rows))
+
+    def file_of(self, row: int) -> str | None:
+        return self._subset.file_of(row)
 
     def locality(self) -> Locality:
         return self._subset.locality()

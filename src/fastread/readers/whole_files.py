@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastread import _core
-from fastread.readers.batch import Allocator, Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine
@@ -25,10 +25,6 @@ class WholeFiles(Reader[Ragged], Storage):
         self._closed = False
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        return self.read(batch, rows, batch.output)
-
-    def read(self, batch: Batch, rows: Indices, allocate: Allocator) -> Callable[[], Ragged]:
-        """As `request`, into an array from `allocate`: the user may never get to see the bytes."""
         if self._closed:
             raise ValueError(f"{self._label} is closed")
         engine, counters = batch.account(self.engine, self.counters)
@@ -38,11 +34,14 @@ class WholeFiles(Reader[Ragged], Storage):
 
         def collect() -> None:
             files.write_offsets(contents.offsets)
-            contents.values = allocate((int(contents.offsets[-1]),), contents.values.dtype)
+            contents.values = batch.output((int(contents.offsets[-1]),), contents.values.dtype)
             files.write_bytes(contents.values)
 
         batch.then(collect)
         return lambda: contents
+
+    def file_of(self, row: int) -> str:
+        return self.paths[row]
 
     def preload(self) -> None:
         self.read_through(_PRELOAD_FILES)

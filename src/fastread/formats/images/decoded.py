@@ -1,146 +1,231 @@
-"""Images decoded into rows of one shape."""
+"""Images decoded into rows of one shape: JPEGs by the core, and all else by Pillow."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from fastread import _core
 from fastread._errors import CorruptDataError, DataWarning
 from fastread.formats.images import pixels
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.formats.images.encoded import Encoded
+from fastread.formats.images.recipe import CHANNELS_OF_MODE, Recipe
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import rows_in
-from fastread.readers.reader import WholeRowReader
-from fastread.readers.whole_files import WholeFiles
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Storage, WholeRowReader
 from fastread.runtime.engine import default_engine
-from fastread.runtime.threads import parallel_map
+from fastread.runtime.threads import check_cancelled, parallel_map
 from fastread.runtime.transforms import takes_rng
 from fastread.runtime.warn import warn
 
+_NO_LIBJPEG = (
+    "Pillow decodes JPEGs, since libjpeg-turbo's headers were missing at the build: install "
+    "libjpeg62-turbo-dev (Debian), libjpeg-turbo8-dev (Ubuntu) or libjpeg-turbo-devel (Fedora), "
+    "and then fastread again"
+)
+_CANCEL_CHECK_SECONDS = 0.02
 
-class Decoded(WholeRowReader):
-    """Needs `size` or `transform`. `place` gives the metadata's line for a row, for messages.
+#: A position in the batch, and why its image is damaged, or "" if Pillow is to try it.
+Undecoded = tuple[int, str]
 
-    Columns with one `pairing` give the images of a row the same `rng`, so that they stay aligned.
-    """
+
+class _Decoded(WholeRowReader, Storage):
+    """Columns with one `pairing` draw the same chance for a row, so that they stay aligned."""
+
+    #: The option that decides a row's shape and dtype, for messages.
+    _shaped_by: str
 
     def __init__(
-        self,
-        files: WholeFiles,
-        size: tuple[int, int] | None,
-        mode: str | None,
-        upright: bool,
-        transform: Callable[..., Any] | None,
-        place: Callable[[int], str] | None,
-        pairing: object,
+        self, encoded: Encoded, mode: str | None, upright: bool, is_random: bool, pairing: object
     ) -> None:
-        self.bases = (files,)
-        self._files, self._size, self._mode, self._place = files, size, mode, place
-        self._transform, self._upright, self._pairing = transform, upright, pairing
-        self._wiped_out: list[int] = []
+        Storage.__init__(self, next((s.engine for s in encoded.storages() if s.engine), None))
+        self.bases = (encoded,)
+        self._encoded, self._mode, self._upright = encoded, mode, upright
+        self._is_random, self._pairing = is_random, pairing
+        self._wiped_out: int | None = None
         self._has_warned = False
-        self._wants_rng = transform is not None and takes_rng(transform)
-        if transform is None and size and mode:
-            example = np.empty((*size, Image.getmodebands(mode)), np.uint8)
-        else:
-            example = self._first_result()
-        super().__init__((files.length, *example.shape), example.dtype)
+        example = self._example()
+        WholeRowReader.__init__(self, (encoded.length, *example.shape), example.dtype)
+
+    @abstractmethod
+    def _with_pillow(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
+        """One row of the batch."""
+
+    def _with_core(
+        self, files: Ragged, seeds: Indices, out: NDArray[Any], account: tuple[Any, _core.Counters]
+    ) -> list[Undecoded]:
+        """Fills the rows that it can."""
+        return [(position, "") for position in range(len(files))]
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
         rows = rows_in(starts, lengths)
         out = out.reshape(len(rows), *self.shape[1:])
-        encoded = self._files.read(batch, rows, empty)
+        files = self._encoded.request(batch, rows)
         seeds = self._seeds(batch, rows)
-        numbers = rows.tolist()
+        _, counters = account = batch.account(self.engine, self.counters)
 
-        def fill(position: int) -> None:
-            start = time.perf_counter()
-            row, data = numbers[position], encoded()[position].tobytes()
-            if self._transform is None and self._mode:
-                pixels.fit(self._decode(row, data, self._size), out[position])
-            else:
-                result = self._transformed(row, data, seeds[position])
-                self._check_like_the_first(row, result)
-                out[position] = result
-            self._files.counters.add_decoded(1, time.perf_counter() - start)
+        def fill(undecoded: Undecoded) -> None:
+            start, (position, damage) = time.perf_counter(), undecoded
+            row = int(rows[position])
+            if damage:
+                raise self._corrupt(row, damage)
+            result = self._with_pillow(row, files()[position].tobytes(), int(seeds[position]))
+            self._check_like_the_first(row, result)
+            out[position] = result
+            counters.add_decoded(1, time.perf_counter() - start)
 
-        threads = (self._files.engine or default_engine()).threads
-        batch.then(partial(parallel_map, fill, range(len(rows)), threads))
-        batch.then(self._warn_of_lost_values)
+        def decode() -> None:
+            if rest := self._with_core(files(), seeds, out, account):
+                parallel_map(fill, rest, (self.engine or default_engine()).threads)
+                self._warn_of_lost_values()
 
-    def _seeds(self, batch: Batch, rows: Indices) -> list[int]:
+        batch.then(decode)
+
+    def preload(self) -> None:
+        """The source's own storage does it all."""
+
+    def close(self) -> None:
+        """Likewise."""
+
+    def _seeds(self, batch: Batch, rows: Indices) -> Indices:
         """One for each image, so that the order in which threads get to them changes nothing."""
-        if not self._wants_rng:
-            return [0] * len(rows)
+        if not self._is_random:
+            return np.zeros(len(rows), np.int64)
         # One generator for the batch, or two joined folders would draw the same seeds.
-        generator = batch.once(Decoded, batch.rng or np.random.default_rng)
-        key = (self._pairing, rows.tobytes()) if self._pairing else object()
-        return batch.once(key, lambda: list(generator.integers(2**63, size=len(rows))))
+        generator = batch.once(_Decoded, batch.rng or np.random.default_rng)
 
-    def _warn_of_lost_values(self) -> None:
-        if self._wiped_out and not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"{self._files.paths[self._wiped_out[0]]}: mode={self._mode!r} has eight bits, "
-                "which keep next to nothing of its values; mode=None gives them as stored",
-                DataWarning,
-            )
+        def draw() -> Indices:
+            return generator.integers(2**63, size=len(rows))
 
-    def _decode(self, row: int, data: bytes, at_least: tuple[int, int] | None) -> Image.Image:
+        return batch.once((self._pairing, rows.tobytes()), draw) if self._pairing else draw()
+
+    def _example(self) -> NDArray[Any]:
+        if not self._encoded.length:
+            raise ValueError(f"{self._shaped_by} needs a first image to learn the shape")
+        batch = Batch(internal=True)
+        files = self._encoded.request(batch, np.zeros(1, np.int64))
+        batch.run()
+        return self._with_pillow(0, files()[0].tobytes(), seed=0)
+
+    def _image(self, row: int, data: bytes, **options: Any) -> Image.Image:
         try:
-            image = pixels.decode(data, self._mode, self._upright, at_least)
+            image = pixels.decode(data, self._mode, self._upright, **options)
             if self._mode is None:
                 return image
-            if not self._wiped_out and pixels.loses_values(image):
-                self._wiped_out.append(row)
+            if self._wiped_out is None and pixels.loses_values(image):
+                self._wiped_out = row
             return pixels.converted(image, self._mode)
         except MemoryError:
             raise
         except pixels.TooDeep as error:
-            raise ValueError(f"{self._files.paths[row]}: {error}") from None
+            raise ValueError(f"{self._encoded.file_of(row)}: {error}") from None
+        except UnidentifiedImageError as error:
+            cause = "not in a format that Pillow reads" if data else "it is empty"
+            raise self._corrupt(row, cause) from error
         except Exception as error:  # Pillow's decoders raise many kinds
-            cause = str(error)
-            if isinstance(error, UnidentifiedImageError):
-                cause = "not in a format that Pillow reads" if data else "the file is empty"
-            listed = f" (listed in {self._place(row)})" if self._place else ""
-            message = f"can't decode the image{listed}: {cause}"
-            raise CorruptDataError(message, self._files.paths[row]) from error
+            raise self._corrupt(row, str(error)) from error
 
-    def _transformed(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
-        image = self._decode(row, data, None)
-        if self._transform is None:
-            assert self._size
-            return pixels.fit_nearest(image, self._size)
-        options = {"rng": np.random.default_rng(seed)} if self._wants_rng else {}
-        try:
-            return pixels.as_pixels(self._transform(image, **options))
-        except Exception as error:
-            error.add_note(f"while transforming {self._files.paths[row]}")
-            raise
-
-    def _first_result(self) -> NDArray[Any]:
-        batch = Batch(internal=True)
-        encoded = self._files.request(batch, np.zeros(1, np.int64))
-        batch.run()
-        result = self._transformed(0, encoded()[0].tobytes(), seed=0)
-        # Height and width come last in a tensor, and before the channels in an image.
-        if self._size and self._size not in (result.shape[-2:], result.shape[-3:-1]):
-            raise ValueError(
-                f"{self._files.paths[0]}: transform gave shape {result.shape}, but size is "
-                f"{self._size}; a transform replaces the scaling and cropping"
-            )
-        return result
+    def _corrupt(self, row: int, cause: str) -> CorruptDataError:
+        message = f"can't decode {self._encoded.describe(row)}: {cause}"
+        return CorruptDataError(message, self._encoded.file_of(row))
 
     def _check_like_the_first(self, row: int, result: NDArray[Any]) -> None:
         if (result.shape, result.dtype) != (self.shape[1:], self.dtype):
-            option = "transform" if self._transform else "mode=None"
             raise ValueError(
-                f"{self._files.paths[row]}: {option} gave shape {result.shape} and dtype "
-                f"{result.dtype}, but {self.shape[1:]} and {self.dtype} for "
-                f"{self._files.paths[0]}; it must give the same for every image"
+                f"{self._encoded.file_of(row)}: {self._shaped_by} gave shape {result.shape} and "
+                f"dtype {result.dtype} in row {row}, but {self.shape[1:]} and {self.dtype} for "
+                f"{self._encoded.file_of(0)}; it must give the same for every image"
             )
+
+    def _warn_of_lost_values(self) -> None:
+        if (row := self._wiped_out) is not None and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self._encoded.file_of(row)}: mode={self._mode!r} has eight bits, which keep "
+                f"next to nothing of {self._encoded.describe(row)}; mode=None gives it as stored",
+                DataWarning,
+            )
+
+
+class Resized(_Decoded):
+    """Pillow itself refuses only twice its limit of pixels. With `strict`, the limit holds."""
+
+    _shaped_by = "mode=None"
+
+    def __init__(self, encoded: Encoded, recipe: Recipe, *, strict: bool = False) -> None:
+        self._recipe, self._strict = recipe, strict
+        self.fallback_reason = None if _core.DECODES_JPEG else _NO_LIBJPEG
+        super().__init__(encoded, recipe.mode, recipe.upright, recipe.is_random, None)
+
+    def _example(self) -> NDArray[Any]:
+        recipe = self._recipe
+        if recipe.mode is None:
+            return super()._example()
+        dtype = np.uint8 if recipe.levels is None else np.float32
+        row = np.broadcast_to(dtype(0), (*recipe.size, CHANNELS_OF_MODE[recipe.mode]))
+        return row.transpose(2, 0, 1) if recipe.channels_first else row
+
+    def _with_core(
+        self, files: Ragged, seeds: Indices, out: NDArray[Any], account: tuple[Any, _core.Counters]
+    ) -> list[Undecoded]:
+        submission, max_pixels = _core.Submission(), int(Image.MAX_IMAGE_PIXELS or 2**63)
+        jpegs = _core.Jpegs(
+            submission, *account, self._recipe, max_pixels, files.values, files.offsets, seeds, out
+        )
+        submission.start()
+        try:
+            while not submission.wait(_CANCEL_CHECK_SECONDS):
+                check_cancelled()
+        except BaseException:
+            submission.abandon()
+            submission.wait(None)  # for the images in hand: `out` may be the user's
+            raise
+        submission.raise_failure()
+        return jpegs.undecoded()
+
+    def _with_pillow(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
+        # A random box is drawn in the full picture's pixels.
+        at_least = None if self._recipe.crop == "random" else self._recipe.size
+        image = self._image(row, data, at_least=at_least, strict=self._strict)
+        return pixels.as_row(image, self._recipe, seed)
+
+
+class Transformed(_Decoded):
+    """With a `size`, the results of `transform` must have it."""
+
+    _shaped_by = "transform"
+
+    def __init__(
+        self,
+        encoded: Encoded,
+        transform: Callable[..., Any],
+        size: tuple[int, int] | None,
+        mode: str | None,
+        upright: bool,
+        pairing: object,
+    ) -> None:
+        self._transform = transform
+        super().__init__(encoded, mode, upright, takes_rng(transform), pairing)
+        shape = self.shape[1:]
+        # Height and width come last in a tensor, and before the channels in an image.
+        if size and size not in (shape[-2:], shape[-3:-1]):
+            raise ValueError(
+                f"{encoded.file_of(0)}: transform gave shape {shape}, but size is {size}; "
+                "a transform replaces the scaling and cropping"
+            )
+
+    def _with_pillow(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
+        image = self._image(row, data)
+        options = {"rng": np.random.default_rng(seed)} if self._is_random else {}
+        try:
+            return pixels.as_pixels(self._transform(image, **options))
+        except Exception as error:
+            error.add_note(f"while transforming {self._encoded.file_of(row)}")
+            raise

@@ -123,7 +123,7 @@ class Metadata:
             places += [place] * len(found)
             lengths.append(len(found))
         offsets = offsets_of(np.array(lengths, np.int64)) if keys[-1].endswith("s") else None
-        return ImageField(names, offsets, lambda index: str(places[index]))
+        return ImageField(names, offsets, lambda index: f"listed in {places[index]}")
 
     def _mentioned(self, values: Iterable[Any]) -> set[str]:
         """The listed images whose paths are anywhere in `values`, of which each row has one."""

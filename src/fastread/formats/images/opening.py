@@ -1,24 +1,25 @@
 """An image folder as a table."""
 
-import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
 
 from fastread.formats.checks import check_engine
 from fastread.formats.images.columns import columns_of
+from fastread.formats.images.encoded import Encoded
 from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
 from fastread.formats.images.listing import LocalTree, is_metadata, parent_of
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
+from fastread.formats.images.recipe import Recipe, check_mode, height_and_width, require_pillow
 from fastread.formats.images.splits import select, split_folders
 from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
 from fastread.readers.ragged import Lists
+from fastread.readers.reader import ArrayReader
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
@@ -26,9 +27,6 @@ from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.store.local import with_home
-
-# Pillow's modes of one byte a channel, to which it can convert any picture.
-_MODES = "RGB", "RGBA", "L", "LA", "CMYK", "YCbCr", "HSV", None
 
 
 def open_images(
@@ -89,7 +87,7 @@ def open_images(
     """
     check_engine(engine)
     root = os.path.abspath(with_home(folder))
-    size = None if size is None else _height_and_width(size)
+    size = None if size is None else height_and_width(size)
     classes = None if classes is None else _class_names(classes)
     _check_options(size, mode, transform, class_from)
 
@@ -99,18 +97,22 @@ def open_images(
     files = tree.sorted_files(selection.folders or [""])
     images = [name for name in files if not is_metadata(name)]
     listed = metadata_files(tree, selection.folders, list(filter(is_metadata, files)))
-    pairing = object()
 
-    def image_column(field: ImageField, paired: bool = False) -> Source[Any]:
+    def image_column(field: ImageField, pairing: object = None) -> Source[Any]:
         if not field.names:
             raise FileNotFoundError(f"{label}: found no images")
-        encoded = WholeFiles(label, list(map(tree.path, field.names)), engine)
+        files = WholeFiles(label, list(map(tree.path, field.names)), engine)
         if size is None and transform is None:
-            return _bytes_column(encoded, field.offsets, label)
-        from fastread.formats.images.decoded import Decoded
+            return _bytes_column(files, field.offsets, label)
+        from fastread.formats.images.decoded import Resized, Transformed
 
-        options = size, mode, upright, transform
-        decoded = Decoded(encoded, *options, field.place, pairing if paired else None)
+        encoded = Encoded(files, label, field.place)
+        decoded: ArrayReader
+        if transform is not None:
+            decoded = Transformed(encoded, transform, size, mode, upright, pairing)
+        else:
+            assert size
+            decoded = Resized(encoded, Recipe(size, mode, upright))
         if field.offsets is None:
             return Array(decoded, label)
         return RaggedArray._of(Array(decoded, label), field.offsets, label)
@@ -125,8 +127,8 @@ def open_images(
         metadata = Metadata(tree, selection.folders, listed, images)
         if not metadata.rows:
             raise FileNotFoundError(f"{label}: found no images")
-        paired = len(metadata.images) > 1
-        decoded = {keys: image_column(field, paired) for keys, field in metadata.images.items()}
+        pairing = object() if len(metadata.images) > 1 else None
+        decoded = {keys: image_column(field, pairing) for keys, field in metadata.images.items()}
         columns = columns_of(metadata.rows, label, decoded)
     else:
         if classes:
@@ -169,25 +171,14 @@ def _class_names(classes: Sequence[str]) -> list[str]:
     return list(map(str, names))
 
 
-def _height_and_width(size: Sequence[int]) -> tuple[int, int]:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise TypeError(f"size must be two integers, (height, width), not {size!r}") from None
-    if min(height, width) < 1:
-        raise ValueError(f"size must be positive, not {size!r}")
-    return height, width
-
-
 def _check_options(size: object, mode: str | None, transform: object, class_from: object) -> None:
     decodes = size is not None or transform is not None
     if class_from not in (None, *CLASS_FROM):
         raise ValueError(f"class_from must be 'outer', 'inner' or 'path', not {class_from!r}")
-    if mode not in _MODES:
-        raise ValueError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
+    check_mode(mode)
     if transform is not None and not callable(transform):
         raise TypeError(f"transform must be callable, not {type(transform).__name__}")
     if mode != "RGB" and not decodes:
         raise ValueError(f"mode={mode!r} needs size or transform: without them nothing is decoded")
-    if decodes and not find_spec("PIL"):
-        raise ImportError("decoding images needs Pillow: pip install pillow")
+    if decodes:
+        require_pillow()

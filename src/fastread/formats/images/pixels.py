@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from fastread import _image
+from fastread.formats.images.recipe import Recipe
 
 _TURN_OF_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,10 +36,22 @@ class TooDeep(Exception):
 
 
 def decode(
-    data: bytes, mode: str | None, upright: bool, at_least: tuple[int, int] | None = None
+    data: bytes,
+    mode: str | None,
+    upright: bool,
+    at_least: tuple[int, int] | None = None,
+    strict: bool = False,
 ) -> Image.Image:
-    """The image, not yet converted. For a `mode`, a JPEG may shrink to `at_least` (H, W)."""
+    """The image, not yet converted. For a `mode`, a JPEG may shrink to `at_least` (H, W).
+
+    With `strict`, an image of more pixels than Pillow's limit is refused, where Pillow would warn.
+    """
     image: Image.Image = Image.open(io.BytesIO(data))
+    if strict and image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf):
+        raise Image.DecompressionBombError(
+            f"its {image.width} x {image.height} pixels exceed the limit of "
+            f"{Image.MAX_IMAGE_PIXELS:,}, which is PIL.Image.MAX_IMAGE_PIXELS"
+        )
     if mode and at_least and image.format in ("JPEG", "MPO"):
         sideways = upright and _orientation(image) in _SIDEWAYS
         image.draft(mode, at_least if sideways else at_least[::-1])
@@ -79,20 +93,30 @@ def loses_values(image: Image.Image) -> bool:
     return bool(flattened or (narrow.max() < _NEARLY_BLACK and (narrow != wide).any()))
 
 
-def fit(image: Image.Image, out: NDArray[np.uint8]) -> None:
-    """Scales `image` to cover `out`, of shape (height, width, channels), and keeps the centre."""
-    height, width, _ = out.shape
-    box = _centre(image, height, width)
-    if image.mode == "RGB":
+def as_row(image: Image.Image, recipe: Recipe, seed: int) -> NDArray[Any]:
+    """What the core makes of a JPEG with the same seed."""
+    if recipe.crop == "random":
+        image = image.crop(
+            _image.random_box(image.height, image.width, recipe.scale, recipe.ratio, seed)
+        )
+    height, width = recipe.size
+    box = _centre(image, height, width) if recipe.crop == "center" else (0, 0, *image.size)
+    if recipe.mode == "RGB":
+        row = np.empty((height, width, 3), np.uint8)
         rgbx = np.frombuffer(_rgbx(image), np.uint8)
-        _image.scale(rgbx.reshape(image.height, image.width, 4), box, out)
-    else:
-        out[...] = as_pixels(image.resize((width, height), Image.Resampling.BILINEAR, box))
+        _image.scale(rgbx.reshape(image.height, image.width, 4), box, row)
+    else:  # stored values may be labels, which can't be blended
+        resampling = Image.Resampling.BILINEAR if recipe.mode else Image.Resampling.NEAREST
+        row = as_pixels(image.resize((width, height), resampling, box))
+    if recipe.flip and seed % 2:
+        row = row[:, ::-1]
+    if recipe.levels is not None:
+        return _normalised(row, recipe.levels, axis=0 if recipe.channels_first else 2)
+    return row.transpose(2, 0, 1) if recipe.channels_first else row
 
 
-def fit_nearest(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
-    """As `fit`, but blends no values, which may be labels."""
-    return as_pixels(image.resize(size[::-1], Image.Resampling.NEAREST, _centre(image, *size)))
+def _normalised(row: NDArray[Any], levels: NDArray[np.float32], axis: int) -> NDArray[Any]:
+    return np.stack([each.take(row[..., channel]) for channel, each in enumerate(levels)], axis)
 
 
 def _centre(image: Image.Image, height: int, width: int) -> tuple[float, float, float, float]:

@@ -63,6 +63,9 @@ class Records(Reader[Ragged]):
             self._bytes.fill_rows(batch, starts, sizes, data)
         return data, offsets
 
+    def file_of(self, row: int) -> str:
+        return self._origins[int(np.searchsorted(self._first_rows, row, side="right")) - 1].path
+
     def explain(self, error: Exception, rows: Indices) -> Exception:
         """The user's form of a `DamagedRecord` or an `UnfitRecord` in a batch of `rows`."""
         position, cause = error.args

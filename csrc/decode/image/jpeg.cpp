@@ -1,0 +1,194 @@
+#include "decode/image/jpeg.h"
+
+#ifdef HAVE_LIBJPEG
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+// clang-format off: jerror.h needs jpeglib.h, which needs <cstdio>
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "decode/image/exif.h"
+
+namespace fastread::image {
+namespace {
+
+constexpr size_t kPixelBytes = 4;
+constexpr int kApp1 = JPEG_APP0 + 1;
+constexpr std::string_view kEndMarker = "\xff\xd9";
+constexpr const char* kTruncated = "the JPEG is truncated";
+// Each scan passes over the whole picture, however few bytes it has. Real files have about ten.
+constexpr int kMaxScans = 500;
+// Colour is interpolated, wrongly so in the outermost pixels of a crop.
+constexpr size_t kMarginPixels = 4;
+
+// The warnings after which libjpeg makes pixels up. The others are about harmless oddities.
+bool loses_pixels(int warning) {
+  return warning == JWRN_HIT_MARKER || warning == JWRN_HUFF_BAD_CODE ||
+#ifdef D_ARITH_CODING_SUPPORTED
+         warning == JWRN_ARITH_BAD_CODE ||
+#endif
+         warning == JWRN_MUST_RESYNC;
+}
+
+// The row has one byte a pixel, and room for four.
+void spread_grey(uint8_t* row, size_t width) {
+  for (size_t x = width; x-- > 0;) std::fill_n(row + x * kPixelBytes, kPixelBytes, uint8_t{row[x]});
+}
+
+}  // namespace
+
+struct JpegDecoder::State {
+  explicit State(std::span<const uint8_t> bytes) : file(bytes) {
+    info.err = jpeg_std_error(&errors);
+    info.client_data = this;
+    errors.error_exit = leave;
+    errors.emit_message = [](j_common_ptr common, int level) {
+      if (level < 0 && loses_pixels(common->err->msg_code)) leave(common);
+    };
+    progress.progress_monitor = [](j_common_ptr common) {
+      if (static_cast<State*>(common->client_data)->has_too_many_scans()) leave(common);
+    };
+  }
+  ~State() { jpeg_destroy_decompress(&info); }
+
+  [[noreturn]] static void leave(j_common_ptr common) {
+    std::longjmp(static_cast<State*>(common->client_data)->exit, 1);
+  }
+
+  // Whether `calls` ran to its end. libjpeg leaves it by longjmp, so it may own no object.
+  template <class Calls>
+  [[gnu::noinline]] bool attempt(Calls calls) {
+    if (setjmp(exit) == 0) {
+      calls();
+      return true;
+    }
+    if (errors.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    return false;
+  }
+
+  template <class Calls>
+  void decode(Calls calls) {
+    if (attempt(calls)) return;
+    if (!has_end) throw DamagedImage(kTruncated);
+    std::array<char, JMSG_LENGTH_MAX> cause;
+    errors.format_message(reinterpret_cast<j_common_ptr>(&info), cause.data());
+    throw DamagedImage(has_too_many_scans() ? "the JPEG has over 500 scans" : cause.data());
+  }
+
+  bool has_too_many_scans() const { return info.input_scan_number > kMaxScans; }
+
+  void start() {
+    // Cut between two scans, such a file is valid in every other way.
+    if (!has_end && jpeg_has_multiple_scans(&info)) throw DamagedImage(kTruncated);
+    decode([&] { jpeg_start_decompress(&info); });
+  }
+
+  // Skipping the last row too would skip the decoding.
+  void pass_over_rest() {
+    if (info.output_scanline == info.output_height) return;
+    std::vector<uint8_t> last(info.output_width * kPixelBytes);
+    decode([&] {
+      JSAMPROW row = last.data();
+      jpeg_skip_scanlines(&info, info.output_height - 1 - info.output_scanline);
+      jpeg_read_scanlines(&info, &row, 1);
+    });
+  }
+
+  const std::span<const uint8_t> file;
+  bool has_end = false;
+  jpeg_decompress_struct info{};
+  jpeg_error_mgr errors{};
+  jpeg_progress_mgr progress{};
+  std::jmp_buf exit;
+};
+
+JpegDecoder::JpegDecoder(std::span<const uint8_t> file) : state_(std::make_unique<State>(file)) {}
+JpegDecoder::~JpegDecoder() = default;
+
+bool JpegDecoder::read_header() {
+  auto& info = state_->info;
+  const bool readable = state_->attempt([&] {
+    jpeg_create_decompress(&info);
+    info.progress = &state_->progress;
+    jpeg_mem_src(&info, state_->file.data(), state_->file.size());
+    jpeg_save_markers(&info, kApp1, 0xffff);
+    jpeg_read_header(&info, TRUE);
+    jpeg_calc_output_dimensions(&info);
+  });
+  if (!readable || info.data_precision != 8) return false;
+  // A thumbnail's end marker lies in the header, so only what follows that counts.
+  const std::string_view rest(reinterpret_cast<const char*>(info.src->next_input_byte),
+                              info.src->bytes_in_buffer);
+  state_->has_end = rest.ends_with(kEndMarker) || rest.find(kEndMarker) != rest.npos;
+  return true;
+}
+
+Size JpegDecoder::size() const { return {state_->info.output_height, state_->info.output_width}; }
+
+bool JpegDecoder::has_rgb() const {
+  const J_COLOR_SPACE space = state_->info.jpeg_color_space;
+  return space == JCS_YCbCr || space == JCS_GRAYSCALE || space == JCS_RGB;
+}
+
+int JpegDecoder::orientation() const {
+  int found = 1;
+  for (auto* marker = state_->info.marker_list; marker; marker = marker->next) {
+    const int orientation = orientation_in({marker->data, marker->data_length});
+    if (orientation > 0) return orientation;
+    if (orientation == kUnclearOrientation) found = orientation;
+  }
+  return found;
+}
+
+void JpegDecoder::reduce(unsigned factor) {
+  auto& info = state_->info;
+  info.scale_num = 1;
+  info.scale_denom = factor;
+  state_->decode([&] { jpeg_calc_output_dimensions(&info); });
+}
+
+Source JpegDecoder::read(Pixels rows, Pixels columns, bool grey, bool check_rest,
+                         std::vector<uint8_t>& buffer) {
+  auto& info = state_->info;
+  info.out_color_space = grey ? JCS_GRAYSCALE : JCS_EXT_RGBX;
+  state_->start();
+
+  // libjpeg moves `left` back to the start of a block, and widens `width` to match.
+  JDIMENSION left = columns.start - std::min(columns.start, kMarginPixels);
+  JDIMENSION width = std::min<size_t>(columns.stop + kMarginPixels, info.output_width) - left;
+  state_->decode([&] { jpeg_crop_scanline(&info, &left, &width); });
+
+  const size_t stride = width * kPixelBytes, height = rows.stop - rows.start;
+  if (buffer.size() < height * stride) buffer.resize(height * stride);
+  std::vector<JSAMPROW> lines(height);
+  for (size_t y = 0; y < height; ++y) lines[y] = &buffer[y * stride];
+  state_->decode([&] {
+    jpeg_skip_scanlines(&info, rows.start);
+    while (info.output_scanline < rows.stop) {
+      const size_t done = info.output_scanline - rows.start;
+      jpeg_read_scanlines(&info, &lines[done], height - done);
+    }
+  });
+  if (check_rest || !state_->has_end) state_->pass_over_rest();
+
+  if (grey) std::ranges::for_each(lines, [&](JSAMPROW line) { spread_grey(line, width); });
+  return {&buffer[(columns.start - left) * kPixelBytes], height, columns.stop - columns.start,
+          stride};
+}
+
+void JpegDecoder::check() {
+  reduce(8);
+  state_->start();
+  state_->pass_over_rest();
+}
+
+}  // namespace fastread::image
+
+#endif  // HAVE_LIBJPEG
