@@ -127,8 +127,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         elif options:
             raise TypeError(f"the sampler decides the rows, so {', '.join(options)} can't be given")
         else:
-            given: Any = sampler, batch_sampler
-            super().__init__(dataset, batch_size, bool(shuffle), *given, drop_last=drop_last)
+            super().__init__(
+                dataset, batch_size, bool(shuffle), sampler, batch_sampler, drop_last=drop_last
+            )
         self.pin_memory = pin_memory
         dataset.sampler = sampler if batch_sampler is None else batch_sampler
         self._own_seed = own_seed
