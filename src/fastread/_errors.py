@@ -38,7 +38,7 @@ class ReadTimeout(TimeoutError):
 
 
 class FallbackWarning(UserWarning):
-    """A dataset is read through h5py: rightly, but no faster than h5py reads it."""
+    """Data is read through h5py or pyarrow: rightly, but no faster than that library reads it."""
 
 
 class StallWarning(UserWarning):

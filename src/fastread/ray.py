@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 try:
+    import pyarrow as pa
     import ray.data
     from ray import cloudpickle
     from ray.data.block import Block, BlockAccessor, BlockMetadata
@@ -114,6 +115,11 @@ def _values(column: Any) -> Any:
         return [values[start:stop] for start, stop in pairwise(column.offsets.tolist())]
     if hasattr(column, "toarray"):  # a SciPy sparse array
         column = column.toarray()
+    if isinstance(column, np.ma.MaskedArray):  # Ray would drop the mask
+        values = pa.array(column.ravel())
+        for size in reversed(column.shape[1:]):
+            values = pa.FixedSizeListArray.from_arrays(values, size)
+        return values
     if isinstance(column, np.ndarray) and not column.dtype.isnative:
         return column.astype(column.dtype.newbyteorder("="))
     return column

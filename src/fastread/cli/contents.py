@@ -97,7 +97,10 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
         return
     assert isinstance(source, Array | RaggedArray | SparseArray)
     shape = (len(source), None) if isinstance(source, RaggedArray) else source.shape
-    reason = source.fallback_reason and f"h5py reads it, because {source.fallback_reason}"
+    reason = (
+        source.fallback_reason
+        and f"{source._fallback_library} reads it, because {source.fallback_reason}"
+    )
     layout = None if any(source._storages()) else "in memory"
     entry = Entry(name, shape, str(source.dtype), layout, source.native, reason)
     if isinstance(source, SparseArray):

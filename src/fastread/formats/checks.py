@@ -17,6 +17,8 @@ def warn_of_fallback(source: Source[Any]) -> None:
     slow: list[Any] = [storage for storage in source._storages() if storage.fallback_reason]
     if not slow:
         return
-    others = f" The same goes for {len(slow) - 1} more of its datasets." if len(slow) > 1 else ""
-    message = f"{slow[0].label} is read through h5py, which is slower: {slow[0].fallback_reason}."
+    library, reason = slow[0].fallback_library, slow[0].fallback_reason
+    parts = "datasets" if library == "h5py" else "columns"
+    others = f" The same goes for {len(slow) - 1} more of its {parts}." if len(slow) > 1 else ""
+    message = f"{slow[0].label} is read through {library}, which is slower: {reason}."
     warn(message + others, FallbackWarning)

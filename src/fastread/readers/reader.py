@@ -21,8 +21,9 @@ T_co = TypeVar("T_co", covariant=True)
 class Storage(ABC):
     """A leaf of the tree: it holds files, and counts what is read from them."""
 
-    #: Why h5py reads it, where the core does not.
+    #: Why `fallback_library` reads it, where the core does not.
     fallback_reason: str | None = None
+    fallback_library = "h5py"
 
     def __init__(self, engine: Engine | None) -> None:
         self.engine = engine

@@ -7,12 +7,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.stored import Stored
+from fastread.readers.views import Converted
 
 T = TypeVar("T")
 
@@ -21,6 +23,8 @@ def stack_arrays(readers: Sequence[ArrayReader]) -> ArrayReader:
     """Joins arrays of one dtype and row shape: in the core where it reads them all."""
     if len(readers) == 1:
         return readers[0]
+    if records := next((r.dtype for r in readers if masked.is_masked(r.dtype)), None):
+        readers = [r if r.dtype == records else Converted(r, records, masked.cast) for r in readers]
     if all(isinstance(reader, Stored) for reader in readers):
         stored = cast(Sequence[Stored], readers)
         if all(reader.engine is stored[0].engine for reader in stored):

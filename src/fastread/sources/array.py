@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastread import _core
+from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices, Shape, check_output, empty
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
@@ -27,7 +28,8 @@ from fastread.sources.source import Source
 class Array(Source[NDArray[Any]]):
     """An array in one or more files, indexed as NumPy's are. `fastread.open` makes one.
 
-    Every read returns a new, writable, C-ordered `numpy.ndarray`.
+    Every read returns a new, writable, C-ordered `numpy.ndarray`. For numbers with nulls it is a
+    `numpy.ma.MaskedArray`.
     """
 
     _reader: ArrayReader
@@ -38,7 +40,7 @@ class Array(Source[NDArray[Any]]):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._reader.dtype
+        return masked.value_dtype(self._reader.dtype)
 
     @property
     def ndim(self) -> int:
@@ -80,7 +82,8 @@ class Array(Source[NDArray[Any]]):
             return self._read(select(key, self.shape), out)
         if out is None and _core.are_rows(indices, self._reader.length):  # the usual call
             self._count(len(indices))
-            return self._reader.take(indices)
+            rows = self._reader.take(indices)
+            return masked.as_masked(rows) if masked.is_masked(rows.dtype) else rows
         if out is None:
             self._require_memory(indices)
         batch = Batch()
@@ -107,7 +110,8 @@ class Array(Source[NDArray[Any]]):
         resolved = shapes.converted(self.dtype, dtype)
         if resolved == self.dtype:
             return self
-        view = self._view(Converted(self._reader, resolved, _cast))
+        held = masked.masked_dtype(resolved) if self._has_nulls else resolved
+        view = self._view(Converted(self._reader, held, masked.cast))
         return view._remember(partial(Array.astype, self, resolved))
 
     @property
@@ -150,6 +154,8 @@ class Array(Source[NDArray[Any]]):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"{self._label} is in a file, so an array of it is always a copy")
+        if self._has_nulls:
+            raise TypeError(f"{self._label} has nulls, which a plain array would hide; use a[...]")
         return np.asarray(self[...], dtype)
 
     def __array_function__(
@@ -160,6 +166,10 @@ class Array(Source[NDArray[Any]]):
         kwargs: Mapping[str, Any],
     ) -> Any:
         return numpy_functions.call(Array, function, args, kwargs)
+
+    @property
+    def _has_nulls(self) -> bool:
+        return masked.is_masked(self._reader.dtype)
 
     def _description(self) -> str:
         return f"shape {self.shape}, dtype {self.dtype}"
@@ -194,26 +204,39 @@ class Array(Source[NDArray[Any]]):
     def _fill(self, batch: Batch, rows: Indices, out: NDArray[Any] | None) -> NDArray[Any]:
         reader = self._reader
         shape = rows.shape + reader.shape[1:]
-        if out is None:
-            out = batch.output(shape, reader.dtype)
+        if out is not None:
+            self._check_output(out, shape)
+        elif self._has_nulls:
+            out = masked.output(batch, shape, self.dtype)
         else:
-            check_output(out, shape, reader.dtype, "out")
+            out = batch.output(shape, reader.dtype)
         self._count(rows.size)
-        if out.size:
+        if out.size and self._has_nulls:
+            records = empty(shape, reader.dtype)
+            reader.fill_rows(batch, rows.ravel(), None, records)
+            batch.then(partial(masked.copy_masked, records, out))
+        elif out.size:
             reader.fill_rows(batch, rows.ravel(), None, np.asarray(out))
         return out
 
+    def _check_output(self, out: NDArray[Any], shape: Shape) -> None:
+        check_output(out, shape, self.dtype, "out")
+        if self._has_nulls and not isinstance(out, np.ma.MaskedArray):
+            raise TypeError(f"{self._label} has nulls, so out must be a numpy.ma.MaskedArray")
+
     def _read(self, selection: Selection, out: NDArray[Any] | None = None) -> NDArray[Any]:
         if out is not None:
-            check_output(out, selection.shape, self.dtype, "out")
+            self._check_output(out, selection.shape)
         boxes = selection.boxes
-        read = empty(boxes.shape, self.dtype)
+        read = empty(boxes.shape, self._reader.dtype)
         self._count(len(boxes.corners) * boxes.extent[0])
         if read.size:
             batch = Batch()
             self._reader.fill_boxes(batch, boxes, read)
             batch.run()
         result = selection.arrange(read)
+        if self._has_nulls:
+            result = masked.as_masked(result)
         if out is None:
             return result if result.size and result.flags.c_contiguous else result.copy()
         out[...] = result
@@ -247,7 +270,3 @@ def _can_be_reopened(values: Any) -> bool:
         return False
     file = values.file
     return file.mode == "r" and file.driver == "sec2" and os.path.exists(file.filename)
-
-
-def _cast(stored: NDArray[Any], out: NDArray[Any]) -> None:
-    np.copyto(out, stored, casting="unsafe")

@@ -20,7 +20,7 @@ def call(
         if type(value) in (list, tuple):
             return type(value)(map(loaded, value))
         if isinstance(value, array_type):
-            value = np.asarray(value)
+            value = value[...]  # type: ignore[index]
             value.flags.writeable = False  # a write to this copy would seem to succeed
         return value
 

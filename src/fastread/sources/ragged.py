@@ -73,6 +73,8 @@ class RaggedArray(Source[Ragged]):
 
 
 def _ranges(values: Array, offsets: Array) -> Ranges:
+    if values._has_nulls:
+        raise TypeError(f"{values._label} has nulls, which ragged rows can't hold")
     bounds = checked_offsets(offsets, len(values))
     return Ranges(values._reader, bounds[:-1], bounds[1:])
 

@@ -124,12 +124,16 @@ class Source(ABC, Generic[T]):
 
     @property
     def fallback_reason(self) -> str | None:
-        """Why h5py reads it, or some of it; None if it is native."""
+        """Why h5py or pyarrow reads it, or some of it; None if it is native."""
         return next((s.fallback_reason for s in self._storages() if s.fallback_reason), None)
+
+    @property
+    def _fallback_library(self) -> str | None:
+        return next((s.fallback_library for s in self._storages() if s.fallback_reason), None)
 
     def stats(self) -> Stats:
         """Rows, bytes, reads, cache hits and time since opening."""
-        return Stats._sum(self._usage.rows, (storage.counters for storage in self._storages()))
+        return Stats._sum(self._usage.rows, self._storages())
 
     def preload(self) -> Self:
         """Reads it all once, in file order, so that later takes come from memory."""
@@ -164,7 +168,8 @@ class Source(ABC, Generic[T]):
         return twin
 
     def __repr__(self) -> str:
-        state = ", closed" if self._usage.closed else "" if self.native else ", through h5py"
+        through = "" if self.native else f", through {self._fallback_library}"
+        state = ", closed" if self._usage.closed else through
         return f"<fastread.{type(self).__name__} {self._label}: {self._description()}{state}>"
 
     @abstractmethod

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from fastread import _core
+from fastread.readers.reader import Storage
 
-_PATHS = "uring", "direct", "pread", "mmap", "h5py"
+_PATHS = "uring", "direct", "pread", "mmap", "h5py", "pyarrow"
 
 
 class _ReadsByPath(dict[str, int]):
@@ -29,7 +29,7 @@ class Stats:
         Read requests, or copies from a mapping.
     reads_by_path : dict
         `reads` by ``"uring"``, ``"direct"`` (io_uring past the page cache), ``"pread"``, ``"mmap"``
-        and ``"h5py"``. An unused path gives 0.
+        and the fallbacks ``"h5py"`` and ``"pyarrow"``. An unused path gives 0.
     cache_hits, cache_misses, chunks_decoded : int
         Filtered chunks, each counted once a batch.
     read_seconds, decode_seconds : float
@@ -48,10 +48,12 @@ class Stats:
     decode_seconds: float
 
     @classmethod
-    def _sum(cls, rows: int, counters: Iterable[_core.Counters]) -> Self:
+    def _sum(cls, rows: int, storages: Iterable[Storage]) -> Self:
         total: Counter[str] = Counter()
-        for each in counters:
-            total.update(each.totals())
+        for storage in storages:
+            totals = storage.counters.totals()
+            totals[storage.fallback_library] = totals.pop("h5py")
+            total.update(totals)
         by_path = _ReadsByPath({path: total[path] for path in _PATHS if total[path]})
         return cls(
             rows=rows,

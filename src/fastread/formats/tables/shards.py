@@ -1,0 +1,153 @@
+"""One table from the schemas of all its shards."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from fastread.formats.format import Format
+from fastread.formats.tables.kinds import Kind, is_list, kind_of, storage_type
+from fastread.readers.reader import ArrayReader, Reader
+from fastread.sources.array import Array
+from fastread.sources.ragged import RaggedArray
+from fastread.sources.source import Source
+from fastread.sources.table import Table
+
+#: A column's name, and then those of the fields of nested structs.
+Names: TypeAlias = tuple[str, ...]
+
+
+class Column(NamedTuple):
+    """A column that is no nested table."""
+
+    names: Names
+    label: str
+    kind: Kind
+    #: In each shard. They may differ in what a batch does not show, such as the width of offsets,
+    #: and a shard without any value may have Arrow's type ``null``.
+    fields: list[pa.Field]
+
+
+class ShardedTable(Format):
+    """A subclass says where the nulls are, and reads a column of all the shards in turn.
+
+    Shards may differ in the order of their columns and in nullability. Any other difference is an
+    error of the column that it is in.
+    """
+
+    def __init__(self, labels: Sequence[str], schemas: Sequence[pa.Schema]) -> None:
+        super().__init__(labels[0] + (f" and {len(labels) - 1} more" if len(labels) > 1 else ""))
+        self._labels, self._schemas = labels, schemas
+        metadata = [(schema.metadata or {}).get(b"huggingface") for schema in schemas]
+        parsed = {text: json.loads(text or "{}") for text in set(metadata)}
+        #: Hugging Face's description of each shard's columns.
+        self._features = [parsed[text].get("info", {}).get("features") for text in metadata]
+
+    @abstractmethod
+    def has_nulls(self, names: Names) -> bool:
+        """Whether a row is null in any shard. A field of a null struct is null."""
+
+    @abstractmethod
+    def has_null_items(self, names: Names) -> bool:
+        """Whether the column's lists hold a null in any shard, at any depth."""
+
+    @abstractmethod
+    def reader(self, column: Column) -> Reader[Any]:
+        """An `ArrayReader` of the kind's dtype and row shape, unless the kind is ragged."""
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for schema in self._schemas for name in schema.names))
+
+    def source(self, name: str) -> Source[Any]:
+        return self._source((name,), self._schemas)
+
+    def _source(self, names: Names, parents: Sequence[Any]) -> Source[Any]:
+        """`parents` holds, for each shard, the schema or the struct type that has the column."""
+        label = f"{self.label}:{'/'.join(names)}"
+        fields = [self._field(names, *each) for each in zip(self._labels, parents, strict=True)]
+        field = self._common_field(names, fields)
+        kind = kind_of(field)
+        if kind.name == "struct":
+            structs = [each.type for each in fields]
+            inner = dict.fromkeys(f.name for s in structs if s != pa.null() for f in s)
+            return Table._of({n: self._source((*names, n), structs) for n in inner}, label)
+        if kind.name == "numbers":
+            kind = kind_of(
+                field, self.has_nulls(names), bool(kind.shape) and self.has_null_items(names)
+            )
+        elif kind.name == "lists":
+            kind = kind_of(field, has_null_items=self.has_null_items(names))
+        categories = self._categories(names)
+        reader = self.reader(Column(names, label, kind, fields))
+        if kind.is_ragged:
+            return RaggedArray._over(reader, label, kind.dtype)
+        assert isinstance(reader, ArrayReader)
+        meaning = {"categories": np.array(categories, object)} if categories else None
+        return Array(reader, label, meaning=meaning)
+
+    def _field(self, names: Names, shard: str, parent: Any) -> pa.Field:
+        if isinstance(parent, pa.DataType) and pa.types.is_null(parent):
+            return pa.field(names[-1], parent)
+        places = parent.get_all_field_indices(names[-1])
+        if len(places) > 1:
+            raise ValueError(f"{shard} has {len(places)} columns named {'/'.join(names)!r}")
+        if not places:
+            raise ValueError(
+                f"can't join {shard} to the other shards: it has no column {'/'.join(names)!r}; "
+                "give the names of the columns that all of them have"
+            )
+        return parent.field(places[0])
+
+    def _common_field(self, names: Names, fields: list[pa.Field]) -> pa.Field:
+        typed = [
+            each for each in zip(self._labels, fields, strict=True) if each[1].type != pa.null()
+        ]
+        first, ours = typed[0] if typed else (self.label, fields[0])
+        for shard, theirs in typed[1:]:
+            if not (theirs.equals(ours, check_metadata=True) or _essence(theirs) == _essence(ours)):
+                raise ValueError(
+                    f"can't join {shard}, whose column {'/'.join(names)!r} is {theirs.type}, "
+                    f"to {first}, where it is {ours.type}"
+                )
+        return ours
+
+    def _categories(self, names: Names) -> list[str] | None:
+        """The names of a Hugging Face ``ClassLabel``."""
+        each = [_class_names(features, names) for features in self._features]
+        for shard, theirs in zip(self._labels, each, strict=True):
+            if theirs != each[0]:
+                raise ValueError(
+                    f"can't join {shard} to {self._labels[0]}: they differ in the categories of "
+                    f"column {'/'.join(names)!r}"
+                )
+        return each[0]
+
+
+def _class_names(feature: Any, names: Names) -> list[str] | None:
+    for name in names:
+        feature = feature.get(name) if isinstance(feature, dict) else None
+    is_label = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    return feature.get("names") if is_label else None
+
+
+def _essence(field: pa.Field) -> Hashable:
+    """What joined shards must share. A struct's fields are compared as columns of their own."""
+    kind = kind_of(field)
+    if kind.name == "objects":
+        return _nested_essence(field.type)
+    return kind, bool(getattr(field.type, "tz", None))
+
+
+def _nested_essence(type: pa.DataType) -> Hashable:
+    if is_list(type):
+        return "list", _nested_essence(type.value_type)
+    if pa.types.is_struct(type):
+        return frozenset((field.name, _nested_essence(field.type)) for field in type)
+    if pa.types.is_nested(type):
+        inner = (_nested_essence(type.field(place).type) for place in range(type.num_fields))
+        return type.id, getattr(type, "list_size", None), *inner
+    kind = kind_of(pa.field("", type))
+    return kind if kind.name in ("text", "bytes") else (str(type), str(storage_type(type)))

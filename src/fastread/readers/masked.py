@@ -1,0 +1,56 @@
+"""Numbers with nulls.
+
+Among readers, each is a record of the number and a flag, so that every view moves both without
+knowing of masks. An `Array` turns the records into a `numpy.ma.MaskedArray`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread.readers.batch import Batch, Shape
+
+# No file's own records have these fields.
+VALUE, IS_NULL = "fastread.value", "fastread.is_null"
+
+
+def masked_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Packed: the value's bytes, then one byte that is 1 for a null."""
+    return np.dtype([(VALUE, dtype), (IS_NULL, bool)])
+
+
+def is_masked(dtype: np.dtype[Any]) -> bool:
+    return dtype.names == (VALUE, IS_NULL)
+
+
+def value_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype[VALUE] if is_masked(dtype) else dtype
+
+
+def as_records(values: NDArray[Any]) -> NDArray[Any]:
+    """Records of a masked array, or of a plain one, which has no nulls."""
+    records = np.empty(values.shape, masked_dtype(values.dtype))
+    records[VALUE], records[IS_NULL] = np.ma.getdata(values), np.ma.getmask(values)
+    return records
+
+
+def as_masked(records: NDArray[Any]) -> NDArray[Any]:
+    return np.ma.MaskedArray(records[VALUE].copy(), records[IS_NULL].copy())
+
+
+def output(batch: Batch, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.ma.MaskedArray(batch.output(shape, dtype), batch.output(shape, np.dtype(bool)))
+
+
+def copy_masked(records: NDArray[Any], out: Any) -> None:
+    np.ma.getdata(out)[...] = records[VALUE]
+    out.mask = records[IS_NULL]
+
+
+def cast(stored: NDArray[Any], out: NDArray[Any]) -> None:
+    """As `astype` does. Plain numbers may become records."""
+    if is_masked(out.dtype) and not is_masked(stored.dtype):
+        out[IS_NULL] = False
+        out = out[VALUE]
+    np.copyto(out, stored, casting="unsafe")
