@@ -26,9 +26,12 @@ if TYPE_CHECKING:
     from fastread.runtime.engine import Engine as Engine
     from fastread.sources.array import Array as Array
     from fastread.sources.concat import concat as concat
+    from fastread.sources.mix import mix as mix
     from fastread.sources.ragged import RaggedArray as RaggedArray
     from fastread.sources.sparse import SparseArray as SparseArray
+    from fastread.sources.stack import stack as stack
     from fastread.sources.table import Table as Table
+    from fastread.sources.windows import windows as windows
 else:
     # Each name loads on first use, so that `fastread --help` need not wait for NumPy and h5py.
     _HOMES = {
@@ -47,11 +50,14 @@ else:
         "Table": "sources.table",
         "concat": "sources.concat",
         "decode_images": "formats.images",
+        "mix": "sources.mix",
         "open": "api.opening",
         "open_images": "formats.images",
         "open_raw": "formats.raw",
         "open_tfrecord": "formats.tfrecord",
+        "stack": "sources.stack",
         "take": "api.taking",
+        "windows": "sources.windows",
     }
     __all__ = list(_HOMES)
 

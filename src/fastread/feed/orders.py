@@ -4,35 +4,50 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastread.feed.permutation import Indices, Key, fractions, permute
+from fastread.feed.schedule import Schedule
 
 
 class Order(ABC):
-    """A pure function from a key and positions to rows of a source of `length` rows."""
+    """A pure function from a key and steps to rows of a source of `length` rows."""
 
-    name: ClassVar[str]  # as a state dict has it
+    name: str  # as a state dict has it
+    is_random = True
+    #: Of the weights, if it has any.
+    checksum: int | None = None
 
     def __init__(self, length: int) -> None:
         self.length = length
 
     @abstractmethod
+    def dealt(self, schedule: Schedule, rank: int, steps: range, key: Key) -> Indices:
+        """The rows that `rank` gets in these steps."""
+
+
+class PositionalOrder(Order):
+    """One in which a position's row does not depend on the step that it falls in."""
+
+    @abstractmethod
     def rows(self, positions: Indices, key: Key) -> Indices:
         """The rows at one rank's ascending `positions`, which may lie beyond `length`."""
 
+    def dealt(self, schedule: Schedule, rank: int, steps: range, key: Key) -> Indices:
+        return self.rows(schedule.positions(rank, steps), key)
 
-class Sequential(Order):
+
+class Sequential(PositionalOrder):
     name = "sequential"
+    is_random = False
 
     def rows(self, positions: Indices, key: Key) -> Indices:
         return positions % self.length
 
 
-class Shuffled(Order):
+class Shuffled(PositionalOrder):
     """A permutation of the rows. An epoch longer than the source runs several laps, each anew."""
 
     name = "shuffled"
@@ -47,7 +62,7 @@ class Shuffled(Order):
         return permute(positions, self.length, key)
 
 
-class Weighted(Order):
+class Weighted(PositionalOrder):
     """Independent draws, each row as likely as its weight says."""
 
     name = "weighted"

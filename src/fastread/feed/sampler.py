@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastread._errors import DataWarning
 from fastread.feed import checks, frameworks
-from fastread.feed.chunk_order import ChunkShuffled, chunk_shuffled
+from fastread.feed.choose_order import choose_order
+from fastread.feed.chunk_order import ChunkShuffled
 from fastread.feed.epochs import Epochs, Pass
-from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
-from fastread.feed.permutation import LONGEST, Indices, Key
+from fastread.feed.orders import Order
+from fastread.feed.permutation import Indices, Key
 from fastread.feed.ranks import find_rank
 from fastread.feed.schedule import Batching, Schedule
 from fastread.runtime.engine import default_engine
@@ -95,15 +96,17 @@ class Sampler(frameworks.BatchSamplerAttributes):
         batch_size = checks.integer("batch_size", batch_size, at_least=1)
         drop_last, even = checks.flag("drop_last", drop_last), checks.flag("even", even)
         self._batching = Batching(batch_size, self.world_size, drop_last, even)
-        self._order = _choose_order(source_or_length, shuffle, weights, window, self._batching)
+        if num_samples is not None:
+            num_samples = checks.integer("num_samples", num_samples)
+        self._order = choose_order(
+            source_or_length, shuffle, weights, window, num_samples, self._batching
+        )
         self._restored_orders: dict[int, Order] = {}  # by epoch
         self.seed = self._choose_seed(seed)
-        self._seed_agreed = seed is not None or isinstance(self._order, Sequential)
-        self._samples = self._order.length
-        if num_samples is not None:
-            self._samples = checks.integer("num_samples", num_samples)
-            if self._samples and not self._order.length:
-                raise ValueError(f"can't draw {num_samples=} rows from an empty source")
+        self._seed_agreed = seed is not None or not self._order.is_random
+        self._samples = self._order.length if num_samples is None else num_samples
+        if self._samples and not self._order.length:
+            raise ValueError(f"can't draw {num_samples=} rows from an empty source")
         if self._schedule(0).skipped:
             raise ValueError(
                 f"{self._samples} rows in batches of {batch_size} can't give each of "
@@ -198,7 +201,7 @@ class Sampler(frameworks.BatchSamplerAttributes):
         }
         if isinstance(order := self._order_of(current.epoch), ChunkShuffled):
             state |= {"reach": order.reach, "window": order.window, "world_size": order.world_size}
-        if isinstance(order, Weighted):
+        if order.checksum is not None:
             state["weights_checksum"] = order.checksum
         return state
 
@@ -231,10 +234,7 @@ class Sampler(frameworks.BatchSamplerAttributes):
                     checks.state_integer(state, "world_size") if position else self.world_size,
                 )
             self._window_agreed |= state.get("window") == order.window
-        if isinstance(order, Weighted) and state.get("weights_checksum") not in (
-            None,
-            order.checksum,
-        ):
+        if state.get("weights_checksum") not in (None, order.checksum):
             warn(
                 "The state was saved under other weights, so the rows to come are not those that "
                 "its run would have drawn. Pass the same weights, or to change them on purpose "
@@ -258,7 +258,7 @@ class Sampler(frameworks.BatchSamplerAttributes):
         block = min(max(_BLOCK_ROWS // self._batching.batch_size, 1), _BLOCK_BATCHES)
         for first in range(0, count, block):
             steps = range(first, min(first + block, count))
-            rows = order.rows(schedule.positions(self.rank, steps), key)
+            rows = order.dealt(schedule, self.rank, steps, key)
             cuts = [schedule.dealt(step) - schedule.dealt(first) for step in steps]
             yield from [rows[start:stop] for start, stop in pairwise([*cuts, len(rows)])]
 
@@ -297,7 +297,7 @@ class Sampler(frameworks.BatchSamplerAttributes):
     def _choose_seed(self, seed: int | None) -> int:
         if seed is not None or self.world_size == 1:
             return given_or_fresh(seed)
-        if isinstance(self._order, Sequential):
+        if not self._order.is_random:
             return 0  # it only seeds transforms, and the ranks' states must agree
         raise ValueError(
             f"shuffling across {self.world_size} ranks needs a seed, the same on each: "
@@ -307,32 +307,3 @@ class Sampler(frameworks.BatchSamplerAttributes):
 
 def given_or_fresh(seed: int | None) -> int:
     return secrets.randbits(SEED_BITS) if seed is None else checks.integer("seed", seed)
-
-
-def _choose_order(
-    source: Sized | int,
-    shuffle: object,
-    weights: ArrayLike | None,
-    window: int | None,
-    batching: Batching,
-) -> Order:
-    if not isinstance(shuffle, bool | np.bool_) and shuffle != "chunks":
-        raise ValueError(f'shuffle must be True, False or "chunks", not {shuffle!r}')
-    if window is not None:
-        if shuffle != "chunks":
-            raise ValueError(f'window goes with shuffle="chunks", not with {shuffle=}')
-        window = checks.integer("window", window, at_least=1)
-    if isinstance(source, str | bytes):
-        raise TypeError(f"expected a source or a length, not {source!r}: open it first")
-    length = len(source) if isinstance(source, Sized) else checks.integer("the length", source)
-    if length > LONGEST:
-        raise ValueError(f"the length must be at most 2**62, not {length}")
-    if weights is not None:
-        if shuffle == "chunks" or not shuffle:
-            raise ValueError(f"weights draw rows at random, so they can't go with {shuffle=}")
-        return Weighted(length, weights)
-    if shuffle != "chunks":
-        return Shuffled(length) if shuffle else Sequential(length)
-    if not isinstance(source, Sized):
-        raise TypeError('shuffle="chunks" needs the source itself, not its length')
-    return chunk_shuffled(source, batching, window) or Shuffled(length)

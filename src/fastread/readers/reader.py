@@ -13,6 +13,7 @@ from fastread import _core
 from fastread.readers.batch import Batch, Indices, Shape, empty
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
+from fastread.readers.mixture import Mixture
 from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
@@ -44,6 +45,8 @@ class Reader(ABC, Generic[T_co]):
     length: int
     #: The readers that this one draws on.
     bases: Sequence["Reader[Any]"] = ()
+    #: On the readers that `mix` makes: the parts that the rows come from, and their weights.
+    mixture: Mixture | None = None
 
     @abstractmethod
     def request(self, batch: Batch, rows: Indices) -> Callable[[], T_co]:
@@ -67,21 +70,31 @@ class Reader(ABC, Generic[T_co]):
 
     def file_of(self, row: int) -> str | None:
         """The file that holds a row, for messages. By default that of the one base's same row."""
-        same_rows = [base.length for base in self.bases] == [self.length]
-        return self.bases[0].file_of(row) if same_rows else None
+        return self.bases[0].file_of(row) if self._keeps_rows_of_one_base() else None
 
-    def storages(self) -> Iterator[Storage]:
+    @property
+    def row_for_row(self) -> Sequence["Reader[Any]"]:
+        """The readers whose row ``i`` goes into its row ``i``. Views that move rows override it."""
+        return [base for base in self.bases if base.length == self.length]
+
+    def descendants(self) -> Iterator["Reader[Any]"]:
+        """This reader and all that it draws on, however deep."""
         waiting: list[Reader[Any]] = [self]
         while waiting:
-            if isinstance(reader := waiting.pop(), Storage):
-                yield reader
+            yield (reader := waiting.pop())
             waiting += reversed(reader.bases)
 
+    def storages(self) -> Iterator[Storage]:
+        return (reader for reader in self.descendants() if isinstance(reader, Storage))
+
     def locality(self) -> Locality:
-        """By default, a reader with the length of its one base has that base's rows."""
+        """By default, a reader that keeps the rows of its one base keeps its blocks."""
         bases = [base.locality() for base in self.bases]
-        same_rows = [base.length for base in bases] == [self.length]
-        return Locality.over(self.length, bases, bases[0].starts if same_rows else None)
+        starts = bases[0].starts if self._keeps_rows_of_one_base() else None
+        return Locality.over(self.length, bases, starts)
+
+    def _keeps_rows_of_one_base(self) -> bool:
+        return len(self.bases) == len(self.row_for_row) == 1
 
 
 class ArrayReader(Reader[NDArray[Any]]):

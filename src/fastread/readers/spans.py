@@ -13,6 +13,8 @@ T = TypeVar("T")
 class Spans(Reader[T]):
     """Row ``i`` is the rows ``starts[i]:stops[i]`` of each base. They ascend and don't overlap."""
 
+    row_for_row = ()
+
     def __init__(self, bases: Sequence[Reader[Any]], starts: Indices, stops: Indices) -> None:
         self.bases = bases
         self.length = len(starts)

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Subset(Reader[T]):
+    row_for_row = ()
+
     def __init__(self, base: Reader[T], rows: range | Indices) -> None:
         self.base = base
         self.bases = (base,)
@@ -38,6 +40,8 @@ class Subset(Reader[T]):
 
 
 class ArraySubset(ArrayReader):
+    row_for_row = ()
+
     def __init__(self, base: ArrayReader, rows: range | Indices) -> None:
         super().__init__((len(rows), *base.shape[1:]), base.dtype)
         self.base = base

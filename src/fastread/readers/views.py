@@ -64,6 +64,8 @@ class Converted(View):
 class Transposed(View):
     """The axes in reverse order."""
 
+    row_for_row = ()
+
     def __init__(self, base: ArrayReader) -> None:
         super().__init__(base, base.shape[::-1], base.chunks and base.chunks[::-1])
 
@@ -84,6 +86,8 @@ class Transposed(View):
 
 class Patches(View):
     """Every box of shape `patch` whose corner is a multiple of `stride`, in C order."""
+
+    row_for_row = ()
 
     def __init__(self, base: ArrayReader, patch: Shape, stride: Shape) -> None:
         self._stride = stride

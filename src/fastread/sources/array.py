@@ -1,5 +1,6 @@
 """Rows of one shape and dtype."""
 
+import copy
 import math
 import os
 import sys
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastread import _core
 from fastread.readers import masked
+from fastread.readers.axes import Sliced
 from fastread.readers.batch import Batch, Indices, Shape, check_output, empty
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
@@ -122,6 +124,11 @@ class Array(Source[NDArray[Any]]):
         view._change_axes(variable.transposed, self.ndim)
         return view._remember(partial(getattr, self, "T"))
 
+    @property
+    def lazy(self) -> "_Lazy":
+        """``a.lazy[key]`` is a view of ``a[key]``, for slices, integers and one index list."""
+        return _Lazy(self)
+
     def patches(self, shape: int | Sequence[int], stride: int | Sequence[int] = 1) -> Self:
         """A lazy view whose rows are all the boxes of this shape, in C order of their corners.
 
@@ -186,6 +193,19 @@ class Array(Source[NDArray[Any]]):
     def _least_row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    def _sliced(self, key: Any) -> Self:
+        selection = select(key, self.shape)
+        if len(selection.points) > 1 or not selection.shape:
+            raise IndexError(
+                f"a lazy view needs an axis, and takes one flat list of indices, unlike {key!r}"
+            )
+        at = selection.points_at if selection.points else None
+        backwards = tuple(axis + (at is not None and axis >= at) for axis in selection.backwards)
+        reader = Sliced(self._reader, selection.boxes, selection.shape, at, backwards)
+        view = self._view(reader)
+        view._change_axes(variable.sliced, self.ndim, reader.origins)
+        return view._remember(partial(Array._sliced, self, copy.deepcopy(key)))
+
     def _subset(self, rows: range | Indices) -> Self:
         view = self._view(ArraySubset(self._reader, rows))
         view._change_axes(variable.subset, rows)
@@ -241,6 +261,14 @@ class Array(Source[NDArray[Any]]):
             return result if result.size and result.flags.c_contiguous else result.copy()
         out[...] = result
         return out
+
+
+class _Lazy:
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, key: Any) -> Array:
+        return self._array._sliced(key)
 
 
 def as_array(values: Any, what: str) -> Array:

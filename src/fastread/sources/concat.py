@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastread.runtime.data_warnings import OneWarning
 from fastread.sources import variable
 from fastread.sources.agreement import check_same_meaning, check_variables
 from fastread.sources.array import Array
+from fastread.sources.foreign import as_sources
 from fastread.sources.source import Source, Usage
 from fastread.sources.times import Rebase, calendar_of, copy_times, time_units
 from fastread.sources.variable import VARIABLE, Axis, Variable
@@ -38,15 +39,9 @@ def concat(sources: Iterable[S]) -> S:
     DataWarning
         If they differ in units, calendar, order of dimensions, or a later axis's coordinates.
     """
-    if isinstance(sources, Source):
-        raise TypeError("concat takes a list of sources, not one source")
-    members = list(sources)
-    if not members:
-        raise ValueError("concat needs at least one source")
+    members = as_sources(sources, "concat")
     first = members[0]
     for member in members:
-        if not isinstance(member, Source):
-            raise TypeError(f"concat joins fastread's sources, not {type(member).__name__}")
         check_joinable(first, member)
         check_same_meaning(first, member)
     with OneWarning():
@@ -54,7 +49,7 @@ def concat(sources: Iterable[S]) -> S:
     joined._usage = Usage()
     if len(members) > 1:
         joined._label = f"{first._label} and {len(members) - 1} more"
-    return joined._remember(partial(concat, members))
+    return cast(S, joined._remember(partial(concat, members)))
 
 
 def check_joinable(first: Source[Any], other: Source[Any]) -> None:
@@ -70,12 +65,12 @@ def prepare_to_join(source: Source[Any]) -> None:
     """Reads what `concat` compares, which is quicker while the file is still open."""
     for column in getattr(source, "_columns", {}).values():
         prepare_to_join(column)
-    for axis in _variable(source).axes[1:]:
+    for axis in variable_of(source).axes[1:]:
         axis.labels()
 
 
 def _join(members: Sequence[S]) -> S:
-    variables = [_variable(member) for member in members]
+    variables = [variable_of(member) for member in members]
     alike: list[Any] = list(members)
     if isinstance(members[0], Array):
         alike, variables = _rebased(alike, variables)
@@ -91,7 +86,7 @@ def _join(members: Sequence[S]) -> S:
     return joined
 
 
-def _variable(source: Source[Any]) -> Variable:
+def variable_of(source: Source[Any]) -> Variable:
     lazy: variable.LazyVariable | None = source._meaning.get(VARIABLE)
     return lazy.get() if lazy else _UNDESCRIBED
 

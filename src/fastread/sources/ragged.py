@@ -1,16 +1,19 @@
 """Rows of differing length."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fastread.readers.batch import Indices, Shape
+from fastread.readers.boxes import offsets_of
 from fastread.readers.ragged import Ragged, Ranges, stack_ragged
 from fastread.readers.reader import Reader
 from fastread.readers.subset import Subset
 from fastread.sources.array import Array, as_array
+from fastread.sources.concat import concat
+from fastread.sources.foreign import as_sources
 from fastread.sources.source import Source
 
 
@@ -31,6 +34,12 @@ class RaggedArray(Source[Ragged]):
         super().__init__(_ranges(values, offsets), values._label, values._attrs, values._meaning)
         self._dtype, self._value_shape = values.dtype, values.shape[1:]
         self._remember(partial(RaggedArray, values, offsets))
+
+    @classmethod
+    def of(cls, sources: Iterable[Array | Any]) -> Self:
+        """Each array is one row. They may differ in length, but not in their other axes."""
+        rows = as_sources(sources, "RaggedArray.of")
+        return cls(concat(rows), offsets_of(np.array(list(map(len, rows)), np.int64)))
 
     @classmethod
     def _of(cls, values: Array, offsets: Array | Indices, label: str) -> Self:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastread import _core
 from fastread.readers.batch import Allocator, Batch, Indices
+from fastread.readers.mixture import Mixture
 from fastread.readers.outputs import require_memory
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine, default_engine
@@ -204,6 +205,12 @@ class Source(ABC, Generic[T]):
         count = len(indices) if isinstance(indices, range) else getattr(indices, "size", 0)
         if isinstance(count, int) and count >= _MANY_ROWS:
             require_memory(count * self._least_row_bytes(), f"{count:,} rows of {self._label}")
+
+    def _mixed(self, mixture: Mixture) -> Self:
+        """The same rows, to be sampled as `mixture` says."""
+        view = self._subset(range(len(self)))
+        view._reader.mixture = mixture
+        return view
 
     def _only_row(self, batch: Any) -> Any:
         """The row of a batch of one."""

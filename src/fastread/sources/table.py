@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.locality import Locality
+from fastread.readers.mixture import Mixture
 from fastread.readers.reader import Reader
-from fastread.sources.array import as_array
 from fastread.sources.concat import concat
+from fastread.sources.foreign import as_source
 from fastread.sources.source import Source
 
 Columns = Mapping[str, Source[Any]]
@@ -39,16 +40,14 @@ class Table(Source[dict[str, Any]]):
     Parameters
     ----------
     columns : dict
-        Each value is a source, or a NumPy array that is already in memory.
+        Each value is a source, your own class with a length and ``take``, an `h5py.Dataset`, or a
+        NumPy array that is already in memory.
     """
 
     _reader: Together
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
-        sources = {
-            name: column if isinstance(column, Source) else as_array(column, f"column {name!r}")
-            for name, column in columns.items()
-        }
+        sources = {name: as_source(column, f"column {name!r}") for name, column in columns.items()}
         self._columns = _of_one_length(sources)
         super().__init__(Together(sources), next(iter(sources.values()))._label)
         super()._remember(partial(Table, self._columns))
@@ -111,6 +110,9 @@ class Table(Source[dict[str, Any]]):
 
     def _subset(self, rows: range | Indices) -> Self:
         return self._with({name: column._subset(rows) for name, column in self._columns.items()})
+
+    def _mixed(self, mixture: Mixture) -> Self:
+        return self._with({name: column._mixed(mixture) for name, column in self._columns.items()})
 
     def _stack(self, sources: Sequence[Self]) -> Self:
         return self._with({n: concat([table[n] for table in sources]) for n in self._columns})

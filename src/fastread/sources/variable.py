@@ -99,6 +99,19 @@ def as_row(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
     return Axis(), first, *axes[1:]
 
 
+def sliced(
+    ndim: int, origins: Sequence[tuple[int, range | Indices] | None], axes: tuple[Axis, ...]
+) -> tuple[Axis, ...]:
+    """`origins` are each new axis's old one, and the places on it."""
+    if len(axes) != ndim:
+        return (Axis(),)
+    return tuple(subset(each[1], axes[each[0] :])[0] if each else Axis() for each in origins)
+
+
+def windowed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    return Axis(), Axis(), *axes[1:]
+
+
 def subset(rows: range | Indices, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
     def labels() -> Labels:
         whole = axes[0].labels()

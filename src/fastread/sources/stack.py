@@ -1,0 +1,76 @@
+"""Sources joined along a new axis."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from fastread.readers.axes import NewAxis
+from fastread.runtime.data_warnings import OneWarning
+from fastread.sources.agreement import check_variables
+from fastread.sources.array import Array
+from fastread.sources.concat import variable_of
+from fastread.sources.foreign import as_sources
+from fastread.sources.shapes import axis_number
+from fastread.sources.table import Table
+from fastread.sources.variable import Axis, Variable, as_row
+
+
+@overload
+def stack(sources: Iterable[Array], axis: int = 0) -> Array: ...
+@overload
+def stack(sources: Iterable[Table], axis: int = 0) -> Table: ...
+def stack(sources: Iterable[Any], axis: int = 0) -> Array | Table:
+    """Joins arrays of one shape along a new axis, as a lazy `numpy.stack`.
+
+    With ``axis=0`` each source is a row, and with ``axis=1`` a channel of every row. Tables are
+    stacked column by column.
+
+    Raises
+    ------
+    ValueError
+        If they differ in shape or in their columns.
+
+    Warns
+    -----
+    DataWarning
+        If they differ in the order of their dimensions, or in their coordinates.
+    """
+    members = as_sources(sources, "stack")
+    first = members[0]
+    stacked: Array | Table
+    if all(isinstance(member, Table) for member in members):
+        for member in members:
+            first._check_joinable(member)
+        names = members[0].columns
+        stacked = Table({name: stack([table[name] for table in members], axis) for name in names})
+    else:
+        stacked = _stack_arrays(members, axis)
+    return stacked._remember(partial(stack, members, axis))
+
+
+def _stack_arrays(arrays: list[Any], axis: int) -> Array:
+    first = arrays[0]
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise TypeError(f"stack takes arrays or tables, but {array!r} is among them")
+        if array.shape != first.shape:
+            raise ValueError(
+                f"can't stack {array._label}, of shape {array.shape}, on {first._label}, of shape "
+                f"{first.shape}. For rows of differing length, use RaggedArray.of"
+            )
+    axis = axis_number(axis, first.ndim + 1)
+    with OneWarning():
+        check_variables([(array._label, _grid_of(array, axis)) for array in arrays])
+    dtypes = {array.dtype for array in arrays}
+    dtype = np.result_type(*dtypes) if len(dtypes) > 1 else first.dtype
+    readers = [array.astype(dtype)._reader for array in arrays]
+    label = f"{first._label} and {len(arrays) - 1} more" if len(arrays) > 1 else first._label
+    return Array(NewAxis(readers, axis), label)
+
+
+def _grid_of(array: Array, axis: int) -> Variable:
+    """Channels may differ in units, and files that are each a sample in their times too."""
+    axes = variable_of(array).axes
+    return Variable(axes=axes and ((Axis(), *axes) if axis else as_row(axes)))
