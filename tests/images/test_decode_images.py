@@ -94,6 +94,7 @@ def test_the_core_matches_pillows_bilinear_filter(noise, no_pillow, options, sto
     assert difference(whole, image.resize((56, 50), BILINEAR)) <= 1
 
 
+@needs_libjpeg
 @pytest.mark.parametrize("side", [100, 50, 20, 7])
 @pytest.mark.parametrize("crop", ["center", "random", None])
 def test_a_reduced_decode_stays_close(noise, side, crop):
@@ -265,7 +266,7 @@ def test_a_file_cut_anywhere_is_an_error_whatever_is_cropped(noise, options, cro
 def test_missing_data_never_becomes_grey(noise, monkeypatch, stored, mode):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     data = encoded(noise(96, 24).convert(stored))
-    for end in b"", b"\xff\xd9":
+    for end in b"", b"\xff\xd9", bytes(5000):
         with pytest.raises(CorruptDataError, match=r"truncated|premature end"):
             decode_images([data[:-200] + end], (8, 8), mode=mode)[0]
 
@@ -328,7 +329,9 @@ def test_the_allocator_supplies_only_pixels_and_no_cycle_keeps_them(noise):
 def test_a_build_without_libjpeg_says_what_to_install(monkeypatch):
     assert decode_images([], (4, 4)).native == _core.DECODES_JPEG
     monkeypatch.setattr(_core, "DECODES_JPEG", False)
-    assert "libjpeg62-turbo-dev" in decode_images([], (4, 4)).fallback_reason
+    images = decode_images([], (4, 4))
+    assert "libjpeg62-turbo-dev" in images.fallback_reason
+    assert "through Pillow" in repr(images)
 
 
 @pytest.mark.parametrize(

@@ -92,13 +92,16 @@ struct JpegDecoder::State {
 
   // Skipping the last row too would skip the decoding.
   void pass_over_rest() {
-    if (info.output_scanline == info.output_height) return;
     std::vector<uint8_t> last(info.output_width * kPixelBytes);
     decode([&] {
+      if (info.output_scanline == info.output_height) return;
       JSAMPROW row = last.data();
       jpeg_skip_scanlines(&info, info.output_height - 1 - info.output_scanline);
       jpeg_read_scanlines(&info, &row, 1);
     });
+    // A file may lack just its end marker. But if bytes are left, it was cut and then padded, and
+    // some of the padding has been decoded.
+    if (!has_end && info.src->bytes_in_buffer > kEndMarker.size()) throw DamagedImage(kTruncated);
   }
 
   const std::span<const uint8_t> file;

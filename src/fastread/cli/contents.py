@@ -13,7 +13,7 @@ from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling, image_files_of, layouts_of, tilings_of
 from fastread.formats import registry
 from fastread.formats.format import UNREADABLE, Item, Options
-from fastread.formats.images.listing import splits_of
+from fastread.formats.images import splits_of
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.runtime.progress import track
 from fastread.sources.array import Array

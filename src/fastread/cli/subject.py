@@ -12,8 +12,7 @@ import numpy as np
 from fastread._errors import FallbackWarning
 from fastread.api import opening
 from fastread.formats import registry
-from fastread.formats.images import open_images
-from fastread.formats.images.listing import files_under
+from fastread.formats.images import has_images, open_images
 from fastread.formats.raw import open_raw
 from fastread.formats.tfrecord import open_tfrecord
 from fastread.runtime.engine import Engine
@@ -101,6 +100,6 @@ def _shards_in(folder: Folder) -> list[str]:
     names = sorted((n for n in folder.children() if not n.startswith(".")), key=natural_key)
     shards = [folder.find(n) for n in names if n.endswith(registry.SUFFIXES) or ".tfrec" in n]
     is_mixed = 0 < len(shards) < len(names) and os.path.isdir(folder.path)
-    if is_mixed and any(files_under(folder.path, "")):
+    if is_mixed and has_images(folder.path):
         return []
     return [shard.path for shard in shards if isinstance(shard, Blob)]

@@ -24,7 +24,7 @@ from fastread.runtime.transforms import takes_rng
 from fastread.runtime.warn import warn
 
 _NO_LIBJPEG = (
-    "Pillow decodes JPEGs, since libjpeg-turbo's headers were missing at the build: install "
+    "libjpeg-turbo's headers were missing when fastread was built: install "
     "libjpeg62-turbo-dev (Debian), libjpeg-turbo8-dev (Ubuntu) or libjpeg-turbo-devel (Fedora), "
     "and then fastread again"
 )
@@ -37,6 +37,7 @@ Undecoded = tuple[int, str]
 class _Decoded(WholeRowReader, Storage):
     """Columns with one `pairing` draw the same chance for a row, so that they stay aligned."""
 
+    fallback_library = "Pillow"
     #: The option that decides a row's shape and dtype, for messages.
     _shaped_by: str
 

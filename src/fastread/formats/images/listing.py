@@ -123,13 +123,3 @@ def base_name(name: str) -> str:
 
 def parent_of(name: str) -> str:
     return name.rpartition("/")[0]
-
-
-def files_under(root: str, folder: str) -> Iterator[str]:
-    return LocalTree(root).files_under(folder)
-
-
-def splits_of(root: str) -> list[str]:
-    from fastread.formats.images import opening
-
-    return opening.splits_of(root)

@@ -95,8 +95,9 @@ def open_images(
     selection = select(tree, split, classes or ())
     label = root if split is None else f"{root}, split {split!r}"
     files = tree.sorted_files(selection.folders or [""])
-    images = [name for name in files if not is_metadata(name)]
-    listed = metadata_files(tree, selection.folders, list(filter(is_metadata, files)))
+    within = list(filter(is_metadata, files))
+    images = [name for name in files if not is_metadata(name)] if within else files
+    listed = metadata_files(tree, selection.folders, within)
 
     def image_column(field: ImageField, pairing: object = None) -> Source[Any]:
         if not field.names:
