@@ -30,9 +30,13 @@ def mix(sources: Iterable[S], weights: ArrayLike) -> S:
     members = as_sources(sources, "mix")
     given = np.array(weights, np.float64)
     if given.shape != (len(members),):
-        raise ValueError(f"mix needs one weight for each of {len(members)} sources, not {weights}")
+        raise ValueError(
+            f"mix needs one weight for each of {len(members)} sources, not {weights!r}"
+        )
     if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
-        raise ValueError(f"weights must be finite, not negative and not all zero, unlike {weights}")
+        raise ValueError(
+            f"weights must be finite, not negative and not all zero, unlike {weights!r}"
+        )
     given /= given.max()  # so that the sum can't overflow
 
     lengths: list[int] = []

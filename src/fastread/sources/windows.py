@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Number
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -63,7 +63,9 @@ def windows(
             f'spans; the longest has {np.diff(borders).max()}. Give pad="edge" to pad them'
         )
     view: S = _windowed(frames, checked, steps, pad)
-    return view._remember(partial(windows, frames, checked, ends=borders[1:], pad=pad))
+    return view._remember(
+        partial(windows, frames, cast(Offsets, checked), ends=borders[1:], pad=pad)
+    )
 
 
 def _frames(episodes: Any, ends: ArrayLike | None) -> tuple[Source[Any], Indices]:
