@@ -20,6 +20,23 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    help = "run only the tests that the last run did not pass, such as those that it skipped"
+    parser.addoption("--not-passed", action="store_true", help=help)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--not-passed"):
+        passed = set(config.cache.get("fastread/passed", []))
+        items[:] = [item for item in items if item.nodeid not in passed]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if hasattr(config, "cache"):
+        passed = terminalreporter.stats.get("passed", [])
+        config.cache.set("fastread/passed", [report.nodeid for report in passed])
+
+
 @pytest.fixture(params=["auto", "uring", "pread", "mmap"], scope="session")
 def io(request):
     """Each I/O path in turn. Skips visibly where the kernel refuses io_uring."""
