@@ -15,6 +15,7 @@ from fastread.formats.raw import open_raw
 from fastread.store import paths
 from fastread.store.blob import Blob, Folder, Profile, Store
 from fastread.store.local import LOCAL
+from fastread.store.urls import Url
 
 
 class Columns(Format):
@@ -46,12 +47,13 @@ class Bucket(Store):
     """The working directory, under ``mock://``."""
 
     def glob(self, pattern):
-        return [pattern]
+        return [Url(pattern, self)]
 
     def children(self, folder):
         return LOCAL.children(folder.removeprefix("mock://"))
 
     def find(self, path):
+        path = Url(path, self)
         found = LOCAL.find(str(Path(path.removeprefix("mock://")).absolute()))
         if isinstance(found, Folder):
             return Folder(self, path)
@@ -64,8 +66,7 @@ def novelties(monkeypatch):
     added = registry.Registered("Columns", lambda head: head.has_child("MARK"), "columns:Columns")
     monkeypatch.setattr(registry, "FORMATS", [added, *registry.FORMATS])
     monkeypatch.setitem(sys.modules, "fastread.formats.columns", SimpleNamespace(Columns=Columns))
-    bucket = Bucket()
-    monkeypatch.setattr(paths, "store_of", lambda path: bucket if "://" in path else LOCAL)
+    monkeypatch.setattr(paths, "_remote_store", lambda origin, options: Bucket())
     monkeypatch.setattr(timing, "_SECONDS", 0.005)
     monkeypatch.setattr(disk, "_PROBE_SECONDS", 0.005)
 

@@ -17,7 +17,7 @@ from fastread.sources.array import Array
 from fastread.sources.concat import check_joinable, concat, prepare_to_join
 from fastread.sources.source import Source
 from fastread.sources.table import Table
-from fastread.store.paths import Paths, expand
+from fastread.store.paths import Paths, StorageOptions, expand
 
 if TYPE_CHECKING:
     from fastread.api.types import AnySource
@@ -31,6 +31,7 @@ def open(
     name: None = None,
     *,
     decode: bool = False,
+    storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Array: ...
 @overload
@@ -39,14 +40,25 @@ def open(
     name: list[str] | tuple[str, ...] | Mapping[str, str],
     *,
     decode: bool = False,
+    storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Table: ...
 @overload
 def open(
-    path: Any, name: Name = None, *, decode: bool = False, engine: Engine | None = None
+    path: Any,
+    name: Name = None,
+    *,
+    decode: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
 ) -> "AnySource": ...
 def open(
-    path: Any, name: Names = None, *, decode: bool = False, engine: Engine | None = None
+    path: Any,
+    name: Names = None,
+    *,
+    decode: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
 ) -> Any:
     """Opens arrays in HDF5, netCDF-4, .npy, .npz, safetensors or IDX files, for random reads.
 
@@ -54,7 +66,7 @@ def open(
 
     Parameters
     ----------
-    path : path, glob, list of paths, h5py.Dataset or numpy.memmap
+    path : path, URL, glob, list of paths, h5py.Dataset or numpy.memmap
         Several files are joined along the rows: a glob's in natural order, a list's as given.
     name : str, list of str or dict, optional
         An array; or a group, a list of names or a dict such as ``{"x": "train/images"}``, which
@@ -64,6 +76,8 @@ def open(
     decode : bool
         Whether to apply netCDF's ``scale_factor`` and ``add_offset``, and turn ``_FillValue`` and
         ``missing_value`` into NaN, as xarray does.
+    storage_options : dict, optional
+        For a URL: keys, an endpoint or headers, as fsspec takes them. They are pickled too.
     engine : Engine, optional
         The threads and the cache to read with, if not the shared ones.
 
@@ -85,7 +99,7 @@ def open(
     Warns
     -----
     FallbackWarning
-        Once, if h5py has to do some of the reading.
+        Once, if h5py or fsspec has to do some of the reading.
 
     Examples
     --------
@@ -95,7 +109,7 @@ def open(
     check_engine(engine)
     options = Options(engine, decode)
     if not handles.is_handle(path):
-        source = _open_files(expand(path), _checked_names(name), options)
+        source = _open_files(expand(path, storage_options), _checked_names(name), options)
     elif name is not None:
         raise TypeError(f"a {type(path).__name__} is one array, so it takes no name")
     elif isinstance(place := handles.resolve(path, options), Source):
@@ -109,7 +123,7 @@ def open(
 def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
     stored_name = list(dict.fromkeys(name.values())) if isinstance(name, Mapping) else name
     shards: list[Source[Any]] = []
-    with OneWarning(), closing(registry.opened(paths, options)) as formats:
+    with OneWarning(), closing(registry.opened(paths, options, stored_name)) as formats:
         for format in formats:
             shards.append(format.open(stored_name))
             if len(paths) > 1:

@@ -8,6 +8,7 @@ import numpy as np
 from fastread.api.opening import Names, open
 from fastread.sources.array import as_array
 from fastread.sources.source import Source, innermost_open_source
+from fastread.store.paths import StorageOptions
 
 _NOT_GIVEN: Any = object()
 
@@ -19,6 +20,7 @@ def take(
     out: Any = None,
     *,
     name: Names = None,
+    storage_options: StorageOptions = None,
 ) -> Any:
     """Reads the rows at `indices`, in that order, as `numpy.take` does on axis 0.
 
@@ -36,6 +38,8 @@ def take(
         Receives the result: an array for an `Array`, a dict of arrays for a `Table`.
     name : str, list of str or dict, optional
         With a path, what to read in it, as for `open`.
+    storage_options : dict, optional
+        With a URL, as for `open`.
     """
     if indices is _NOT_GIVEN:
         source, indices = _NOT_GIVEN, source
@@ -47,10 +51,11 @@ def take(
             "thread is in none; use take(source, indices)"
         )
     if isinstance(source, np.memmap) or not hasattr(source, "take"):
-        with open(source, name) as opened:
+        with open(source, name, storage_options=storage_options) as opened:
             return opened.take(indices, axis, out)
-    if name is not None:
-        raise TypeError(f"name goes with a path, not with a {type(source).__name__}")
+    if name is not None or storage_options is not None:
+        option = "storage_options" if name is None else "name"
+        raise TypeError(f"{option} goes with a path, not with a {type(source).__name__}")
     if isinstance(source, np.ndarray):  # whose own `take` would flatten it
         source = as_array(source, "source")
     if axis == 0 and out is None:  # all that a user's own source has to offer

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal
 
@@ -36,6 +36,9 @@ def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]
     name = max(problems, key=lambda name: problems[name].nbytes)
     others = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
     reason = f"The layout of {name or subject.given}{others} is slow: {problems[name].problem}."
+    if subject.is_remote and subject.format == "HDF5":
+        copy = replace(subject, given=os.path.basename(subject.given))
+        return [Advice("repack", f"{reason} Download and repack it:", repack_command(copy))]
     return [Advice("repack", f"{reason} Repack it:", repack_command(subject))]
 
 

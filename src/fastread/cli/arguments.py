@@ -1,10 +1,12 @@
 """The commands and their options. Nothing here takes time to import."""
 
 import argparse
+import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from fastread import __version__
 from fastread.cli.text import printable
@@ -17,7 +19,7 @@ _EXAMPLES = {
     "repack": ["repack train.h5 fast.h5", "repack photos/ packed/ --shard-size 500MB"],
     "cache": ["cache", "cache --clear"],
 }
-_PATH_HELP = "a file, a folder of images or shards, or a glob in quotes"
+_PATH_HELP = "a file, a URL, a folder of images or shards, or a glob in quotes"
 _WRONG_ARGUMENTS = 2  # argparse's own exit status
 
 
@@ -61,7 +63,7 @@ def _parser() -> _Parser:
     _add_input(command("inspect", "show each array's layout, and what a random row costs"))
     _add_bench(command("bench", "time random batches on this disk, and name the next step"))
     _add_repack(command("repack", "write a copy that suits random rows"))
-    cache = command("cache", "show the folder of indexes and unpacked files")
+    cache = command("cache", "show the folder of indexes, unpacked files and remote bytes")
     cache.add_argument("--clear", action="store_true", help="empty it; entries are made again")
     return parser
 
@@ -70,6 +72,7 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", metavar="PATH", help=_PATH_HELP)
     add("name", metavar="NAME", nargs="?", help="an array, a group, a feature or an image split")
+    _add_storage_options(parser)
     add = parser.add_argument_group("for a raw array, which has no header").add_argument
     add("--dtype", help="NumPy's name for it, such as float32 or '>u2'")
     add("--row-shape", type=_shape, default=(), metavar="N,N", help="default: one value a row")
@@ -98,11 +101,24 @@ def _add_repack(parser: argparse.ArgumentParser) -> None:
     add("--name", "--split", help="the one HDF5 array or group to change, or an image split")
     add("--records", action="store_true", help="pack TFRecords as bytes, not as features")
     add("--force", action="store_true", help="replace TARGET")
+    _add_storage_options(parser)
     _add_size(parser, "pack images decoded to this size, not as their files' bytes")
 
 
 def _add_size(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("--size", type=_at_least(1), nargs=2, metavar=("H", "W"), help=help)
+
+
+def _add_storage_options(parser: argparse.ArgumentParser) -> None:
+    help = "for a URL: fsspec's options, such as '{\"anon\": true}'"
+    parser.add_argument("--storage-options", type=_json_object, metavar="JSON", help=help)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError("it is not a JSON object")  # not shown: it may hold keys
 
 
 def _examples(lines: Sequence[str]) -> str:

@@ -22,6 +22,8 @@ from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
 from fastread.store import cache_folder
+from fastread.store.paths import blob_at
+from fastread.store.urls import Url
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,7 @@ def _sizes(paths: Sequence[str]) -> list[int]:
     sizes = []
     with track("measuring files", len(paths)) as advance:
         for path in paths:
-            sizes.append(os.path.getsize(path))
+            sizes.append(blob_at(path).size if isinstance(path, Url) else os.path.getsize(path))
             advance()
     return sizes
 

@@ -3,7 +3,7 @@
 import os
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,12 +18,13 @@ from fastread.formats.tfrecord import open_tfrecord
 from fastread.runtime.engine import Engine
 from fastread.sources.source import Source
 from fastread.store.blob import Blob, Folder, natural_key
-from fastread.store.paths import expand, find
+from fastread.store.paths import StorageOptions, expand, find, map_blobs, store_of
+from fastread.store.urls import public_form
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`given` is the user's path. For images, `paths` is the one folder."""
+    """`given` is the user's path, less a URL's secrets. For images, `paths` is the one folder."""
 
     given: str
     #: As the registry names it, or "raw".
@@ -35,8 +36,14 @@ class Subject:
     raw: tuple[np.dtype[Any], tuple[int, ...], int] | None = None
 
     @classmethod
-    def find(cls, given: str, name: str | None = None, size: list[int] | None = None) -> Self:
-        paths = expand(given)
+    def find(
+        cls,
+        given: str,
+        name: str | None = None,
+        size: list[int] | None = None,
+        storage_options: StorageOptions = None,
+    ) -> Self:
+        paths, given = expand(given, storage_options), public_form(given)
         first = find(paths[0])
         format = registry.identify(first).name
         if format == "images" and isinstance(first, Folder) and len(paths) == 1:
@@ -54,22 +61,29 @@ class Subject:
         path, name = options.path, options.name
         suffix = os.path.splitext(path)[1]
         if name and suffix and name.endswith(suffix) and os.path.isfile(name):
-            raise ValueError(f"{name} is a second file, not a name in {path}; put a glob in quotes")
+            raise ValueError(
+                f"{name} is a second file, not a name in {public_form(path)}; put a glob in quotes"
+            )
         if options.dtype is None:
             if options.row_shape or options.offset:
                 raise ValueError("--row-shape and --offset need --dtype")
-            return cls.find(path, name, size)
+            return cls.find(path, name, size, options.storage_options)
         if name is not None or size:
             raise ValueError("a raw array takes neither NAME nor --size")
         try:
             dtype = np.dtype(options.dtype)
         except (TypeError, ValueError, SyntaxError):
             raise ValueError(f"--dtype {options.dtype!r} is not a NumPy dtype") from None
-        return cls(path, "raw", expand(path), raw=(dtype, options.row_shape, options.offset))
+        paths = expand(path, options.storage_options)
+        return cls(public_form(path), "raw", paths, raw=(dtype, options.row_shape, options.offset))
+
+    @property
+    def is_remote(self) -> bool:
+        return store_of(self.paths[0]).is_remote
 
     def files(self) -> list[Blob]:
         """Where the data is a folder, all that it holds."""
-        return [blob for path in self.paths for blob in _files_in(find(path))]
+        return [blob for found in map_blobs(find, self.paths) for blob in _files_in(found)]
 
     def open(self, engine: Engine | None = None) -> Source[Any]:
         """TFRecords come as bytes, unless a feature is named."""
@@ -87,12 +101,8 @@ class Subject:
         return source
 
 
-def _files_in(found: Blob | Folder | None) -> Iterator[Blob]:
-    if isinstance(found, Folder):
-        for name in found.children():
-            yield from _files_in(found.find(name))
-    elif found:
-        yield found
+def _files_in(found: Blob | Folder) -> Iterable[Blob]:
+    return found.blobs().values() if isinstance(found, Folder) else [found]
 
 
 def _shards_in(folder: Folder) -> list[str]:

@@ -26,7 +26,7 @@ from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.store.blob import Blob
 from fastread.store.local import LOCAL, absolute
-from fastread.store.paths import Paths, blob_at, expand, label_of
+from fastread.store.paths import Paths, StorageOptions, blob_at, expand, label_of, map_blobs
 
 
 class Window(NamedTuple):
@@ -45,13 +45,14 @@ def open_raw(
     row_shape: int | Sequence[int] = (),
     *,
     offset: int = 0,
+    storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Array:
     """Opens binary files that are rows of one dtype end to end, as `ndarray.tofile` writes them.
 
     Parameters
     ----------
-    path : path, glob or list of paths
+    path : path, URL, glob or list of paths
         Several files are joined along the rows: a glob's in natural order, a list's as given.
     dtype : dtype
         Of any fixed size. Give the byte order if it is not this machine's, as in ``">u2"``.
@@ -59,6 +60,8 @@ def open_raw(
         The shape of one row. The number of rows follows from the file's size.
     offset : int
         Bytes to skip at the start of each file.
+    storage_options : dict, optional
+        For a URL: keys, an endpoint or headers, as fsspec takes them. They are pickled too.
     engine : Engine, optional
         The threads and the cache to read with, if not the shared ones.
 
@@ -78,11 +81,13 @@ def open_raw(
     if offset < 0:
         raise ValueError(f"offset must not be negative, but is {offset}")
 
-    paths, layouts = expand(path), []
+    def layout_at(path: str) -> Layout:
+        advance()
+        return _layout(blob_at(path), dtype, row_shape, offset)
+
+    paths = expand(path, storage_options)
     with track("opening files", len(paths)) as advance:
-        for each in paths:
-            layouts.append(_layout(blob_at(each), dtype, row_shape, offset))
-            advance()
+        layouts = map_blobs(layout_at, paths)
     label = label_of(paths)
     if not any(layout.file.size for layout in layouts):
         raise ValueError(f"{label} {'is' if len(paths) == 1 else 'are'} empty")

@@ -1,19 +1,20 @@
 """The formats that fastread knows, each told from the content."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
 from fastread.formats.arrays import Arrays
 from fastread.formats.container import Container
-from fastread.formats.format import Format, Head, Options
+from fastread.formats.format import Format, Head, Name, Options
 from fastread.formats.unpack import unpack_stream
 from fastread.runtime.progress import track
 from fastread.store.blob import Blob, Folder
-from fastread.store.paths import find
+from fastread.store.paths import OPENING_THREADS, find, map_blobs, store_of
 
 # Enough of a gzip or zlib stream to get past its header and its first code tables.
 _HEAD_BYTES = 8192
@@ -32,18 +33,27 @@ class Registered(NamedTuple):
     unpacks: bool = False
     #: Whether the opener takes the list of all shards, in place of one at a time.
     all_shards: bool = False
+    #: Like `opener`. It takes a remote blob and the name that will be opened, and fetches the
+    #: metadata that the opener will read. Many shards do so at once, before any is opened.
+    prefetcher: str | None = None
 
+
+#: What is at a path, its format, and what the opener is given.
+_Recognised = tuple[Blob | Folder, Registered, Blob | Folder]
 
 #: The first that recognises a file has it. An array's values may look like HDF5's superblock, so
 #: NumPy's come before that; and the last two signatures are only guesses.
 FORMATS = [
     Registered(".npy", signatures.is_npy, "npy:NpyFile", (".npy",), unpacks=True),
-    Registered(".npz", signatures.is_zip, "npy:NpzFile", (".npz",)),
+    Registered(
+        ".npz", signatures.is_zip, "npy:NpzFile", (".npz",), prefetcher="unpack:prefetch_zip"
+    ),
     Registered(
         "HDF5",
         signatures.is_hdf5,
         "hdf5.container:Hdf5File",
         (".h5", ".hdf5", ".h5ad", ".nc", ".nc4"),
+        prefetcher="hdf5.prefetch:prefetch_metadata",
     ),
     Registered("TFRecord", signatures.is_tfrecord, None, unpacks=True),
     Registered("images", signatures.is_folder, None),
@@ -64,12 +74,13 @@ def identify(found: Blob | Folder) -> Registered:
     return _recognise(found)[0]
 
 
-def opened(paths: Sequence[str], options: Options) -> Generator[Format, None, None]:
+def opened(
+    paths: Sequence[str], options: Options, name: Name = None
+) -> Generator[Format, None, None]:
     """Each file in turn, open until the next is asked for; or one `Format` for all of them."""
     first, shards = None, []
     with track("opening files", len(paths)) as advance:
-        for found in map(find, paths):
-            format, plain = _recognise(found)
+        for found, format, plain in _recognised(paths, name):
             first = first or format
             if format.opener is None:
                 raise _refusal(found)
@@ -89,6 +100,23 @@ def opened(paths: Sequence[str], options: Options) -> Generator[Format, None, No
             yield all_of_them
 
 
+def _recognised(paths: Sequence[str], name: Name) -> Iterator[_Recognised]:
+    """Remote files come in groups, small enough that what was fetched is still kept when read."""
+    if len(paths) == 1 or not any(store_of(path).is_remote for path in paths):
+        yield from ((found, *_recognise(found)) for found in map(find, paths))
+        return
+    for start in range(0, len(paths), OPENING_THREADS):
+        yield from map_blobs(partial(_prefetched, name), paths[start : start + OPENING_THREADS])
+
+
+def _prefetched(name: Name, path: str) -> _Recognised:
+    found = find(path)
+    format, plain = _recognise(found)
+    if format.prefetcher and plain.store.is_remote:
+        _imported(format.prefetcher)(plain, name)
+    return found, format, plain
+
+
 def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:
     """The format, and what its opener is given: `found`, or its unpacked copy."""
     head = Head(found.read(0, _HEAD_BYTES) if isinstance(found, Blob) else b"", found)
@@ -100,19 +128,25 @@ def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:
         return format, found
     is_opaque = head.data.startswith(signatures.GZIP) and not inner.data
     if isinstance(found, Blob) and (format or is_opaque):
-        return _recognise(unpack_stream(found))
+        format, plain = _recognise(unpack_stream(found))
+        if format.unpacks or not found.store.is_remote:  # a copy's links would lead to local files
+            return format, plain
     raise _refusal(found)
 
 
 def _open(format: Registered, found: object, options: Options, is_copy: bool = False) -> Format:
-    module, _, function = str(format.opener).partition(":")
     try:
-        one = getattr(import_module(f"{__package__}.{module}"), function)(found, options)
+        one = _imported(str(format.opener))(found, options)
     except CorruptDataError as error:
         if is_copy:  # whose offsets the user can't look up
             raise CorruptDataError(f"once unpacked, {error._cause}", error.path) from None
         raise
     return Arrays(one, options.decode) if isinstance(one, Container) else one
+
+
+def _imported(place: str) -> Any:
+    module, _, function = place.partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), function)
 
 
 def _refusal(found: Blob | Folder) -> Exception:

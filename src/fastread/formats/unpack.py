@@ -24,6 +24,7 @@ _OUTPUT_BLOCK_BYTES = 1 << 22
 # A zip member's signature, and the sizes of its name and its extra field. The central directory
 # has those sizes too, but NumPy writes a longer extra field here than there.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_PREFETCHED_MEMBERS, _MEMBER_HEAD_BYTES = 32, 16 << 10
 
 
 def unpack_stream(blob: Blob, *, salvage: bool = False) -> Blob:
@@ -35,7 +36,7 @@ def unpack_stream(blob: Blob, *, salvage: bool = False) -> Blob:
 
     def build(out: BinaryIO) -> None:
         with (
-            blob.open() as packed,
+            blob.open(sequential=True) as packed,
             _announced(blob.name, blob.size) as advance,
             contextlib.suppress(CorruptDataError) if salvage else contextlib.nullcontext(),
         ):
@@ -61,6 +62,13 @@ def zip_member(archive: Blob, member: zipfile.ZipInfo) -> Blob:
 
     path = cache_folder.cached("unpacked", archive, member.filename, build, size=member.file_size)
     return _copy(path, archive)
+
+
+def prefetch_zip(archive: Blob, name: object) -> None:
+    """Fetches a remote zip file's directory and the starts of its first members."""
+    with contextlib.suppress(zipfile.BadZipFile), archive.open() as file:  # opening it will say so
+        members = zipfile.ZipFile(file).infolist()[:_PREFETCHED_MEMBERS]
+        archive.prefetch([(member.header_offset, _MEMBER_HEAD_BYTES) for member in members])
 
 
 def _copy(path: Path, source: Blob) -> Blob:

@@ -1,6 +1,7 @@
 """Rows that are each a whole small file, such as an encoded image."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from fastread.readers.batch import Batch, Indices, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine
+from fastread.store.paths import store_of
+from fastread.store.urls import Url
 
 # Enough to keep a disk busy, and little memory even when the files are large photographs.
 _PRELOAD_FILES = 64
@@ -28,7 +31,9 @@ class WholeFiles(Reader[Ragged], Storage):
         if self._closed:
             raise ValueError(f"{self._label} is closed")
         engine, counters = batch.account(self.engine, self.counters)
-        paths = list(map(self.paths.__getitem__, rows.tolist()))
+        paths: list[Any] = list(map(self.paths.__getitem__, rows.tolist()))
+        if isinstance(self.paths[0], Url):
+            paths = [store_of(path).core_blob(path) for path in paths]
         files = _core.WholeFiles(batch.submission, engine, counters, paths)
         contents = Ragged(empty((0,), np.dtype(np.uint8)), np.empty(len(rows) + 1, np.int64))
 
@@ -41,7 +46,7 @@ class WholeFiles(Reader[Ragged], Storage):
         return lambda: contents
 
     def file_of(self, row: int) -> str:
-        return self.paths[row]
+        return str(self.paths[row])
 
     def preload(self) -> None:
         self.read_through(_PRELOAD_FILES)

@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
 
@@ -12,6 +13,8 @@ from fastread._errors import CorruptDataError
 
 #: Two blobs at one path hold the same bytes if they have the same identity. It can be kept as JSON.
 Identity: TypeAlias = tuple[int | str, ...]
+#: The offset and the size of each.
+Ranges: TypeAlias = Sequence[tuple[int, int]]
 
 
 class Profile(NamedTuple):
@@ -25,6 +28,11 @@ class Profile(NamedTuple):
 
 class Store(ABC):
     """A file system or an object store. Its paths are absolute, or URLs."""
+
+    #: Whether each call is a request, so that it pays to make many at once.
+    is_remote = False
+    #: Why the core can't fetch its bytes by itself, if it can't.
+    fallback_reason: str | None = None
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]:
@@ -44,6 +52,26 @@ class Store(ABC):
             raise found.is_no_file()
         return found
 
+    def join(self, folder: str, name: str) -> str:
+        return posixpath.join(folder, name)
+
+    def parent(self, path: str) -> str:
+        return posixpath.dirname(path)
+
+    def files_under(self, folder: str) -> Iterator[tuple[str, str]]:
+        """The files at any depth: the name of each relative to `folder`, and its path."""
+        for name in self.children(folder):
+            found = Folder(self, folder).find(name)
+            if isinstance(found, Folder):
+                for inner, path in self.files_under(found.path):
+                    yield f"{name}/{inner}", path
+            elif found:
+                yield name, found.path
+
+    def core_blob(self, path: str) -> _core.File:
+        """For reading a file whole, where a request for its size first would double the cost."""
+        return self.blob(path).core_file()
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -52,16 +80,24 @@ class Folder:
 
     @property
     def name(self) -> str:
-        return self.path
+        return str(self.path)
 
     def children(self) -> list[str]:
         return self.store.children(self.path)
 
     def find(self, name: str) -> "Blob | Folder | None":
         try:
-            return self.store.find(posixpath.join(self.path, name))
+            return self.store.find(self.store.join(self.path, name))
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def subfolder(self, name: str) -> "Folder":
+        """Without asking whether there is one, which a web server may be unable to say."""
+        return Folder(self.store, self.store.join(self.path, name))
+
+    def blobs(self) -> "dict[str, Blob]":
+        """The files at any depth, by their relative names. An object store needs one listing."""
+        return {name: self.store.blob(path) for name, path in self.store.files_under(self.path)}
 
     def is_no_file(self) -> IsADirectoryError:
         return IsADirectoryError(
@@ -99,13 +135,20 @@ class Blob(ABC):
     def read(self, offset: int, size: int) -> bytes:
         """Fewer bytes only where the blob ends."""
 
+    def read_ranges(self, ranges: Ranges) -> list[bytes]:
+        """As `read` for each. A remote blob has them all in flight at once."""
+        return [self.read(offset, size) for offset, size in ranges]
+
+    def prefetch(self, ranges: Ranges) -> None:  # noqa: B027 (a local read is cheap)
+        """Says that small reads within these ranges will follow soon."""
+
     @abstractmethod
     def core_file(self) -> _core.File:
         """What the core reads it through."""
 
     def open(self, *, sequential: bool = False) -> BinaryIO:
         """A seekable file, for a format's own library. `sequential` asks for readahead."""
-        return io.BufferedReader(_RangedFile(self), self.profile.gap_bytes)
+        return io.BufferedReader(RangedFile(self), self.profile.gap_bytes)
 
     @property
     def is_file(self) -> bool:
@@ -114,7 +157,7 @@ class Blob(ABC):
 
     @property
     def folder(self) -> Folder:
-        return Folder(self.store, posixpath.dirname(self.path))
+        return Folder(self.store, self.store.parent(self.path))
 
     @property
     def header(self) -> bytes:
@@ -159,8 +202,13 @@ class _Range(Blob):
     whole: Blob
 
     def read(self, offset: int, size: int) -> bytes:
-        size = max(0, min(size, self.size - offset))
-        return self.whole.read(self.start - self.whole.start + offset, size)
+        return self.whole.read(*self._in_whole(offset, size))
+
+    def read_ranges(self, ranges: Ranges) -> list[bytes]:
+        return self.whole.read_ranges([self._in_whole(*each) for each in ranges])
+
+    def prefetch(self, ranges: Ranges) -> None:
+        self.whole.prefetch([self._in_whole(*each) for each in ranges])
 
     def core_file(self) -> _core.File:
         return self.whole.core_file()
@@ -172,8 +220,13 @@ class _Range(Blob):
     def is_unchanged(self) -> bool:
         return self.whole.is_unchanged()
 
+    def _in_whole(self, offset: int, size: int) -> tuple[int, int]:
+        return self.start - self.whole.start + offset, max(0, min(size, self.size - offset))
 
-class _RangedFile(io.RawIOBase):
+
+class RangedFile(io.RawIOBase):
+    """A blob as an unbuffered file."""
+
     def __init__(self, blob: Blob) -> None:
         self._blob, self._position = blob, 0
 
@@ -191,7 +244,10 @@ class _RangedFile(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any, /) -> int:
-        data = self._blob.read(self._position, len(buffer))
-        buffer[: len(data)] = data
+        data = self.read_at(self._position, len(buffer))
+        memoryview(buffer).cast("B")[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self._blob.read(offset, size)

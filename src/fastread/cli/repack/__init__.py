@@ -16,7 +16,7 @@ _DEFAULT_SHARD_BYTES = 10**9
 
 
 def execute(options: Namespace) -> None:
-    subject = Subject.find(options.source, options.name, options.size)
+    subject = Subject.find(options.source, options.name, options.size, options.storage_options)
     if options.records and subject.format != "TFRecord":
         raise ValueError(f"--records is for TFRecords, which {subject.given} is not")
     if subject.format == "HDF5":
@@ -45,6 +45,8 @@ def execute(options: Namespace) -> None:
 
 
 def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[tuple[str, str, str]]]:
+    if subject.is_remote:
+        raise ValueError(f"an HDF5 file is repacked from a local copy; download {subject.given}")
     if options.shard_size:
         raise ValueError("--shard-size is for packing; an HDF5 file stays one file")
     names = list(map(os.path.basename, subject.paths))

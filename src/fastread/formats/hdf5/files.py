@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import h5py
 from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
@@ -13,11 +14,14 @@ from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
 from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.library import lock
+from fastread.formats.hdf5.remote_reads import Hdf5Reads
 from fastread.formats.signatures import HDF5, find_superblock
 from fastread.runtime import system
 from fastread.runtime.resources import sparing_descriptors
-from fastread.store.blob import Blob
+from fastread.store.blob import Blob, RangedFile
 from fastread.store.local import absolute, blob_of
+
+AnyBlob = TypeVar("AnyBlob", bound=Blob)
 
 # The fallback's chunk cache lives for one batch. It holds two rows of chunks, within these.
 _LEAST_CHUNK_CACHE_BYTES, _MOST_CHUNK_CACHE_BYTES = 1 << 20, 1 << 30
@@ -35,9 +39,7 @@ def open_file(blob: Blob) -> h5f.FileID:
     path = blob.path
     with explained(blob.name):
         if not blob.is_file:
-            access = access_list().copy()
-            access.set_fileobj_driver(h5fd.fileobj_driver, blob.open())
-            return h5f.open(os.fsencode(blob.name), h5f.ACC_RDONLY, access)
+            return open_through(Hdf5Reads(blob), blob.name)
         try:
             return sparing_descriptors(h5f.open, os.fsencode(path), h5f.ACC_RDONLY, access_list())
         except BlockingIOError:
@@ -56,12 +58,18 @@ def open_file(blob: Blob) -> h5f.FileID:
             raise _being_written(path, ", or its writer died (h5clear -s mends that)") from None
 
 
+def open_through(reads: RangedFile, name: str) -> h5f.FileID:
+    access = access_list().copy()
+    access.set_fileobj_driver(h5fd.fileobj_driver, reads)
+    return h5f.open(os.fsencode(name), h5f.ACC_RDONLY, access)
+
+
 def close_file(file: h5f.FileID) -> None:
     """Closes what was opened through `file` too, to which a traceback may still refer."""
     h5py.File(file).close()
 
 
-def with_superblock(blob: Blob) -> Blob:
+def with_superblock(blob: AnyBlob) -> AnyBlob:
     """`blob`, with the superblock as its header. It is `growing` if it has an SWMR writer."""
     if not (superblock := blob.header).startswith(HDF5):
         blob = blob.with_header(find_superblock(blob) or 0)
@@ -71,10 +79,8 @@ def with_superblock(blob: Blob) -> Blob:
     return replace(blob, growing=True) if has_writer else blob
 
 
-def linked_blob(file: h5f.FileID, origin: Blob) -> Blob:
-    """The file that an external link in `origin` has led to."""
-    if not origin.is_file:
-        raise ValueError(f"{origin.name} links to another file, which only a local file can do")
+def linked_blob(file: h5f.FileID) -> Blob:
+    """The file that an external link in a local file has led to."""
     path = path_of(file) or os.fsdecode(file.name)
     check_not_written(file, path)
     return with_superblock(blob_of(path, os.fstat(file.get_vfd_handle())))

@@ -8,7 +8,7 @@ from h5py import h5d, h5p
 from fastread import _core
 from fastread.formats.container import check_rank
 from fastread.formats.hdf5 import library
-from fastread.formats.hdf5.chunks import chunk_table, is_complete
+from fastread.formats.hdf5.chunks import is_complete, kept_chunk_table
 from fastread.formats.hdf5.filters import codecs_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, Layout
@@ -46,7 +46,7 @@ def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: 
     if creation.get_layout() == h5d.CHUNKED:
         codecs = codecs_of(creation)
         chunks = creation.get_chunk()
-        table = chunk_table(dataset, creation, user_block=blob.header_offset)
+        table = kept_chunk_table(dataset, creation, blob)
         fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
         if not codecs:
             # A short chunk would borrow its neighbour's bytes. Past the end, it fails when read.

@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5t
+from h5py import h5d, h5p, h5s, h5t
 from h5py._conv import unregister_converters
 from h5py._objects import phil as lock
 from numpy.typing import NDArray
@@ -70,6 +70,16 @@ def fill_bytes(creation: h5p.PropDCID, file_type: h5t.TypeID) -> bytes:
     value = ctypes.create_string_buffer(file_type.get_size())
     _call("H5Pget_fill_value", [creation, file_type], value)
     return value.raw
+
+
+def projected(source: h5s.SpaceID, target: h5s.SpaceID, within: h5s.SpaceID) -> h5s.SpaceID:
+    """The items of `target` that pair with those of `source` that `within` selects too."""
+    project = _function("H5Sselect_project_intersection")
+    project.restype = ctypes.c_int64
+    with lock:
+        if (made := project(*(ctypes.c_int64(s.id) for s in (source, target, within)))) < 0:
+            raise OSError("HDF5 can't map a selection onto a source of a virtual dataset")
+        return h5s.SpaceID(made)
 
 
 @functools.cache

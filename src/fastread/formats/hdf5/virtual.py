@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from h5py import h5d, h5p, h5s
 
+from fastread.formats.hdf5 import links
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.batch import Shape
 from fastread.store.blob import Blob
@@ -52,8 +53,6 @@ def source_files(creation: h5p.PropDCID, blob: Blob) -> list[Blob]:
     """The files that a dataset in `blob` is known to draw on, if it is virtual."""
     if creation.get_layout() != h5d.VIRTUAL:
         return []
-    if not blob.is_file:
-        raise ValueError(f"{blob.name} has a virtual dataset that h5py reads only in a local file")
     named = dict.fromkeys(map(creation.get_virtual_filename, range(creation.get_virtual_count())))
     return [source for file in named if (source := _find_source(file, blob))]
 
@@ -85,5 +84,7 @@ def _find_source(file: str, blob: Blob) -> Blob | None:
     """Tries only the first place that HDF5 looks in. The rest of its search is left to it."""
     if file == ".":
         return blob
+    if not blob.is_file:
+        return links.beside(blob, file)
     source = blob.folder.find(file)
     return source if isinstance(source, Blob) and not os.environ.get("HDF5_VDS_PREFIX") else None

@@ -1,12 +1,16 @@
 """The names in a tree of images. What they mean is for `splits`, `labels` and `metadata` to say."""
 
+import errno
 import os
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from fastread.runtime.progress import track
+from fastread.store.blob import Folder
+from fastread.store.urls import Url
 
 # Still pictures that Pillow decodes by itself.
 _IMAGE_SUFFIXES = (
@@ -111,6 +115,41 @@ class LocalTree(Tree):
             return []
         with os.scandir(self.path(folder)) as entries:
             return [(entry.name, entry.is_dir()) for entry in entries]
+
+
+class RemoteTree(Tree):
+    """All of it comes from one listing, which also gives each file's size and version."""
+
+    def __init__(self, top: Folder) -> None:
+        super().__init__(top.name)
+        self._store = top.store
+        self._paths = dict(top.store.files_under(top.path))
+        if not self._paths:
+            raise FileNotFoundError(errno.ENOENT, "No such folder, or an empty one", top.name)
+        self._members: dict[str, dict[str, bool]] = defaultdict(dict)
+        for name in self._paths:
+            is_folder = False
+            while name and base_name(name) not in self._members[parent_of(name)]:
+                self._members[parent_of(name)][base_name(name)] = is_folder
+                name, is_folder = parent_of(name), True
+
+    def is_file(self, name: str) -> bool:
+        return name in self._paths
+
+    def read(self, name: str) -> bytes:
+        blob = self._store.blob(self._paths[name])
+        return blob.read(0, blob.size)
+
+    def path(self, name: str) -> str:
+        return self._paths.get(name) or super().path(name)
+
+    def _children(self, folder: str) -> list[tuple[str, bool]]:
+        return [member for member in self._members[folder].items() if member[0]]
+
+
+def tree_at(root: str) -> Tree:
+    """`root` is an absolute path, or one of `expand`'s URLs."""
+    return RemoteTree(Folder(root.store, root)) if isinstance(root, Url) else LocalTree(root)
 
 
 def is_metadata(name: str) -> bool:

@@ -12,7 +12,7 @@ from fastread.formats.checks import check_engine
 from fastread.formats.images.columns import columns_of
 from fastread.formats.images.encoded import Encoded
 from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
-from fastread.formats.images.listing import LocalTree, is_metadata, parent_of
+from fastread.formats.images.listing import is_metadata, parent_of, tree_at
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
 from fastread.formats.images.recipe import Recipe, check_mode, height_and_width, require_pillow
 from fastread.formats.images.splits import select, split_folders
@@ -26,7 +26,7 @@ from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.table import Table
-from fastread.store.local import with_home
+from fastread.store.paths import StorageOptions, folder_path
 
 
 def open_images(
@@ -39,13 +39,14 @@ def open_images(
     classes: Sequence[str] | None = None,
     class_from: Literal["outer", "inner", "path"] | None = None,
     upright: bool = True,
+    storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Table:
     """Opens a folder of images in place.
 
     Parameters
     ----------
-    folder : path
+    folder : path or URL
         Holds images, class folders or split folders, with or without a ``metadata.jsonl`` or
         ``metadata.csv``.
     split : str, optional
@@ -68,6 +69,8 @@ def open_images(
         all, joined by ``/``.
     upright : bool
         Whether decoded images are turned as their EXIF orientation says.
+    storage_options : dict, optional
+        For a URL: keys, an endpoint or headers, as fsspec takes them. They are pickled too.
     engine : Engine, optional
         Its `threads` is also the number of threads that decode.
 
@@ -86,14 +89,14 @@ def open_images(
         If `split` is needed or not found, the metadata is broken, or a folder is not in `classes`.
     """
     check_engine(engine)
-    root = os.path.abspath(with_home(folder))
+    root = folder_path(folder, storage_options)
     size = None if size is None else height_and_width(size)
     classes = None if classes is None else _class_names(classes)
     _check_options(size, mode, transform, class_from)
 
-    tree = LocalTree(root)
+    tree = tree_at(root)
     selection = select(tree, split, classes or ())
-    label = root if split is None else f"{root}, split {split!r}"
+    label = tree.root if split is None else f"{root}, split {split!r}"
     files = tree.sorted_files(selection.folders or [""])
     within = list(filter(is_metadata, files))
     images = [name for name in files if not is_metadata(name)] if within else files
@@ -148,12 +151,12 @@ def open_images(
 
 def has_images(folder: str) -> bool:
     """Whether there are images or metadata at any depth."""
-    return any(LocalTree(folder).files_under(""))
+    return any(tree_at(folder).files_under(""))
 
 
 def splits_of(folder: str) -> list[str]:
     """A value of `split` for each split folder."""
-    return split_folders(LocalTree(folder))
+    return split_folders(tree_at(folder))
 
 
 def _bytes_column(files: WholeFiles, offsets: Indices | None, label: str) -> RaggedArray:

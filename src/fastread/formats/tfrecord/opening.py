@@ -24,24 +24,35 @@ from fastread.runtime.warn import warn
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.table import Table
-from fastread.store.paths import Paths, expand, label_of
+from fastread.store.paths import Paths, StorageOptions, expand, label_of
 
 _MOST_ABSENCES_NAMED = 3
 
 
 @overload
 def open_tfrecord(
-    path: Paths, features: None = None, *, skip_corrupt: bool = False, engine: Engine | None = None
+    path: Paths,
+    features: None = None,
+    *,
+    skip_corrupt: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
 ) -> RaggedArray: ...
 @overload
 def open_tfrecord(
-    path: Paths, features: Features, *, skip_corrupt: bool = False, engine: Engine | None = None
+    path: Paths,
+    features: Features,
+    *,
+    skip_corrupt: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
 ) -> Table: ...
 def open_tfrecord(
     path: Paths,
     features: Features | None = None,
     *,
     skip_corrupt: bool = False,
+    storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> RaggedArray | Table:
     """Opens TFRecord shards, plain, gzip or zlib, for reading at random.
@@ -50,7 +61,7 @@ def open_tfrecord(
 
     Parameters
     ----------
-    path : path, glob or list of paths
+    path : path, URL, glob or list of paths
         The shards. Their records are numbered through, in this order.
     features : "infer", list of str or dict, optional
         Parses the records as ``tf.train.Example`` or ``SequenceExample``: every feature, those
@@ -60,6 +71,8 @@ def open_tfrecord(
         describe each step. ``"feature_lists/x"`` is the list ``x``, whatever the context has.
     skip_corrupt : bool
         Leaves out the records that the scan finds cut or damaged, with a warning of how many.
+    storage_options : dict, optional
+        For a URL: keys, an endpoint or headers, as fsspec takes them. They are pickled too.
     engine : Engine, optional
         Reads them in place of the default engine.
 
@@ -78,7 +91,7 @@ def open_tfrecord(
         If no record has a feature that the list names.
     """
     check_engine(engine)
-    paths = expand(path)
+    paths = expand(path, storage_options)
     features = _checked(features)
     stated = stated_columns(features) if isinstance(features, dict) else None
     shards = open_shards(paths, skip_corrupt)

@@ -14,12 +14,12 @@ from fastread.runtime.resources import allowed_cpus
 from fastread.runtime.threads import parallel_map
 from fastread.store.blob import Blob
 from fastread.store.cache_folder import cached
-from fastread.store.paths import blob_at
+from fastread.store.paths import blob_at, map_blobs
 
 # Enough for a gzip header with a long file name, and for deflate's first code tables.
 _HEAD_BYTES = 4096
 # Scans also wait for the storage, so a small machine gets more threads than it has CPUs.
-_FEWEST_SCAN_THREADS = 4
+_FEWEST_SCAN_THREADS, _REMOTE_SCAN_THREADS = 4, 16
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,10 @@ class Shard:
 
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
     """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
-    blobs = list(map(blob_at, paths))
+    blobs = map_blobs(blob_at, paths)
     with track("indexing TFRecord files", sum(b.size for b in blobs), unit="bytes") as advance:
-        threads = max(allowed_cpus(), _FEWEST_SCAN_THREADS)
+        is_remote = any(blob.store.is_remote for blob in blobs)
+        threads = max(allowed_cpus(), _REMOTE_SCAN_THREADS if is_remote else _FEWEST_SCAN_THREADS)
         return parallel_map(lambda blob: _open_shard(blob, skip_corrupt, advance), blobs, threads)
 
 

@@ -1,0 +1,71 @@
+"""Any remote virtual dataset, for the fallback. HDF5 reads each source; we say which they are."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from h5py import h5d, h5p, h5s, h5t
+from numpy.typing import NDArray
+
+from fastread.formats.hdf5 import files
+from fastread.formats.hdf5.library import projected
+from fastread.store.blob import Blob
+
+
+def check_bounded(creation: h5p.PropDCID, label: str) -> None:
+    for number in range(creation.get_virtual_count()):
+        space = creation.get_virtual_vspace(number)
+        if space.get_select_type() == h5s.SEL_HYPERSLABS and space.is_regular_hyperslab():
+            _, _, counts, blocks = space.get_regular_hyperslab()
+            if h5s.UNLIMITED in counts + blocks:
+                raise ValueError(
+                    f"{label} is a virtual dataset that grows with its sources, which only a local "
+                    "file can be; open the sources themselves"
+                )
+
+
+@contextmanager
+def reopened(
+    blob: Blob, name: str, sources: Sequence[tuple[Blob, str]], access: h5p.PropDAID
+) -> Iterator["_Assembled"]:
+    """`sources` has a file and a name for each of the dataset's mappings."""
+    with files.reopened([blob], name, access) as dataset, ExitStack() as stack:
+        yield _Assembled(dataset, sources, access, stack)
+
+
+class _Assembled:
+    """As much of an `h5d.DatasetID` as the fallback uses."""
+
+    def __init__(
+        self,
+        dataset: h5d.DatasetID,
+        sources: Sequence[tuple[Blob, str]],
+        access: h5p.PropDAID,
+        stack: ExitStack,
+    ) -> None:
+        self.dtype, self.rank, self.get_space = dataset.dtype, dataset.rank, dataset.get_space
+        self._creation = creation = dataset.get_create_plist()
+        self._sources, self._access, self._stack = sources, access, stack
+        self._targets = list(map(creation.get_virtual_vspace, range(len(sources))))
+        self._opened: dict[tuple[Blob, str], h5d.DatasetID] = {}
+        self._fill = np.zeros(1, self.dtype)
+        if not self.dtype.hasobject:
+            creation.get_fill_value(self._fill)
+
+    def read(
+        self, memory: h5s.SpaceID, wanted: h5s.SpaceID, values: NDArray[Any], kind: h5t.TypeID
+    ) -> None:
+        values[...] = b"" if self.dtype.kind == "O" else self._fill
+        for number, target in enumerate(self._targets):
+            if (in_memory := projected(wanted, memory, target)).get_select_npoints():
+                source = self._source(self._sources[number])
+                mapped = self._creation.get_virtual_srcspace(number)
+                mapped.extent_copy(source.get_space())
+                source.read(in_memory, projected(target, mapped, wanted), values, kind)
+
+    def _source(self, place: tuple[Blob, str]) -> h5d.DatasetID:
+        if place not in self._opened:
+            opener = files.reopened([place[0]], place[1], self._access)
+            self._opened[place] = self._stack.enter_context(opener)
+        return self._opened[place]

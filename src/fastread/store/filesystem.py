@@ -1,0 +1,156 @@
+"""Any URL that fsspec knows. It finds, lists and signs, and the core fetches."""
+
+import errno
+import glob
+import os
+import posixpath
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from typing import Any
+
+from fastread import _core
+from fastread._errors import CorruptDataError
+from fastread.store import transport
+from fastread.store.blob import Blob, Folder, natural_key
+from fastread.store.remote import RemoteStore, digest
+from fastread.store.services import INFO_FIELDS, Info, Service, service_of
+from fastread.store.urls import Origin, Url
+
+# A child must never finalise its parent's clients: that would close connections that they share.
+_clients: dict[int, Any] = {}
+
+
+class FilesystemStore(RemoteStore):
+    def __init__(self, origin: Origin, options: Mapping[str, Any]) -> None:
+        super().__init__(origin, options)
+        self._by_process: dict[int, tuple[Service, AbstractContextManager[Any]]] = {}
+        with self._service(repr(origin)) as service:
+            self.fallback_reason = service.fallback_reason
+            root = service.root.rstrip("/")
+        # A bucket is part of the filesystem's own paths, and a server's name is not.
+        if root.endswith(origin.host):
+            self._public_root, self._root = f"{origin.scheme}://", root.removesuffix(origin.host)
+        else:
+            self._public_root, self._root = f"{origin!r}/", f"{root}/"
+
+    def glob(self, pattern: str) -> list[str]:
+        """A file or folder that exists is taken as it is, whatever its name holds."""
+        pattern = pattern.rstrip("/")
+        if not glob.has_magic(pattern):
+            return [Url(pattern, self)]
+        if "*" not in pattern and self._exists(pattern):
+            return [Url(pattern, self)]
+        key, folder = self._key(pattern), self.parent(pattern.partition("*")[0])
+        if glob.has_magic(folder) and self._exists(folder):
+            key = glob.escape(self._key(folder)) + pattern[len(folder) :]
+        with self._service(pattern) as service:
+            found = service.fresh().glob(key, detail=True)
+        wants_hidden = posixpath.basename(pattern).startswith(".")
+        paths: list[str] = [
+            self._url(name, info)
+            for name, info in found.items()
+            if not name.endswith("/") and (wants_hidden or posixpath.basename(name)[0] != ".")
+        ]
+        if not paths:
+            raise FileNotFoundError(errno.ENOENT, "No file matches", pattern)
+        return sorted(paths, key=natural_key)
+
+    def children(self, folder: str) -> list[str]:
+        with self._service(folder) as service:
+            names = service.fresh().ls(self._key(folder), detail=False)
+        paths = {self._url(name.rstrip("/")) for name in names} - {folder}
+        return [posixpath.basename(path) for path in paths]
+
+    def find(self, path: str) -> Blob | Folder:
+        info = path.listed if isinstance(path, Url) else None
+        if not info:
+            with self._service(path) as service:
+                info = service.info(self._key(path))
+        if info["type"] == "directory":
+            return Folder(self, Url(path, self))
+        return self._blob(path, info)
+
+    def files_under(self, folder: str) -> Iterator[tuple[str, str]]:
+        with self._service(folder) as service:
+            found = service.fresh().find(self._key(folder), detail=True)
+        for name, info in found.items():
+            if info.get("type") != "directory" and not name.endswith("/"):
+                path = self._url(name, info)
+                yield path.removeprefix(folder).lstrip("/"), path
+
+    def _blob(self, path: str, info: Info) -> Blob:
+        name, key = str(path), self._key(path)
+        if (size := info.get("size")) is None:
+            raise OSError(f"{name} can't be read at random: its store does not tell its size")
+        with self._service(name) as service:
+            etag, pin = service.etag(info), service.version(key, info)
+            version = pin and digest(self.origin.archive, service.endpoint, pin)
+            ca_bundle, proxy = service.ca_bundle, service.proxy
+
+        def connect() -> _core.Blob:
+            if self.fallback_reason:
+                read = partial(self._read_ranges, name, size, pin)
+                return transport.callback_blob(name, read, size=size, version=version)
+            return transport.http_blob(
+                name,
+                None,
+                sign=partial(self._address, pin),
+                size=size,
+                etag=etag,
+                version=version,
+                ca_bundle=ca_bundle,
+                proxy=proxy,
+            )
+
+        return self.blob_of(name, size, version, connect)
+
+    def _address(self, version: str, path: str) -> transport.Address:
+        with self._service(path) as service:
+            return service.address(self._key(path), version)
+
+    def _read_ranges(
+        self, path: str, size: int, version: str, starts: list[int], ends: list[int]
+    ) -> list[bytes]:
+        """These requests can't be pinned, so the version is checked once they have ended."""
+        key = self._key(path)
+        with self._service(path) as service:
+            pieces: list[Any] = service.filesystem.cat_ranges([key] * len(starts), starts, ends)
+            now = service.info(key)
+            if (now["size"], service.version(key, now)) != (size, version):
+                cause = "the object has been replaced since it was opened; open it again"
+                raise CorruptDataError(cause, path)
+            for piece in pieces:
+                if isinstance(piece, Exception):
+                    raise piece
+        return pieces
+
+    def _exists(self, path: str) -> bool:
+        with suppress(FileNotFoundError):
+            self.find(path)
+            return True
+        return False
+
+    def _key(self, path: str) -> str:
+        """What the filesystem calls it."""
+        return self._root + f"{path}/".removeprefix(self._public_root)[:-1]
+
+    def _url(self, key: str, listed: Info | None = None) -> Url:
+        inner = key.lstrip("/").removeprefix(self._root.lstrip("/"))
+        kept = listed and {field: listed[field] for field in INFO_FIELDS if field in listed}
+        return Url(self._public_root + inner, self, kept)
+
+    @contextmanager
+    def _service(self, path: str) -> Iterator[Service]:
+        """This process's own: fsspec's clients don't survive a fork."""
+        if (pid := os.getpid()) not in self._by_process:
+            kind = service_of(self.origin)
+            with self.explained(path):
+                made = kind(self.origin, self.options)
+            _clients[id(made.filesystem)] = made.filesystem
+            guard = nullcontext() if made.is_thread_safe else threading.Lock()
+            self._by_process.setdefault(pid, (made, guard))
+        service, lock = self._by_process[pid]
+        with lock, self.explained(path):
+            yield service
