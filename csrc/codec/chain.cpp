@@ -45,6 +45,7 @@ constexpr CodecChain::Kind kKinds[] = {
     {"zstd", decompress<decode_zstd>},
     {"lzf", decompress<decode_lzf>},
     {"lz4_blocks", decompress<decode_lz4_blocks>},
+    {"lz4_frame", decompress<decode_lz4_frame>},
     {"blosc", decompress<decode_blosc>},
     {"blosc2", decompress<decode_blosc2>},
     {.name = "shuffle", .undo = undo_shuffle, .compresses = false, .shuffles = true},

@@ -38,6 +38,8 @@ size_t decode_zstd(Input in, Output out);
 
 // LZ4 blocks in the framing of HDF5's filter.
 size_t decode_lz4_blocks(Input in, Output out);
+// One frame of LZ4's own, with its checksums verified.
+size_t decode_lz4_frame(Input in, Output out);
 
 size_t decode_blosc(Input in, Output out);
 // A contiguous Blosc2 frame: one chunk, or a b2nd array, which comes out in C order.

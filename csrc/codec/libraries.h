@@ -18,6 +18,8 @@ const char* ZSTD_getErrorName(size_t result);
 constexpr int ZSTD_error_dstSize_tooSmall = 70;
 
 int LZ4_decompress_safe(const void* in, void* out, int size, int capacity);
+int LZ4_decompress_safe_usingDict(const void* in, void* out, int size, int capacity,
+                                  const void* dictionary, int dictionary_size);
 
 struct zng_stream {
   const void* next_in;

@@ -10,11 +10,12 @@ from typing import Any
 
 from fastread.cli.subject import Subject
 from fastread.cli.text import explain
-from fastread.cli.tiling import Tiling, image_files_of, layouts_of, tilings_of
+from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
 from fastread.formats import registry
 from fastread.formats.format import UNREADABLE, Item, Options
 from fastread.formats.images import splits_of
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.readers.reader import RowCost
 from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
@@ -24,6 +25,9 @@ from fastread.sources.table import Table
 from fastread.store import cache_folder
 from fastread.store.paths import blob_at
 from fastread.store.urls import Url
+
+# A layout in which a row costs more times its size than this does not suit random rows.
+_COSTLY_ROW_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,22 @@ class Entry:
     cost_bytes: float = 0
     #: Of the arrays and shards behind it, the one whose layout is the least suited to rows.
     worst: Tiling | None = None
+    #: Of a column that has no tiling.
+    cost: RowCost | None = None
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        return self.worst.filters if self.worst else self.cost.codecs if self.cost else ()
 
     @property
     def cost_ratio(self) -> float | None:
         return self.cost_bytes / self.row_bytes if self.row_bytes else None
+
+    @property
+    def is_costly(self) -> bool:
+        if self.cost:
+            return self.cost_bytes > _COSTLY_ROW_RATIO * max(self.row_bytes, PAGE_BYTES)
+        return bool(self.worst and self.worst.problem)
 
     @property
     def nbytes(self) -> float:
@@ -75,6 +91,7 @@ def contents_of(subject: Subject) -> Contents:
             shards.append((format.label, [entry for item in items for entry in _described(item)]))
             attributes = attributes if len(shards) > 1 else _as_text(attrs)
     contents = Contents(_joined(shards), attributes or {})
+    contents.notes.extend(dict.fromkeys(entry.cost.why for entry in contents.entries if entry.cost))
     if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in shards[0][1]):
         contents.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
     return contents
@@ -111,6 +128,15 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
         except ValueError as error:
             yield replace(entry, layout="CSC", reason=explain(error))
             return
+    if cost := source._reader.row_cost():
+        yield replace(
+            entry,
+            layout=cost.layout,
+            cost=cost,
+            row_bytes=cost.row_bytes,
+            cost_bytes=cost.cost_bytes,
+        )
+        return
     if not (tilings := list(tilings_of(source._reader, len(source)))):
         yield entry
         return

@@ -79,7 +79,7 @@ def _as_json(entry: Entry) -> dict[str, Any]:
         "dtype": entry.dtype,
         "layout": entry.layout,
         "chunks": tiling and tiling.chunks,
-        "filters": tiling.filters if tiling else [],
+        "filters": entry.filters,
         "native": entry.native,
         "reason": entry.reason,
         "row_bytes": round(entry.row_bytes),
@@ -116,7 +116,7 @@ def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Adv
     if advice:
         page.heading("Advice")
         print_advice(page, advice)
-    elif not any(entry.reason or (entry.worst and entry.worst.problem) for entry in shown):
+    elif not any(entry.reason or entry.is_costly for entry in shown):
         page.line()
         page.line("The layout suits random rows.")
 
@@ -130,7 +130,7 @@ def _cells(entry: Entry) -> list[str]:
         str(entry.shape).replace("None", "varies"),
         entry.dtype or "-",
         chunks or entry.layout or "-",
-        (", ".join(tiling.filters) if tiling else "") or "none",
+        ", ".join(entry.filters) or "none",
         "yes" if entry.native else "no",
         size_in_words(entry.row_bytes) if entry.row_bytes else "-",
         cost if entry.row_bytes else "-",

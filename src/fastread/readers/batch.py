@@ -64,6 +64,14 @@ class Batch:
         twin._allocator = None
         return twin
 
+    def as_output(self, array: NDArray[Any]) -> NDArray[Any]:
+        """For an array whose size was known only once it was read: itself, or the allocator's."""
+        if self._allocator is None:
+            return array
+        out = self.output(array.shape, array.dtype)
+        out[...] = array
+        return out
+
     def then(self, step: Callable[[], object]) -> None:
         """Runs `step` after the reads and after the steps added before it."""
         self.steps.append(step)

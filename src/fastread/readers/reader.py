@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,18 @@ from fastread.readers.mixture import Mixture
 from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+class RowCost(NamedTuple):
+    """What `fastread inspect` says of a column that is no array of chunks."""
+
+    layout: str
+    codecs: tuple[str, ...]
+    row_bytes: float
+    #: What is decoded, or else fetched, for one random row.
+    cost_bytes: float
+    #: A sentence. Columns that give the same share it.
+    why: str
 
 
 class Storage(ABC):
@@ -83,6 +95,11 @@ class Reader(ABC, Generic[T_co]):
         while waiting:
             yield (reader := waiting.pop())
             waiting += reversed(reader.bases)
+
+    def row_cost(self) -> RowCost | None:
+        """By default, that of the costliest base."""
+        costs = filter(None, (base.row_cost() for base in self.bases))
+        return max(costs, key=lambda cost: cost.cost_bytes, default=None)
 
     def storages(self) -> Iterator[Storage]:
         return (reader for reader in self.descendants() if isinstance(reader, Storage))
