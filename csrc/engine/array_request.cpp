@@ -83,7 +83,8 @@ Task ArrayRequest::read_chunks() {
 
   const FetchOptions options{.verify_first = decodes_ && runtime().cache.budget() > 0,
                              .trivial_use = !decodes_,
-                             .preloading = !out_};
+                             .preloading = !out_,
+                             .unused = !decodes_};
   const auto use = [&](const Fetched& stored) { decode(stored, needs.skipped[stored.extent.tag]); };
   co_await fetch().read(std::move(needs.decoding), use, options);
 }

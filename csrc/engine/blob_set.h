@@ -22,7 +22,10 @@ class BlobSet {
     if (!is_new) return entry->second;
     if (blob->as_file()) file_bytes_ += blob->size();
     all_files_ = all_files_ && blob->as_file();
-    if (blob->profile().gap_bytes > profile_.gap_bytes) profile_ = blob->profile();
+    remote_count_ += blob->as_remote() != nullptr;
+    if (blob->as_remote() || blob->profile().gap_bytes > profile_.gap_bytes) {
+      profile_ = blob->profile();
+    }
     blobs_.push_back(std::move(blob));
     return entry->second;
   }
@@ -37,6 +40,9 @@ class BlobSet {
   // That of its slowest blob.
   const Profile& profile() const { return profile_; }
 
+  bool any_remote() const { return remote_count_ > 0; }
+  bool all_remote() const { return remote_count_ == blobs_.size(); }
+
   // Whether every blob is a File, which the four below need.
   bool all_files() const { return all_files_; }
   const File& file(uint32_t number) const { return static_cast<const File&>(blob(number)); }
@@ -48,6 +54,7 @@ class BlobSet {
   std::vector<std::shared_ptr<const Blob>> blobs_;
   std::unordered_map<const Blob*, uint32_t> numbers_;
   Profile profile_ = kLocalProfile;
+  size_t remote_count_ = 0;
   bool all_files_ = true;
   uint64_t file_bytes_ = 0;
   std::shared_ptr<ResidencyRecord> residency_ = std::make_shared<ResidencyRecord>();

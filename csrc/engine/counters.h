@@ -15,13 +15,14 @@ struct Counters {
 
   Count bytes_requested = 0;
   Count bytes_read = 0;
-  std::array<Count, 4> reads{};  // by BackendKind
+  std::array<Count, kBackendKinds> reads{};  // by BackendKind
   Count fallback_reads = 0;
   Count cache_hits = 0;
   Count cache_misses = 0;
   Count chunks_decoded = 0;
   Count read_ns = 0;
   Count decode_ns = 0;
+  Traffic traffic;
 
   uint64_t reads_by(BackendKind path) const { return reads[static_cast<size_t>(path)]; }
   void add_reads(BackendKind path, uint64_t count, uint64_t bytes) {

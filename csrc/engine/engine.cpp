@@ -17,11 +17,13 @@ constexpr size_t kMaxRings = 4;
 
 Runtime::Runtime(const EngineOptions& options)
     : forced_backend(options.forced_backend),
+      disk_cache_bytes(options.disk_cache_bytes),
       cache(options.cache_bytes),
       workers(ThreadPool::Role::kComputing, options.threads),
       waiters(ThreadPool::Role::kWaiting, std::max(kWaiters, options.threads)) {}
 
 Backend& Runtime::backend_for(Place place) {
+  if (place == Place::kRemote) return remote_;
   if (place == Place::kNotAFile) return waiting_pread_;
   if (forced_backend == BackendKind::kMmap) return mapped_;
   if (forced_backend == BackendKind::kUring) {

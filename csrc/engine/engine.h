@@ -10,6 +10,7 @@
 
 #include "cache/chunk_cache.h"
 #include "store/pooled_backend.h"
+#include "store/remote/remote_backend.h"
 #include "store/uring_backend.h"
 
 namespace fastread {
@@ -18,6 +19,7 @@ struct EngineOptions {
   size_t threads;
   uint64_t cache_bytes;
   std::optional<BackendKind> forced_backend;
+  uint64_t disk_cache_bytes = 0;  // or kTenthOfDisk
 };
 
 class Runtime {
@@ -25,13 +27,21 @@ class Runtime {
   explicit Runtime(const EngineOptions& options);
 
   const std::optional<BackendKind> forced_backend;
+  const uint64_t disk_cache_bytes;
   ChunkCache cache;
   ThreadPool workers;  // one for each CPU: they plan, copy and decode
   ThreadPool waiters;  // many more, since they only wait for the storage
 
   // The forced backend if there is one and it can read such data, else the best for data in such a
   // place. Throws std::system_error if io_uring is forced and refused.
-  enum class Place { kPageCache, kLocalDevice, kBeyondMemory, kNetworkFilesystem, kNotAFile };
+  enum class Place {
+    kPageCache,
+    kLocalDevice,
+    kBeyondMemory,
+    kNetworkFilesystem,
+    kRemote,
+    kNotAFile
+  };
   Backend& backend_for(Place place);
 
  private:
@@ -41,6 +51,7 @@ class Runtime {
   PooledBackend mapped_{BackendKind::kMmap, workers};
   PooledBackend resident_pread_{BackendKind::kPread, workers};
   PooledBackend waiting_pread_{BackendKind::kPread, waiters};
+  RemoteBackend remote_{disk_cache_bytes, workers, waiters};
   std::mutex rings_mutex_;  // guards the two below, which change only once
   std::deque<RingThread> rings_;
   std::exception_ptr refusal_at_start_;

@@ -1,10 +1,18 @@
 #include "engine/fetch.h"
 
+#include "engine/disk_cache_reads.h"
 #include "engine/mapped_copy.h"
 #include "engine/routing.h"
 #include "engine/transfers.h"
+#include "store/process.h"
 
 namespace fastread {
+namespace {
+
+// A round ends with a wait for its last read, which over a network is long.
+constexpr uint64_t kRemoteRoundBytes = 128 << 20;
+
+}  // namespace
 
 uint32_t Fetch::add(std::shared_ptr<const Blob> blob) {
   std::lock_guard lock(mutex_);
@@ -23,6 +31,11 @@ Task Fetch::copy(std::vector<Run> runs, std::byte* out) {
   }
   expect(runs.size(), runs[0].blob);
 
+  DiskCacheReads disk_cache(request_);
+  if (out) co_await disk_cache.copy_resident(runs, out);
+  if (!out) disk_cache.leave_out_unkept(runs);
+  if (runs.empty()) co_return expect(0, 0);
+
   Route route = route_runs(request_.runtime(), blobs(), runs, bytes, /*preloading=*/!out);
   if (route.copy_from_mapping) {
     MappedCopy mapped(request_, out, bytes);
@@ -33,7 +46,7 @@ Task Fetch::copy(std::vector<Run> runs, std::byte* out) {
     route.place = Runtime::Place::kLocalDevice;
   }
   const Profile& profile = blobs().profile();
-  const auto reads = coalesce(std::span(runs), {profile.gap_bytes, profile.read_bytes});
+  const auto reads = disk_cache.coalesce(runs, {profile.gap_bytes, profile.read_bytes});
   co_await transfer(std::make_shared<RunTransfer>(request_, route.place, reads, runs, out));
 }
 
@@ -43,15 +56,23 @@ Task Fetch::read(std::vector<Extent> extents, Use use, FetchOptions options) {
     depend_on(extent);
     bytes += extent.bytes;
   }
+  DiskCacheReads disk_cache(request_);
+  if (!options.unused) co_await disk_cache.use_resident(extents, use);
+  if (options.unused) disk_cache.leave_out_unkept(extents);
+
   // One thread uses all of a read, so leave enough reads to keep every thread busy.
   const size_t threads = request_.runtime().workers.size();
   const Profile& profile = blobs().profile();
-  const auto longest = std::clamp<uint64_t>(bytes / (4 * threads), 16 << 10, profile.read_bytes);
-  const auto reads = coalesce(std::span(extents), {profile.gap_bytes, longest});
+  const bool remote = blobs().any_remote();
+  const auto longest =
+      std::clamp<uint64_t>(bytes / (4 * threads), remote ? 1 << 20 : 16 << 10, profile.read_bytes);
+  const auto reads = disk_cache.coalesce(extents, {profile.gap_bytes, longest});
+  const uint64_t round_bytes =
+      remote ? std::min(kRemoteRoundBytes, memory_limit() / 16) : BatchState::kBufferBytes;
 
   for (std::span rest(reads); !rest.empty();) {
     size_t count = 0;
-    for (bytes = 0; count < rest.size() && (bytes < BatchState::kBufferBytes || count < threads);) {
+    for (bytes = 0; count < rest.size() && (bytes < round_bytes || count < threads);) {
       bytes += rest[count++].bytes;
     }
     const auto round = rest.first(count);
@@ -93,7 +114,8 @@ Outstanding Fetch::outstanding() const {
 }
 
 bool Fetch::may_block_in_verify() const {
-  return blobs().profile().may_block && std::ranges::any_of(needed_end_, std::identity());
+  return blobs().profile().may_block && !blobs().all_remote() &&
+         std::ranges::any_of(needed_end_, std::identity());
 }
 
 Task Fetch::verify() {

@@ -47,6 +47,7 @@ struct FetchOptions {
   bool verify_first = false;  // for bytes that will outlive the batch, as in a cache
   bool trivial_use = false;   // not worth a worker: it is called wherever the read ended
   bool preloading = false;    // never bypass the page cache
+  bool unused = false;        // they are read only to be cached, so `use` may be left out
 };
 
 struct Outstanding {

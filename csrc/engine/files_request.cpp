@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "store/lazy_file.h"
-
 namespace fastread {
 
 Task FilesRequest::read() {
   std::vector<Extent> extents;
-  for (uint32_t i = 0; i < paths_.size(); ++i) {
-    const uint32_t blob = fetch().add(std::make_shared<LazyFile>(std::move(paths_[i])));
+  for (uint32_t i = 0; i < files_.size(); ++i) {
+    const uint32_t blob = fetch().add(std::move(files_[i]));
     extents.push_back({.blob = blob, .tag = i, .kind = Extent::kWhole});
   }
   const auto keep = [&](const Fetched& file) {

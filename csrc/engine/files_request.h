@@ -9,8 +9,10 @@ namespace fastread {
 
 class FilesRequest final : public Request {
  public:
-  FilesRequest(Engine& engine, std::shared_ptr<Counters> counters, std::vector<std::string> paths)
-      : Request(engine, std::move(counters)), paths_(std::move(paths)), contents_(paths_.size()) {}
+  // None is a File, and none is given twice.
+  FilesRequest(Engine& engine, std::shared_ptr<Counters> counters,
+               std::vector<std::shared_ptr<const Blob>> files)
+      : Request(engine, std::move(counters)), files_(std::move(files)), contents_(files_.size()) {}
 
   // Where each file starts when they are laid end to end, and where the last one ends. These throw
   // std::invalid_argument if the output has the wrong size.
@@ -25,7 +27,7 @@ class FilesRequest final : public Request {
 
   Task read() override;
 
-  std::vector<std::string> paths_;
+  std::vector<std::shared_ptr<const Blob>> files_;
   std::vector<Contents> contents_;
 };
 

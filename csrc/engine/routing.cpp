@@ -71,6 +71,7 @@ bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planne
 
 Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const Run> runs,
                  uint64_t bytes, bool preloading) {
+  if (blobs.any_remote()) return {false, Place::kRemote};
   if (!blobs.all_files()) return {false, Place::kNotAFile};
   if (runtime.forced_backend == BackendKind::kMmap) {
     return {!preloading && map_all(blobs, runs, /*required=*/true), Place::kLocalDevice};
@@ -95,6 +96,7 @@ Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const R
 
 Place place_of(const Runtime& runtime, const BlobSet& blobs, std::span<const MergedRead> reads,
                bool preloading) {
+  if (blobs.any_remote()) return Place::kRemote;
   if (!blobs.all_files()) return Place::kNotAFile;
   if (blobs.profile().may_block) return Place::kNetworkFilesystem;
   if (runtime.forced_backend.value_or(BackendKind::kPread) != BackendKind::kPread)

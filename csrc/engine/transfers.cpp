@@ -36,9 +36,14 @@ size_t Transfer::width() const {
 
 Read Transfer::begin(size_t item) {
   if (in_flight_++ == 0) busy_ns_ -= now_ns();
-  const std::span into = destination(item);
-  progress_[item].bytes = into.size();
-  return {&blob_of(item), reads_[item].offset, into};
+  const Blob& blob = blob_of(item);
+  if (!is_whole(item)) {
+    progress_[item].bytes = reads_[item].bytes;
+    return {&blob, reads_[item].offset, destination(item)};
+  }
+  if (blob.as_remote()) return {.blob = &blob, .offset = 0, .into = {}, .whole = true};
+  blob.open();
+  return {&blob, 0, make_room(item, blob.size())};
 }
 
 void Transfer::end(size_t item, BackendKind used, std::exception_ptr error) noexcept {
@@ -55,8 +60,10 @@ void Transfer::end(size_t item, BackendKind used, std::exception_ptr error) noex
   release(item);
 }
 
-std::span<std::byte> Transfer::allocate(size_t item, uint64_t bytes) {
+std::span<std::byte> Transfer::make_room(size_t item, uint64_t bytes) {
+  if (bytes > memory_limit()) throw ReadError(EFBIG, blob_of(item).name());
   progress_[item].buffer.reset(new std::byte[bytes]);
+  progress_[item].bytes = bytes;
   return {progress_[item].buffer.get(), bytes};
 }
 
@@ -75,7 +82,7 @@ std::span<std::byte> RunTransfer::destination(size_t item) {
   const Run& first = runs_[read.first];
   const bool fills_read = first.count == 1 && first.bytes == read.bytes;
   return fills_read && out_ ? std::span(out_ + first.target, read.bytes)
-                            : allocate(item, read.bytes);
+                            : Transfer::destination(item);
 }
 
 void RunTransfer::arrived(size_t item, std::exception_ptr error) {
@@ -106,14 +113,6 @@ void ExtentTransfer::start() {
   });
 }
 
-std::span<std::byte> ExtentTransfer::destination(size_t item) {
-  if (kind_of(item) == Extent::kRange) return allocate(item, reads_[item].bytes);
-  const Blob& blob = blob_of(item);
-  blob.open();
-  if (blob.size() > memory_limit()) throw ReadError(EFBIG, blob.name());
-  return allocate(item, blob.size());
-}
-
 void ExtentTransfer::arrived(size_t item, std::exception_ptr error) {
   try {
     if (error) std::rethrow_exception(error);
@@ -135,7 +134,7 @@ void ExtentTransfer::hand_over(size_t item) noexcept {
   const MergedRead& read = reads_[item];
   const auto& buffer = progress_[item].buffer;
   const std::span<const std::byte> all(buffer.get(), progress_[item].bytes);
-  const bool whole = kind_of(item) != Extent::kRange;
+  const bool whole = is_whole(item);
   try {
     if (!stopped() && !blob_of(item).profile().may_block) verify(item);
     for (const Extent& extent : extents_.subspan(read.first, read.count)) {

@@ -16,8 +16,10 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
   Outstanding outstanding() const;
 
   Read begin(size_t item) final;
+  std::span<std::byte> make_room(size_t item, uint64_t bytes) final;
   void end(size_t item, BackendKind used, std::exception_ptr error) noexcept final;
   const void* owner() const final { return request_.get(); }
+  Traffic& traffic() const final { return request_->counters().traffic; }
   uint64_t bytes() const final { return bytes_; }
   size_t width() const final;
 
@@ -28,9 +30,11 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
     std::atomic<bool> ended = false;
   };
 
-  // Where the read should land.
-  virtual std::span<std::byte> destination(size_t item) = 0;
-  std::span<std::byte> allocate(size_t item, uint64_t bytes);
+  virtual bool is_whole(size_t /*item*/) const { return false; }
+  // Where a read of a range should land.
+  virtual std::span<std::byte> destination(size_t item) {
+    return make_room(item, reads_[item].bytes);
+  }
   // Uses the read's bytes, and then calls release(), unless it throws.
   virtual void arrived(size_t item, std::exception_ptr error) = 0;
   void release(size_t item);
@@ -77,7 +81,7 @@ class ExtentTransfer final : public Transfer {
   void start() override;
 
  private:
-  std::span<std::byte> destination(size_t item) override;
+  bool is_whole(size_t item) const override { return kind_of(item) != Extent::kRange; }
   void arrived(size_t item, std::exception_ptr error) override;
   void finished() noexcept override;
   Extent::Kind kind_of(size_t item) const { return extents_[reads_[item].first].kind; }

@@ -14,6 +14,7 @@
 namespace fastread {
 
 class File;
+class RemoteBlob;
 
 // How a blob's storage is best read.
 struct Profile {
@@ -46,6 +47,8 @@ class Blob {
 
   // Null unless it can be mapped, probed and read by a ring.
   virtual const File* as_file() const { return nullptr; }
+  // Null unless requests can be sent for it without a thread that waits.
+  virtual const RemoteBlob* as_remote() const { return nullptr; }
 
   // The error for wanted bytes at `offset` that the blob does not have.
   ReadError cut_short(uint64_t offset) const {

@@ -16,6 +16,11 @@ struct ReadError : std::runtime_error {
       : ReadError(std::strerror(errno_code), std::move(file), at) {
     code = errno_code;
   }
+  // A server or the network refused. The errno is the nearest in meaning.
+  ReadError(int errno_code, const std::string& cause, std::string file)
+      : ReadError(cause, std::move(file)) {
+    code = errno_code;
+  }
   // The file does not hold what its layout promises.
   ReadError(const std::string& cause, std::string file, int64_t at = kNoOffset)
       : std::runtime_error(cause), path(std::move(file)), offset(at) {}

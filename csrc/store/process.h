@@ -5,6 +5,7 @@
 // Threads: any.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -16,6 +17,24 @@ std::mutex& process_mutex();
 
 // Differs between a process and any of its forked descendants.
 uint64_t fork_generation();
+
+// The one T of this process, made on first use and never destroyed. A forked child makes its own.
+template <class T>
+T& of_this_process() {
+  struct Made {
+    uint64_t generation = fork_generation();
+    T value;
+  };
+  static constinit std::atomic<Made*> latest = nullptr;
+  const auto is_ours = [](const Made* made) {
+    return made && made->generation == fork_generation();
+  };
+  if (!is_ours(latest)) {
+    std::lock_guard lock(process_mutex());
+    if (!is_ours(latest)) latest = new Made;
+  }
+  return latest.load()->value;
+}
 
 // The memory that the process may use, which sizes the mappings and the spare buffers.
 uint64_t memory_limit();

@@ -197,7 +197,7 @@ class RingThread::Loop : public std::enable_shared_from_this<Loop> {
   }
 
   void finish(Slot& slot) try {
-    const auto [blob, offset, into] = slot.read;
+    const auto [blob, offset, into, whole] = slot.read;
     const size_t arrived = slot.bytes_arrived();
     if (slot.block && slot.result == -EINVAL) slot.file().note_direct_refusal(slot.block);
     if (slot.bounce) {

@@ -33,8 +33,9 @@ class Work {
     if (unsettled_.fetch_sub(items, std::memory_order_acq_rel) == items) finished();
   }
 
- protected:
   virtual bool stopped() const = 0;
+
+ protected:
   // Called once, by the thread that settles the last item.
   virtual void finished() noexcept = 0;
 

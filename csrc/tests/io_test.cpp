@@ -21,6 +21,8 @@ class Pieces : public ReadSet {
     failures += error != nullptr;
     settle();
   }
+  std::span<std::byte> make_room(size_t, uint64_t) override { throw std::logic_error("not whole"); }
+  Traffic& traffic() const override { throw std::logic_error("not remote"); }
   const void* owner() const override { return this; }
   uint64_t bytes() const override { return out.size(); }
   size_t width() const override { return 8; }

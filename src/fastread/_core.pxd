@@ -44,18 +44,25 @@ cdef extern from "engine/request.h" namespace "fastread" nogil:
         DIRECT "fastread::BackendKind::kDirect"
         PREAD "fastread::BackendKind::kPread"
         MMAP "fastread::BackendKind::kMmap"
+        HTTP "fastread::BackendKind::kHttp"
+        CALLBACK "fastread::BackendKind::kCallback"
+        DISK_CACHE "fastread::BackendKind::kDiskCache"
 
     cdef cppclass EngineOptions:
         size_t threads
-        uint64_t cache_bytes
+        uint64_t cache_bytes, disk_cache_bytes
         optional[BackendKind] forced_backend
 
     cdef cppclass CEngine "fastread::Engine":
         CEngine(EngineOptions) except +raise_current
 
+    cdef cppclass Traffic:
+        atomic[uint64_t] requests, retries, hedges, bytes_fetched
+
     cdef cppclass CCounters "fastread::Counters":
         atomic[uint64_t] bytes_requested, bytes_read, cache_hits, cache_misses, chunks_decoded
         atomic[uint64_t] fallback_reads, read_ns, decode_ns
+        Traffic traffic
         uint64_t reads_by(BackendKind)
 
     cdef cppclass FileVersion:
@@ -67,12 +74,17 @@ cdef extern from "engine/request.h" namespace "fastread" nogil:
     cdef cppclass Profile:
         bool may_block
 
-    cdef cppclass CFile "fastread::File":
-        CFile(FileVersion) except +raise_current
+    cdef cppclass CBlob "fastread::Blob":
         Profile profile()
+
+    cdef cppclass CFile "fastread::File"(CBlob):
+        CFile(FileVersion) except +raise_current
 
     cdef cppclass Request:
         pass
+
+cdef extern from "store/remote/disk_budget.h" namespace "fastread" nogil:
+    const uint64_t kTenthOfDisk
 
 cdef extern from "engine/submission.h" namespace "fastread" nogil:
     void set_memory_limit(uint64_t)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -20,7 +20,9 @@ class Buffer:
 
 @final
 class Engine:
-    def __init__(self, threads: int, cache_bytes: int, io: str) -> None: ...
+    def __init__(
+        self, threads: int, cache_bytes: int, io: str, disk_cache_bytes: int | None
+    ) -> None: ...
 
 @final
 class Counters:
@@ -28,8 +30,12 @@ class Counters:
     def add_decoded(self, count: int, seconds: float) -> None: ...
     def totals(self) -> dict[str, int]: ...
 
+class Blob:
+    @property
+    def remote(self) -> bool: ...
+
 @final
-class File:
+class File(Blob):
     def __init__(
         self,
         path: str,
@@ -39,8 +45,6 @@ class File:
         mtime_ns: int,
         samples: Sequence[tuple[int, bytes]],
     ) -> None: ...
-    @property
-    def remote(self) -> bool: ...
 
 @final
 class Submission:
@@ -62,7 +66,7 @@ class ChunkIndex: ...
 class ChunkTable(ChunkIndex):
     def __init__(
         self,
-        file: File,
+        file: Blob,
         shape: Sequence[int],
         chunks: Sequence[int],
         item_size: int,
@@ -123,12 +127,84 @@ class Jpegs:
     ) -> None: ...
     def undecoded(self) -> list[tuple[int, str]]: ...
 
+# _bindings/remote.pxi
+
+def load_curl(library: str) -> None: ...
+def take_calls() -> list[Call]: ...
+def request_ranges(
+    submission: Submission,
+    engine: Engine,
+    counters: Counters,
+    blob: Blob,
+    offsets: Sequence[int],
+    sizes: Sequence[int],
+    out: NDArray[np.uint8],
+) -> None: ...
+
+@final
+class Call:
+    @property
+    def function(self) -> Callable[..., Any]: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def answer(self, values: Sequence[bytes]) -> None: ...
+    def fail(self, code: int, cause: str) -> None: ...
+
+class RemoteBlob(Blob):
+    @property
+    def size(self) -> int | None: ...
+
+@final
+class HttpBlob(RemoteBlob):
+    def __init__(
+        self,
+        described: tuple[str, int | None, str, str, str],
+        etag: str,
+        last_modified: str,
+        address: Sequence[bytes],
+        sign: Callable[[str], Any] | None,
+        settings: dict[str, bytes | float],
+    ) -> None: ...
+    @property
+    def etag(self) -> str: ...
+    @property
+    def last_modified(self) -> str: ...
+
+@final
+class CallbackBlob(RemoteBlob):
+    def __init__(
+        self,
+        described: tuple[str, int | None, str, str, str],
+        read_ranges: Callable[[list[int], list[int]], Sequence[bytes]],
+    ) -> None: ...
+
+@final
+class Probe:
+    def __init__(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        blob: RemoteBlob,
+        size: int,
+        from_end: bool,
+    ) -> None: ...
+    def result(self) -> bytes: ...
+
 # _bindings/whole_files.pxi
 
 @final
 class WholeFiles:
     def __init__(
-        self, submission: Submission, engine: Engine, counters: Counters, paths: Sequence[str]
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        files: Sequence[str | RemoteBlob],
     ) -> None: ...
     def write_offsets(self, offsets: NDArray[np.int64]) -> None: ...
     def write_bytes(self, out: NDArray[np.uint8]) -> None: ...

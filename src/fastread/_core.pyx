@@ -117,10 +117,11 @@ cdef class Buffer:
 cdef class Engine:
     cdef unique_ptr[CEngine] engine
 
-    def __cinit__(self, size_t threads, uint64_t cache_bytes, str io):
+    def __cinit__(self, size_t threads, uint64_t cache_bytes, str io, disk_cache_bytes):
         cdef EngineOptions options
         options.threads = threads
         options.cache_bytes = cache_bytes
+        options.disk_cache_bytes = kTenthOfDisk if disk_cache_bytes is None else disk_cache_bytes
         if io != "auto":
             options.forced_backend = <BackendKind>(URING if io == "uring" else MMAP if io == "mmap" else PREAD)
         self.engine.reset(new CEngine(options))
@@ -152,19 +153,32 @@ cdef class Counters:
             "direct": counters.reads_by(DIRECT),
             "pread": counters.reads_by(PREAD),
             "mmap": counters.reads_by(MMAP),
+            "http": counters.reads_by(HTTP),
+            "fsspec": counters.reads_by(CALLBACK),
+            "disk_cache": counters.reads_by(DISK_CACHE),
             "h5py": counters.fallback_reads.load(),
             "cache_hits": counters.cache_hits.load(),
             "cache_misses": counters.cache_misses.load(),
             "chunks_decoded": counters.chunks_decoded.load(),
             "read_ns": counters.read_ns.load(),
             "decode_ns": counters.decode_ns.load(),
+            "requests": counters.traffic.requests.load(),
+            "retries": counters.traffic.retries.load(),
+            "hedges": counters.traffic.hedges.load(),
+            "bytes_fetched": counters.traffic.bytes_fetched.load(),
         }
 
 
-cdef class File:
-    cdef shared_ptr[CFile] file
+cdef class Blob:
+    cdef shared_ptr[CBlob] blob
     cdef object __weakref__
 
+    @property
+    def remote(self):
+        return self.blob.get().profile().may_block
+
+
+cdef class File(Blob):
     def __cinit__(self, path, device, inode, size, mtime_ns, samples):
         cdef FileVersion version
         version.path = os.fsencode(path)
@@ -172,11 +186,7 @@ cdef class File:
         version.size, version.mtime_ns = size, mtime_ns
         version.samples = samples
         with nogil:
-            self.file.reset(new CFile(version))
-
-    @property
-    def remote(self):
-        return self.file.get().profile().may_block
+            self.blob.reset(new CFile(version))
 
 
 # Submissions that were dropped with reads in flight. Each keeps its outputs until those end. The
@@ -271,4 +281,5 @@ cdef void free_orphans() noexcept:
 # One file for each kind of request. They share this module because the core's state is one.
 include "_bindings/arrays.pxi"
 include "_bindings/images.pxi"
+include "_bindings/remote.pxi"
 include "_bindings/whole_files.pxi"

@@ -14,7 +14,7 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
 
     cdef cppclass CChunkTable "fastread::ChunkTable"(CChunkIndex):
         CChunkTable(
-            shared_ptr[CFile], vector[int64_t], vector[int64_t], uint64_t, span[StoredChunk], bool
+            shared_ptr[CBlob], vector[int64_t], vector[int64_t], uint64_t, span[StoredChunk], bool
         ) except +raise_current
 
     cdef cppclass CStoredArray "fastread::StoredArray":
@@ -55,15 +55,15 @@ cdef class ChunkIndex:
 
 
 cdef class ChunkTable(ChunkIndex):
-    cdef File file  # kept, so that other arrays of the file can find and share it
+    cdef Blob file  # kept, so that other arrays of the file can find and share it
 
-    def __cinit__(self, File file not None, shape, chunks, item_size, table, bint filtered):
+    def __cinit__(self, Blob file not None, shape, chunks, item_size, table, bint filtered):
         cdef span[byte] memory = bytes_of(table, PyBUF_SIMPLE)
         cdef span[StoredChunk] stored = span[StoredChunk](
             <StoredChunk*>memory.data(), memory.size() // sizeof(StoredChunk)
         )
         self.file = file
-        self.index.reset(new CChunkTable(file.file, shape, chunks, item_size, stored, filtered))
+        self.index.reset(new CChunkTable(file.blob, shape, chunks, item_size, stored, filtered))
 
 
 cdef class StoredArray:

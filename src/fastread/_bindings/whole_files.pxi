@@ -1,6 +1,12 @@
+ctypedef const CBlob CConstBlob
+
+cdef extern from "store/lazy_file.h" namespace "fastread" nogil:
+    cdef cppclass LazyFile(CBlob):
+        LazyFile(string) except +raise_current
+
 cdef extern from "engine/files_request.h" namespace "fastread" nogil:
     cdef cppclass FilesRequest(Request):
-        FilesRequest(CEngine&, shared_ptr[CCounters], vector[string]) except +raise_current
+        FilesRequest(CEngine&, shared_ptr[CCounters], vector[shared_ptr[CConstBlob]]) except +raise_current
         void write_offsets(span[int64_t]) except +raise_current
         void write_bytes(span[byte]) except +raise_current
 
@@ -11,10 +17,17 @@ cdef class WholeFiles:
     cdef shared_ptr[FilesRequest] request
 
     def __cinit__(
-        self, Submission submission not None, Engine engine not None, Counters counters not None, paths
+        self, Submission submission not None, Engine engine not None, Counters counters not None, files
     ):
-        cdef vector[string] encoded = list(map(os.fsencode, paths))
-        self.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, encoded))
+        cdef vector[shared_ptr[CConstBlob]] blobs
+        cdef shared_ptr[CBlob] blob
+        for file in files:
+            if isinstance(file, RemoteBlob):
+                blob = (<RemoteBlob>file).blob
+            else:
+                blob.reset(new LazyFile(os.fsencode(file)))
+            blobs.push_back(static_pointer_cast[CConstBlob, CBlob](blob))
+        self.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, blobs))
         submission.add(static_pointer_cast[Request, FilesRequest](self.request), None)
 
     def write_offsets(self, offsets):

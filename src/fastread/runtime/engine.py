@@ -1,13 +1,15 @@
-"""Engines: the threads and the chunk cache that sources read with."""
+"""Engines: the threads and the caches that sources read with."""
 
 import functools
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastread import _core
 from fastread.runtime.resources import allowed_memory, own_cpus, sharing_processes
+
+Default = TypeVar("Default")
 
 IO_PATHS = ("auto", "uring", "pread", "mmap")
 
@@ -32,6 +34,9 @@ class Engine:
         The budget for decoded chunks; 0 turns the cache off. By default, an eighth of the memory.
     io : {"auto", "uring", "pread", "mmap"}
         How bytes are read. ``"auto"`` chooses for each batch.
+    disk_cache_bytes : int, optional
+        The budget for remote bytes kept in the cache folder, which the processes on a machine
+        share; 0 keeps none. By default ``FASTREAD_DISK_CACHE_BYTES``, or a tenth of the free disk.
 
     Raises
     ------
@@ -40,16 +45,23 @@ class Engine:
     """
 
     def __init__(
-        self, threads: int | None = None, cache_bytes: int | None = None, io: str = "auto"
+        self,
+        threads: int | None = None,
+        cache_bytes: int | None = None,
+        io: str = "auto",
+        disk_cache_bytes: int | None = None,
     ) -> None:
         if io not in IO_PATHS:
             raise ValueError(f"io must be one of {', '.join(map(repr, IO_PATHS))}, not {io!r}")
         memory = allowed_memory() // _MEMORY_PER_CACHE_BYTE // sharing_processes()
-        self._arguments = threads, cache_bytes, io
+        self._arguments = threads, cache_bytes, io, disk_cache_bytes
         self._threads = _setting("threads", threads, default=own_cpus(), least=1)
         self._cache_bytes = _setting("cache_bytes", cache_bytes, default=memory, least=0)
         self._io = io
-        self._core = _core.Engine(self._threads, self._cache_bytes, io)
+        self._disk_cache_bytes = _setting(
+            "disk_cache_bytes", disk_cache_bytes, default=None, least=0
+        )
+        self._core = _core.Engine(self._threads, self._cache_bytes, io, self._disk_cache_bytes)
 
     @property
     def threads(self) -> int:
@@ -62,6 +74,11 @@ class Engine:
         return self._cache_bytes
 
     @property
+    def disk_cache_bytes(self) -> int | None:
+        """The budget for remote bytes on disk. None stands for a tenth of the free disk."""
+        return self._disk_cache_bytes
+
+    @property
     def io(self) -> str:
         """The I/O path that was asked for."""
         return self._io
@@ -70,7 +87,10 @@ class Engine:
         return Engine, self._arguments
 
     def __repr__(self) -> str:
-        return f"Engine(threads={self.threads}, cache_bytes={self.cache_bytes}, io={self.io!r})"
+        shown = f"threads={self.threads}, cache_bytes={self.cache_bytes}, io={self.io!r}"
+        if self.disk_cache_bytes is not None:
+            shown += f", disk_cache_bytes={self.disk_cache_bytes}"
+        return f"Engine({shown})"
 
 
 @functools.cache
@@ -85,20 +105,22 @@ def default_engine() -> Engine:
 @functools.cache
 def quiet_engine() -> Engine:
     """The engine for our own reads at open. It caches nothing and maps nothing."""
-    return Engine(cache_bytes=0, io="pread")
+    return Engine(cache_bytes=0, io="pread", disk_cache_bytes=0)
 
 
 # A forked DataLoader worker gets a smaller share than its parent had.
 os.register_at_fork(after_in_child=default_engine.cache_clear)
 
 
-def _setting(name: str, given: Any, *, default: int, least: int) -> int:
+def _setting(name: str, given: Any, *, default: Default, least: int) -> int | Default:
     if given is None:
         name = f"FASTREAD_{name.upper()}"
         text = os.environ.get(name, "").strip()
-        if text and not text.isdecimal():
+        if not text:
+            return default
+        if not text.isdecimal():
             raise ValueError(f"{name} must be a whole number, not {text!r}")
-        given = int(text) if text else default
+        given = int(text)
     if not isinstance(given, int | float | np.integer) or given % 1:  # 1e9 will do
         raise TypeError(f"{name} must be a whole number, not {given!r}")
     if given < least:
