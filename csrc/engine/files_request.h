@@ -9,7 +9,7 @@ namespace fastread {
 
 class FilesRequest final : public Request {
  public:
-  // None is a File, and none is given twice.
+  // None of `files` is a File.
   FilesRequest(Engine& engine, std::shared_ptr<Counters> counters,
                std::vector<std::shared_ptr<const Blob>> files)
       : Request(engine, std::move(counters)), files_(std::move(files)), contents_(files_.size()) {}

@@ -28,8 +28,8 @@ class Stats:
     reads : int
         Read requests, or copies from a mapping.
     reads_by_path : dict
-        `reads` by ``"uring"``, ``"direct"`` (io_uring past the page cache), ``"pread"``, ``"mmap"``,
-        ``"http"``, ``"fsspec"``, ``"disk_cache"``, and the fallbacks ``"h5py"`` and
+        `reads` by ``"uring"``, ``"direct"`` (io_uring past the page cache), ``"pread"``,
+        ``"mmap"``, ``"http"``, ``"disk_cache"``, and the fallbacks ``"fsspec"``, ``"h5py"`` and
         ``"pyarrow"``. An unused path gives 0.
     cache_hits, cache_misses, chunks_decoded : int
         Filtered chunks, each counted once a batch.
