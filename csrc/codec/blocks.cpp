@@ -3,6 +3,7 @@
 #include <blosc2.h>
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 
 #include "codec/cursor.h"
@@ -55,6 +56,22 @@ void untranspose_bits(Input in, Output out, size_t element_bytes) {
 }
 
 }  // namespace
+
+size_t decode_lz4(Input in, Output out) {
+  const int capacity = std::min<size_t>(out.size(), INT32_MAX);
+  const int size =
+      in.size() > INT32_MAX ? -1 : LZ4_decompress_safe(in.data(), out.data(), in.size(), capacity);
+  if (size < 0) throw OutputTooSmall();  // LZ4 does not tell that from damage
+  return size;
+}
+
+size_t decode_sized_lz4(Input in, Output out) {
+  Cursor cursor(in, "lz4 stream");
+  uint32_t size;
+  std::memcpy(&size, cursor.take(sizeof size).data(), sizeof size);
+  fill_from_lz4(cursor.rest(), claim(out, size));
+  return size;
+}
 
 size_t decode_lz4_blocks(Input in, Output out) {
   Cursor cursor(in, "lz4 stream");

@@ -42,8 +42,11 @@ Input undo_bitshuffle(Input in, Output out, const Codec& codec) {
 
 constexpr CodecChain::Kind kKinds[] = {
     {"zlib", decompress<decode_zlib>},
+    {"gzip", decompress<decode_gzip>},
+    {"deflate", decompress<decode_deflate>},
     {"zstd", decompress<decode_zstd>},
     {"lzf", decompress<decode_lzf>},
+    {"sized_lz4", decompress<decode_sized_lz4>},
     {"lz4_blocks", decompress<decode_lz4_blocks>},
     {"lz4_frame", decompress<decode_lz4_frame>},
     {"blosc", decompress<decode_blosc>},
@@ -59,6 +62,10 @@ constexpr CodecChain::Kind kKinds[] = {
      .undo = verify<strip_fletcher32>,
      .compresses = false,
      .checksum_bytes = kFletcher32Bytes},
+    {.name = "crc32c",
+     .undo = verify<strip_crc32c>,
+     .compresses = false,
+     .checksum_bytes = kCrc32cBytes},
 };
 
 // `skipped` has one bit for each.

@@ -32,10 +32,17 @@ inline Output claim(Output out, uint64_t size) {
 // A zlib stream, by the faster library of this build. Bytes after its end are ignored, as in HDF5.
 size_t decode_zlib(Input in, Output out);
 size_t decode_zlib_with_zlib_ng(Input in, Output out);
+// One or more gzip members, end to end.
+size_t decode_gzip(Input in, Output out);
+// A stream without a header or a checksum, as in a zip file.
+size_t decode_deflate(Input in, Output out);
 
 size_t decode_lzf(Input in, Output out);
 size_t decode_zstd(Input in, Output out);
 
+// One LZ4 block: bare, and after its decoded size, as numcodecs writes it.
+size_t decode_lz4(Input in, Output out);
+size_t decode_sized_lz4(Input in, Output out);
 // LZ4 blocks in the framing of HDF5's filter.
 size_t decode_lz4_blocks(Input in, Output out);
 // One frame of LZ4's own, with its checksums verified.
@@ -63,5 +70,9 @@ constexpr size_t kFletcher32Bytes = 4;
 uint32_t fletcher32(Input data);
 // Verifies the checksum at the end of `in`, and returns what precedes it.
 Input strip_fletcher32(Input in);
+
+constexpr size_t kCrc32cBytes = 4;
+
+Input strip_crc32c(Input in);
 
 }  // namespace fastread::codec

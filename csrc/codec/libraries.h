@@ -40,7 +40,7 @@ struct zng_stream {
 const char* zlibng_version();
 // Fails unless `stream_bytes` is the size of the library's own zng_stream.
 int32_t zng_inflateInit_(zng_stream* stream, const char* version, int32_t stream_bytes);
-int32_t zng_inflateReset(zng_stream* stream);
+int32_t zng_inflateReset2(zng_stream* stream, int32_t window_bits);
 int32_t zng_inflate(zng_stream* stream, int32_t flush);
 int32_t zng_inflateEnd(zng_stream* stream);
 constexpr int32_t Z_OK = 0;

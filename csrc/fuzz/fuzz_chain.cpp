@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::array kNames = {"",       "zlib",       "shuffle",        "fletcher32",
                                "lzf",    "blosc",      "lz4_blocks",     "zstd",
-                               "blosc2", "bitshuffle", "bitshuffle_lz4", "bitshuffle_zstd"};
+                               "blosc2", "bitshuffle", "bitshuffle_lz4", "bitshuffle_zstd",
+                               "gzip",   "deflate",    "sized_lz4",      "crc32c"};
 
 struct Recipe {
   uint16_t chunk_bytes, element_bytes;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "decode/record/crc32c.h"
+#include "codec/crc32c.h"
 #include "decode/record/frame.h"
 #include "decode/record/parser.h"
 
@@ -19,7 +19,7 @@ std::string stored(T number) {
 }
 
 inline std::string with_checksum(std::string_view text) {
-  return std::string(text) + stored(masked(crc32c(bytes_of(text))));
+  return std::string(text) + stored(masked(codec::crc32c(bytes_of(text))));
 }
 
 inline std::string header(uint64_t length) { return with_checksum(stored(length)); }

@@ -77,7 +77,7 @@ Parsed parse(const Strings& records, const Column& column) {
 const Column kIntegers = {"x", Kind::kInt64, {}, {}};
 
 TEST_CASE("CRC-32C gives the published check values") {
-  for (const auto crc : {crc32c, crc32c_portable}) {
+  for (const auto crc : {codec::crc32c, codec::crc32c_portable}) {
     CHECK(crc(bytes_of(""), 0) == 0);
     CHECK(crc(bytes_of("123456789"), 0) == 0xe3069283);
     CHECK(crc(bytes_of(std::string(32, '\0')), 0) == 0x8a9136aa);
@@ -92,9 +92,11 @@ TEST_CASE("both CRC-32Cs agree at any length and alignment, whole or continued")
   for (size_t size = 0; size < 4900; size += 1 + size / 50) {
     const Bytes bytes = Bytes(noise).subspan(random() % 16, size);
     const size_t cut = random() % (size + 1);
-    CHECK(crc32c(bytes) == crc32c_portable(bytes));
-    CHECK(crc32c(bytes.subspan(cut), crc32c_portable(bytes.first(cut))) == crc32c(bytes));
-    CHECK(crc32c_portable(bytes.subspan(cut), crc32c(bytes.first(cut))) == crc32c(bytes));
+    CHECK(codec::crc32c(bytes) == codec::crc32c_portable(bytes));
+    CHECK(codec::crc32c(bytes.subspan(cut), codec::crc32c_portable(bytes.first(cut))) ==
+          codec::crc32c(bytes));
+    CHECK(codec::crc32c_portable(bytes.subspan(cut), codec::crc32c(bytes.first(cut))) ==
+          codec::crc32c(bytes));
   }
 }
 

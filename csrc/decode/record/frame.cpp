@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "decode/record/crc32c.h"
+#include "codec/crc32c.h"
 
 namespace fastread::record {
 
 bool starts_with_header(Bytes bytes) {
   constexpr size_t kLengthBytes = sizeof(uint64_t);
   return bytes.size() >= kHeaderBytes &&
-         masked(crc32c(bytes.first(kLengthBytes))) == load<uint32_t>(&bytes[kLengthBytes]);
+         masked(codec::crc32c(bytes.first(kLengthBytes))) == load<uint32_t>(&bytes[kLengthBytes]);
 }
 
 bool is_record_intact(Bytes frame) {
-  return masked(crc32c(record_in(frame))) == load<uint32_t>(frame.last(kFooterBytes).data());
+  return masked(codec::crc32c(record_in(frame))) == load<uint32_t>(frame.last(kFooterBytes).data());
 }
 
 Frames::Frames(Bytes bytes, std::span<const int64_t> offsets) : bytes_(bytes), offsets_(offsets) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "decode/record/crc32c.h"
+#include "codec/crc32c.h"
 #include "decode/record/frame.h"
 
 namespace fastread::record {
@@ -70,7 +70,7 @@ void Scanner::check_long_frame(Bytes piece) {
   LongFrame& frame = *long_frame_;
   // The end of any piece may be part of the footer, so the next piece begins with it again.
   const Bytes data = piece.first(piece.size() - kFooterBytes);
-  frame.crc = crc32c(data, frame.crc);
+  frame.crc = codec::crc32c(data, frame.crc);
   frame.checked += data.size();
   if (frame.checked + kFooterBytes < frame.size) return;
 

@@ -1,6 +1,9 @@
-#include "decode/record/crc32c.h"
+#include "codec/crc32c.h"
 
 #include <array>
+#include <cstring>
+
+#include "codec/decoders.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -9,11 +12,17 @@
 #include <sys/auxv.h>
 #endif
 
-namespace fastread::record {
+namespace fastread::codec {
 namespace {
 
 constexpr uint32_t kReflectedPolynomial = 0x82f63b78;
 constexpr size_t kWordBytes = sizeof(uint64_t);
+
+uint64_t first_word(Input bytes) {
+  uint64_t word;
+  std::memcpy(&word, bytes.data(), sizeof word);
+  return word;
+}
 
 // kTables[n][b] is what the byte b adds to the checksum when n more bytes follow it.
 constexpr auto kTables = [] {
@@ -32,10 +41,10 @@ constexpr auto kTables = [] {
 
 bool has_instruction() { return __builtin_cpu_supports("sse4.2"); }
 
-[[gnu::target("sse4.2")]] uint32_t crc32c_by_instruction(Bytes bytes, uint32_t before) {
+[[gnu::target("sse4.2")]] uint32_t crc32c_by_instruction(Input bytes, uint32_t before) {
   uint64_t crc = ~before;
   for (; bytes.size() >= kWordBytes; bytes = bytes.subspan(kWordBytes)) {
-    crc = _mm_crc32_u64(crc, load<uint64_t>(bytes.data()));
+    crc = _mm_crc32_u64(crc, first_word(bytes));
   }
   for (const std::byte byte : bytes) crc = _mm_crc32_u8(crc, static_cast<uint8_t>(byte));
   return ~static_cast<uint32_t>(crc);
@@ -52,10 +61,10 @@ bool has_instruction() { return false; }
 #endif
 
 // In assembly, because Clang before 16 hides the intrinsics unless the whole file may use them.
-uint32_t crc32c_by_instruction(Bytes bytes, uint32_t before) {
+uint32_t crc32c_by_instruction(Input bytes, uint32_t before) {
   uint32_t crc = ~before;
   for (; bytes.size() >= kWordBytes; bytes = bytes.subspan(kWordBytes)) {
-    const auto word = load<uint64_t>(bytes.data());
+    const auto word = first_word(bytes);
     asm volatile(".arch_extension crc\ncrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
   }
   for (const std::byte byte : bytes) {
@@ -68,17 +77,17 @@ uint32_t crc32c_by_instruction(Bytes bytes, uint32_t before) {
 
 }  // namespace
 
-uint32_t crc32c(Bytes bytes, uint32_t before) {
+uint32_t crc32c(Input bytes, uint32_t before) {
 #if defined(__x86_64__) || defined(__aarch64__)
   if (has_instruction()) return crc32c_by_instruction(bytes, before);
 #endif
   return crc32c_portable(bytes, before);
 }
 
-uint32_t crc32c_portable(Bytes bytes, uint32_t before) {
+uint32_t crc32c_portable(Input bytes, uint32_t before) {
   uint32_t crc = ~before;
   for (; bytes.size() >= kWordBytes; bytes = bytes.subspan(kWordBytes)) {
-    const uint64_t word = load<uint64_t>(bytes.data()) ^ crc;
+    const uint64_t word = first_word(bytes) ^ crc;
     crc = 0;
     for (size_t i = 0; i < kWordBytes; ++i) {
       crc ^= kTables[kWordBytes - 1 - i][(word >> 8 * i) & 0xff];
@@ -90,4 +99,13 @@ uint32_t crc32c_portable(Bytes bytes, uint32_t before) {
   return ~crc;
 }
 
-}  // namespace fastread::record
+Input strip_crc32c(Input in) {
+  if (in.size() < kCrc32cBytes) throw DecodeError("the crc32c checksum is missing");
+  const Input data = in.first(in.size() - kCrc32cBytes);
+  uint32_t stored;
+  std::memcpy(&stored, in.data() + data.size(), sizeof stored);
+  if (stored != crc32c(data)) throw DecodeError("the crc32c checksum does not match");
+  return data;
+}
+
+}  // namespace fastread::codec
