@@ -49,7 +49,7 @@ def evictable(bench):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
-    only = "arrays/.*(image|gzrow)|paths/.*embed|scaling|datasets|parts/io"
+    only = "arrays/.*(image|gzrow)|paths/.*embed|scaling|datasets|parts/store"
     peers = "h5py,memmap,madvise,limit,forced,one file"
     options = "--quick", "--only", only, "--peers", peers, "--data", folder
     run = python("-m", "bench", *SUITES, *options, "--json", folder / "results.json")

@@ -133,9 +133,10 @@ def _listing(container: Container) -> str:
 
 def _group(container: Container, group: str, decode: bool) -> Table:
     """Its arrays are the columns. Scalars and groups within it have no rows, and are left out."""
-    names = [posixpath.join(group, child) for child in container.children(group)]
+    prefix = posixpath.join(group, "")
+    names = [prefix + child for child in container.children(group)]
     columns = {
-        posixpath.basename(netcdf.own_name(container, name)): _named(container, name, decode)
+        netcdf.own_name(container, name).removeprefix(prefix): _named(container, name, decode)
         for name in names
         if container.has_rows(name) or is_encoded(container, name)
     }

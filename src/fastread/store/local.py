@@ -123,7 +123,9 @@ def blob_of(path: str, status: os.stat_result) -> Blob:
         file = _core.File(
             path, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, ()
         )
-        profile = _profiles_by_device[status.st_dev] = _NETWORK if file.remote else _DISK
+        profile = _NETWORK if file.remote else _DISK
+        if os.major(status.st_dev):  # a mount without a device passes its number on to the next
+            _profiles_by_device[status.st_dev] = profile
     return _LocalBlob(
         store=LOCAL,
         path=path,
