@@ -35,7 +35,7 @@ else()
   add_part(os os/posix)
 endif()
 add_part(core plan store store/http store/remote cache decode engine)
-target_link_libraries(core PUBLIC codec image os record Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(core PUBLIC codec image os Threads::Threads ${CMAKE_DL_LIBS})
 
 if(SKBUILD)
   include(cmake/Extensions.cmake)

@@ -7,7 +7,7 @@
 #include <bit>
 #include <vector>
 
-#include "decode/record/crc32c.h"
+#include "codec/crc32c.h"
 #include "store/descriptors.h"
 #include "store/fault_guard.h"
 #include "store/file_mapping.h"
@@ -94,7 +94,7 @@ DiskCopy::DiskCopy(const std::string& folder, const std::string& name, const std
   const std::string key =
       name + '\n' + identity + '\n' + std::to_string(size) + '\n' + kFormatVersion;
   path_prefix_ = folder + '/' + std::to_string(fnv1a(key)) + '-';
-  seed_ = record::crc32c(std::as_bytes(std::span(key)));
+  seed_ = codec::crc32c(std::as_bytes(std::span(key)));
 }
 
 template <class Visit>
@@ -232,7 +232,7 @@ void DiskCopy::forget(uint64_t number) const {
 // Of the first block of `bytes`. Never 0, which stands for a block that is absent.
 uint32_t DiskCopy::checksum(uint64_t offset, std::span<const std::byte> bytes) const {
   const auto block = bytes.first(std::min<uint64_t>(kBlockBytes, bytes.size()));
-  return std::max(1u, record::crc32c(block, seed_ + static_cast<uint32_t>(offset / kBlockBytes)));
+  return std::max(1u, codec::crc32c(block, seed_ + static_cast<uint32_t>(offset / kBlockBytes)));
 }
 
 bool DiskCopy::are_sound(const Portion& portion, const uint32_t* checksums,
