@@ -14,9 +14,10 @@
 #include <cstring>
 #include <vector>
 
-#if __has_include(<libdeflate.h>)
-#include <libdeflate.h>
-#endif
+// From the `deflate` wheel, which limit.py loads first.
+extern "C" void* libdeflate_alloc_decompressor();
+extern "C" int libdeflate_zlib_decompress(void* inflater, const void* in, size_t size, void* out,
+                                          size_t capacity, size_t* produced);
 
 // Mirrored by `_Job` in limit.py.
 struct Job {
@@ -188,19 +189,17 @@ extern "C" int uring_rows(const Job& job, const int64_t* rows, int64_t count, ch
   return error;
 }
 
-#ifdef LIBDEFLATE_H
 // For chunks of one row.
 extern "C" int inflate_rows(const Job& job, const int64_t* rows, int64_t count, char* out) {
   int error = 0;
 #pragma omp parallel for num_threads(job.threads) schedule(dynamic) reduction(max : error)
   for (int64_t i = 0; i < count; ++i) {
-    thread_local libdeflate_decompressor* const inflater = libdeflate_alloc_decompressor();
+    thread_local void* const inflater = libdeflate_alloc_decompressor();
     if (libdeflate_zlib_decompress(inflater, job.mapping + job.chunk_offsets[rows[i]],
                                    job.chunk_sizes[rows[i]], out + i * job.row_bytes, job.row_bytes,
-                                   nullptr) != LIBDEFLATE_SUCCESS) {
+                                   nullptr) != 0) {
       error = EIO;
     }
   }
   return error;
 }
-#endif

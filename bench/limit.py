@@ -1,7 +1,6 @@
 """The limit: the bare loops of limit.cpp, as contenders."""
 
 import ctypes
-import ctypes.util
 import errno
 import mmap
 import os
@@ -14,6 +13,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from deflate import _deflate
 from numpy.typing import NDArray
 
 from bench import native
@@ -73,9 +73,9 @@ def contenders(bench: Bench, workload: Workload, *, cold: bool) -> list[Contende
 
 
 def library(bench: Bench) -> ctypes.CDLL:
-    deflate = ["-ldeflate"] if ctypes.util.find_library("deflate") else []
+    ctypes.CDLL(_deflate.__file__, ctypes.RTLD_GLOBAL)
     source = Path(__file__).with_suffix(".cpp")
-    return native.library(bench, [source], ["-fopenmp", *deflate])
+    return native.library(bench, [source], ["-fopenmp"])
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,7 @@ class _Loops:
     def open(
         self, name: str, *, threads: int = 1, mapped: bool = False, direct: bool = False
     ) -> Iterator[Read]:
-        loop = getattr(self._library, name, None)
-        if loop is None:
-            raise Unavailable("needs libdeflate's development files")
+        loop = getattr(self._library, name)
         loop.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
         workload = self.workload
         job = _Job(

@@ -1,5 +1,4 @@
-# Defines `codec_libraries`: zstd, lz4, zlib-ng and Blosc from the pinned blosc2 wheel, and
-# libdeflate where the system has it.
+# Defines `codec_libraries`: zstd, lz4, zlib-ng and Blosc from the pinned blosc2 wheel.
 
 # A bare find_package(Blosc2) would link whichever copy the user has installed, despite the pin.
 execute_process(
@@ -11,15 +10,4 @@ execute_process(
 find_package(Blosc2 CONFIG REQUIRED PATHS "${blosc2_root}" NO_DEFAULT_PATH)
 
 add_library(codec_libraries INTERFACE)
-target_link_libraries(codec_libraries INTERFACE Blosc2::blosc2_static)
-
-option(FASTREAD_LIBDEFLATE "Inflate with libdeflate where its static library is installed" ON)
-if(FASTREAD_LIBDEFLATE)
-  find_path(DEFLATE_INCLUDE libdeflate.h)
-  find_library(DEFLATE_LIBRARY libdeflate.a)
-  if(DEFLATE_INCLUDE AND DEFLATE_LIBRARY)
-    target_compile_definitions(codec_libraries INTERFACE HAVE_LIBDEFLATE)
-    target_include_directories(codec_libraries SYSTEM INTERFACE ${DEFLATE_INCLUDE})
-    target_link_libraries(codec_libraries INTERFACE ${DEFLATE_LIBRARY})
-  endif()
-endif()
+target_link_libraries(codec_libraries INTERFACE Blosc2::blosc2_static ${CMAKE_DL_LIBS})

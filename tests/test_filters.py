@@ -6,11 +6,13 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+from deflate import _deflate
 from fault_tools import run_child
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fastread
+from fastread import _core
 
 
 def plugin(options):
@@ -263,3 +265,8 @@ def test_blosc_starts_no_threads_whatever_the_environment_says(tmp_path):
         args=[tmp_path / "a.h5", tmp_path / "expected.npy"],
         env={"BLOSC_NTHREADS": "100"},
     )
+
+
+def test_the_deflate_wheel_exports_libdeflate():
+    assert _core.load_libdeflate(_deflate.__file__)
+    assert not _core.load_libdeflate(h5py.h5p.__file__)

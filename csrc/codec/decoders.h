@@ -29,7 +29,11 @@ inline Output claim(Output out, uint64_t size) {
   return out.first(size);
 }
 
-// A zlib stream, by the faster library of this build. Bytes after its end are ignored, as in HDF5.
+// Inflates with the libdeflate in this shared object from now on, if it exports one. Until then
+// zlib-ng does, more slowly.
+bool load_libdeflate(const char* path);
+
+// A zlib stream. Bytes after its end are ignored, as in HDF5.
 size_t decode_zlib(Input in, Output out);
 size_t decode_zlib_with_zlib_ng(Input in, Output out);
 // One or more gzip members, end to end.

@@ -1,13 +1,12 @@
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <new>
 
 #include "codec/decoders.h"
 #include "codec/libraries.h"
-
-#ifdef HAVE_LIBDEFLATE
-#include <libdeflate.h>
-#endif
 
 namespace fastread::codec {
 namespace {
@@ -52,31 +51,54 @@ Inflated inflate_with_zlib_ng(Input in, Output out, Wrapper wrapper) {
   }
 }
 
-#ifdef HAVE_LIBDEFLATE
+// The functions of libdeflate that we call. Its handle is opaque, so no header is needed.
+struct Libdeflate {
+  enum Result { kSuccess = 0, kInsufficientSpace = 3 };
+  using Decompress = int(void* context, const void* in, size_t size, void* out, size_t capacity,
+                         size_t* consumed, size_t* produced);
+
+  void* (*alloc)();
+  void (*free)(void* context);
+  Decompress *deflate, *zlib, *gzip;
+};
+
+constinit std::atomic<const Libdeflate*> libdeflate = nullptr;  // never freed, nor unloaded
 
 Inflated inflate(Input in, Output out, Wrapper wrapper) {
-  thread_local std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)>
-      context(nullptr, libdeflate_free_decompressor);
-  if (!context) context.reset(libdeflate_alloc_decompressor());
+  const Libdeflate* library = libdeflate;
+  if (!library) return inflate_with_zlib_ng(in, out, wrapper);
+  thread_local std::unique_ptr<void, void (*)(void*)> context(nullptr, library->free);
+  if (!context) context.reset(library->alloc());
   if (!context) throw std::bad_alloc();
-  const auto decompress = wrapper == Wrapper::kZlib   ? libdeflate_zlib_decompress_ex
-                          : wrapper == Wrapper::kGzip ? libdeflate_gzip_decompress_ex
-                                                      : libdeflate_deflate_decompress_ex;
+  const auto decompress = wrapper == Wrapper::kZlib   ? library->zlib
+                          : wrapper == Wrapper::kGzip ? library->gzip
+                                                      : library->deflate;
   Inflated done;
-  const libdeflate_result result = decompress(context.get(), in.data(), in.size(), out.data(),
-                                              out.size(), &done.consumed, &done.produced);
-  if (result == LIBDEFLATE_INSUFFICIENT_SPACE) throw OutputTooSmall();
-  if (result != LIBDEFLATE_SUCCESS) throw DecodeError(kDamaged);
+  const int result = decompress(context.get(), in.data(), in.size(), out.data(), out.size(),
+                                &done.consumed, &done.produced);
+  if (result == Libdeflate::kInsufficientSpace) throw OutputTooSmall();
+  if (result != Libdeflate::kSuccess) throw DecodeError(kDamaged);
   return done;
 }
 
-#else
-
-constexpr auto inflate = inflate_with_zlib_ng;
-
-#endif
-
 }  // namespace
+
+bool load_libdeflate(const char* path) {
+  void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+  const auto find = [&]<class Function>(Function*& function, const char* name) {
+    return (function = reinterpret_cast<Function*>(dlsym(library, name))) != nullptr;
+  };
+  Libdeflate found{};
+  if (!library || !find(found.alloc, "libdeflate_alloc_decompressor") ||
+      !find(found.free, "libdeflate_free_decompressor") ||
+      !find(found.deflate, "libdeflate_deflate_decompress_ex") ||
+      !find(found.zlib, "libdeflate_zlib_decompress_ex") ||
+      !find(found.gzip, "libdeflate_gzip_decompress_ex")) {
+    return false;
+  }
+  if (!libdeflate) libdeflate = new Libdeflate(found);
+  return true;
+}
 
 size_t decode_zlib_with_zlib_ng(Input in, Output out) {
   return inflate_with_zlib_ng(in, out, Wrapper::kZlib).produced;

@@ -93,6 +93,7 @@ TEST_CASE("data may grow between two compressors, but not without limit") {
 }
 
 TEST_CASE("both gzip libraries accept and refuse the same streams") {
+  REQUIRE(codec::load_libdeflate(LIBDEFLATE_PATH));
   const Bytes data = sample(70'000);
   for (const auto inflate : {codec::decode_zlib, codec::decode_zlib_with_zlib_ng}) {
     Bytes stored = gzip(data), out(data.size());

@@ -60,6 +60,14 @@ cdef span[int64_t] integers_of(array, int flags=PyBUF_SIMPLE) except *:
     return span[int64_t](<int64_t*>memory.data(), memory.size() // sizeof(int64_t))
 
 
+cdef extern from "codec/decoders.h":
+    bint c_load_libdeflate "fastread::codec::load_libdeflate"(const char* path)
+
+
+def load_libdeflate(path):
+    return c_load_libdeflate(os.fsencode(path))
+
+
 def limit_memory(uint64_t allowed_bytes):
     set_memory_limit(allowed_bytes)
 

@@ -5,6 +5,7 @@ import os
 from typing import Any, TypeVar
 
 import numpy as np
+from deflate import _deflate
 
 from fastread import _core
 from fastread.runtime.resources import allowed_memory, own_cpus, sharing_processes
@@ -17,6 +18,7 @@ IO_PATHS = ("auto", "uring", "pread", "mmap")
 _MEMORY_PER_CACHE_BYTE = 8
 
 _core.limit_memory(allowed_memory())
+_core.load_libdeflate(_deflate.__file__)
 
 
 class Engine:
