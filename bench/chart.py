@@ -21,7 +21,6 @@ _MARKS: dict[str, dict[str, Any]] = {
     "TensorStore": {"marker": "^", "color": "#2ea36b"},
     "Lance": {"marker": "v", "color": "#b46fd6"},
     "hidefix": {"marker": "X", "color": "#e05d75"},
-    "h5py uncached": {"marker": "P", "color": _INK},
     "limit": {"marker": "|", "color": _INK, "s": 220, "linewidths": 2},
     "fastread": {"marker": "o", "color": "#2f81f7", "s": 90},
 }

@@ -90,7 +90,7 @@ def with_uncached_h5py(bench: Bench, workload: Workload) -> list[Contender]:
     """With its chunk cache off, which is not the default, h5py reads unfiltered chunks in part."""
     path = workload.hdf5(bench)
     return [
-        Contender(f"h5py uncached:{name}", partial(open_h5py, path, way, rdcc_nbytes=0))
+        Contender(f"h5py:uncached {name}", partial(open_h5py, path, way, rdcc_nbytes=0))
         for name, way in {"loop": h5py_loop, "list": h5py_list}.items()
     ]
 

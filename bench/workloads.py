@@ -155,6 +155,8 @@ WORKLOADS = {
         Workload("wide", (1280, 401_408), "float32", 64),
         Workload("bigchunk", (400_000, 32, 32, 3), "uint8", 256, (1000, 32, 32, 3)),
         Workload("gzrow", (20_000, 64, 64, 3), "uint8", 256, (1, 64, 64, 3), "gzip"),
+        Workload("gzsmall", (16_000, 1200), "float32", 192, (1, 1200), "gzip"),
+        Workload("gzlarge", (2000, 224, 224, 3), "uint8", 64, (1, 224, 224, 3), "gzip"),
         # The chunks are those that h5py picks for this shape.
         Workload("gzauto", (100_000, 512), "float32", 256, (1563, 16), "gzip", shuffle=True),
         Workload("lzf", (100_000, 512), "float32", 256, (32, 512), "lzf"),

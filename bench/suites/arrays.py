@@ -28,15 +28,17 @@ TARGETS: dict[tuple[str, str], tuple[Targets, Targets]] = {
     ("cold", "image"): ({"h5py": 6, "madvise": 4}, {"limit": 0.95}),
     ("cold", "embed"): ({"h5py": 6, "madvise": 4}, {"limit": 0.95}),
     ("cold", "wide"): ({"h5py": 1.4}, {"limit": 1}),
-    ("cold", "bigchunk"): ({"h5py": 50}, {"limit": 0.95}),
+    ("cold", "bigchunk"): ({"h5py": 4}, {"limit": 0.95}),
     ("beyond", "image"): ({}, {"limit": 0.95}),
     ("beyond", "embed"): ({}, {"limit": 0.95}),
     ("beyond", "bigchunk"): ({}, {"limit": 0.95}),
     ("warm", "image"): ({"h5py": 18, "memmap": 0.8}, {"memmap": 1.1}),
     ("warm", "embed"): ({"h5py": 50, "memmap": 0.8}, {"memmap": 1.1}),
     ("warm", "wide"): ({"h5py": 1.4, "memmap": 1}, {"memmap": 1.4}),
-    ("warm", "bigchunk"): ({"h5py": 150}, {"limit": 0.85}),
+    ("warm", "bigchunk"): ({"h5py": 20}, {"limit": 0.85}),
     ("warm", "gzrow"): ({"h5py": 2.2, "TensorStore": 1.1}, {"limit": 0.9}),
+    ("warm", "gzsmall"): ({"h5py": 2.2, "TensorStore": 1.1}, {"limit": 0.9}),
+    ("warm", "gzlarge"): ({"h5py": 2.2, "TensorStore": 1.1}, {"limit": 0.9}),
     ("warm", "gzauto"): ({"h5py": 4, "TensorStore": 1}, {"TensorStore": 1.5}),
     ("warm", "lzf"): ({"h5py": 2}, {"h5py": 3}),
     ("warm", "zstd"): ({"h5py": 1.7, "TensorStore": 1}, {"TensorStore": 1.3}),
@@ -85,7 +87,7 @@ def _contenders(bench: Bench, workload: Workload, state: str) -> list[Contender]
         contenders += peers.with_uncached_h5py(bench, workload)
     if workload.codec in (None, "gzip"):
         contenders += peers.with_hidefix(bench, workload)
-    if not workload.codec or workload.name == "gzrow":
+    if not workload.codec or (workload.codec == "gzip" and not workload.shuffle):
         contenders += limit.contenders(bench, workload, cold=cold)
     return contenders
 

@@ -73,5 +73,6 @@ def auto_against_forced(state: str, name: str, bench: Bench) -> Result:
 CASES = {
     f"{state}/{name}": partial(auto_against_forced, state, name)
     for name in WORKLOADS
+    if name not in ("gzsmall", "gzlarge")  # gzrow stands for them
     for state in _STATES
 }
