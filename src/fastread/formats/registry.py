@@ -51,7 +51,7 @@ FORMATS = [
     Registered(
         "HDF5",
         signatures.is_hdf5,
-        "hdf5.container:Hdf5File",
+        "hdf5.remote_container:open_hdf5",
         (".h5", ".hdf5", ".h5ad", ".nc", ".nc4"),
         prefetcher="hdf5.prefetch:prefetch_metadata",
     ),

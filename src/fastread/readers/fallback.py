@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, Shape
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.reader import ArrayReader, Storage
+from fastread.runtime.engine import Engine
 from fastread.runtime.threads import check_cancelled
+from fastread.store.blob import charged_to
 
 #: Opens the dataset for the length of one batch, and names the file in h5py's errors.
 Opener = Callable[[], AbstractContextManager[h5d.DatasetID]]
@@ -49,11 +51,12 @@ class Fallback(ArrayReader, Storage):
         chunks: Shape | None,
         dtype: np.dtype[Any],
         reason: str,
+        engine: Engine | None = None,
     ) -> None:
         item = np.empty(0, dtype)
         inner = item.shape[1:]
         ArrayReader.__init__(self, shape + inner, item.dtype, chunks and chunks + inner)
-        Storage.__init__(self, None)
+        Storage.__init__(self, engine)
         self.fallback_reason = reason
         self.label = label
         self.opener = opener
@@ -83,10 +86,10 @@ class Fallback(ArrayReader, Storage):
     ) -> None:
         if self._closed:
             raise ValueError(f"{self.label} is closed")
-        _, counters = batch.account(self.engine, self.counters)
+        engine, counters = batch.account(self.engine, self.counters)
 
         def step() -> None:
-            with self.opener() as dataset:  # which may first wait for other batches
+            with charged_to(engine, counters), self.opener() as dataset:  # which may wait its turn
                 started, cpu_started = time.perf_counter(), time.thread_time()
                 out[...] = read(dataset).reshape(out.shape)
                 # h5py reads and decodes in one call. The processor is idle while it reads.

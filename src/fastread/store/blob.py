@@ -5,6 +5,8 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
 
@@ -15,6 +17,10 @@ from fastread._errors import CorruptDataError
 Identity: TypeAlias = tuple[int | str, ...]
 #: The offset and the size of each.
 Ranges: TypeAlias = Sequence[tuple[int, int]]
+#: The engine that a batch runs on, and the counters that it is charged to.
+Account: TypeAlias = tuple[_core.Engine, _core.Counters]
+
+ACCOUNT: ContextVar[Account | None] = ContextVar("account", default=None)
 
 
 class Profile(NamedTuple):
@@ -68,7 +74,7 @@ class Store(ABC):
             elif found:
                 yield name, found.path
 
-    def core_blob(self, path: str) -> _core.File:
+    def core_blob(self, path: str) -> _core.Blob:
         """For reading a file whole, where a request for its size first would double the cost."""
         return self.blob(path).core_file()
 
@@ -143,7 +149,7 @@ class Blob(ABC):
         """Says that small reads within these ranges will follow soon."""
 
     @abstractmethod
-    def core_file(self) -> _core.File:
+    def core_file(self) -> _core.Blob:
         """What the core reads it through."""
 
     def open(self, *, sequential: bool = False) -> BinaryIO:
@@ -191,6 +197,16 @@ class Blob(ABC):
         return CorruptDataError(cause, self.name, dataset)
 
 
+@contextmanager
+def charged_to(engine: _core.Engine, counters: _core.Counters) -> Iterator[None]:
+    """Makes this thread's remote reads part of a batch: counted, and kept in the disk cache."""
+    before = ACCOUNT.set((engine, counters))
+    try:
+        yield
+    finally:
+        ACCOUNT.reset(before)
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts numbers by value, so that ``part-2`` comes before ``part-10``."""
     pieces = re.split(r"([0-9]+)", name)
@@ -210,7 +226,7 @@ class _Range(Blob):
     def prefetch(self, ranges: Ranges) -> None:
         self.whole.prefetch([self._in_whole(*each) for each in ranges])
 
-    def core_file(self) -> _core.File:
+    def core_file(self) -> _core.Blob:
         return self.whole.core_file()
 
     def cache_key(self) -> tuple[str, Identity]:

@@ -86,13 +86,14 @@ class FilesystemStore(RemoteStore):
             raise OSError(f"{name} can't be read at random: its store does not tell its size")
         with self._service(name) as service:
             etag, pin = service.etag(info), service.version(key, info)
-            version = pin and digest(self.origin.archive, service.endpoint, pin)
+            place = digest(self.origin.archive, service.endpoint)
+            version = pin and digest(place, pin)
             ca_bundle, proxy = service.ca_bundle, service.proxy
 
         def connect() -> _core.Blob:
             if self.fallback_reason:
                 read = partial(self._read_ranges, name, size, pin)
-                return transport.callback_blob(name, read, size=size, version=version)
+                return transport.callback_blob(name, read, size=size, version=version, place=place)
             return transport.http_blob(
                 name,
                 None,
@@ -100,6 +101,7 @@ class FilesystemStore(RemoteStore):
                 size=size,
                 etag=etag,
                 version=version,
+                place=place,
                 ca_bundle=ca_bundle,
                 proxy=proxy,
             )

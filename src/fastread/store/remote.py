@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from fastread import _core
 from fastread._errors import CorruptDataError
 from fastread.store import transport
-from fastread.store.blob import Blob, Identity, Profile, RangedFile, Ranges, Store
+from fastread.store.blob import ACCOUNT, Blob, Identity, Profile, RangedFile, Ranges, Store
 from fastread.store.read_ahead import BLOCK_BYTES, ReadAhead
 from fastread.store.urls import Origin, Url, without_secrets
 
@@ -23,6 +23,7 @@ _PROFILE = Profile(remote=True, gap_bytes=BLOCK_BYTES)
 _SEQUENTIAL_BYTES = 16 << 20
 _ERRNO_OF_CLASS = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
+_STATUS_NAMES = "status_code", "status", "code"  # each client has its own
 
 
 class RemoteStore(Store):
@@ -118,7 +119,7 @@ class RemoteBlob(Blob):
         return True
 
     def _fetch(self, ranges: Ranges) -> list[bytes]:
-        return transport.read_ranges(self.connect(), ranges)
+        return transport.read_ranges(self.connect(), ranges, ACCOUNT.get())
 
     def _clipped(self, offset: int, size: int) -> tuple[int, int]:
         return offset, max(0, min(size, self.size - offset))
@@ -131,8 +132,9 @@ def digest(*parts: object) -> str:
 
 def _errno_of(error: Exception) -> int:
     by_class = (code for kind, code in _ERRNO_OF_CLASS.items() if isinstance(error, kind))
+    if str(error).startswith("Forbidden"):  # gcsfs keeps no more of a 403
+        return errno.EACCES
     holders = error, getattr(error, "response", None)
-    # Each client has its own name for the HTTP status.
-    statuses = (getattr(each, key, 0) for each in holders for key in ("status_code", "status"))
+    statuses = (getattr(each, key, 0) for each in holders for key in _STATUS_NAMES)
     by_status = (_ERRNO_OF_STATUS[each] for each in statuses if each in _ERRNO_OF_STATUS)
     return next(by_class, 0) or next(by_status, 0) or getattr(error, "errno", 0) or errno.EIO

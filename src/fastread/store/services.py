@@ -59,7 +59,10 @@ class Service:
 
     def version(self, key: str, info: Info) -> str:
         """Changes whenever the content does. Empty if nothing does."""
-        return self.etag(info) or " ".join(str(info[f]) for f in _VERSION_FIELDS if info.get(f))
+        values = filter(None, map(info.get, _VERSION_FIELDS))
+        # A listing may give as a number the time that `info` gives as a datetime.
+        texts = (str(each.timestamp() if isinstance(each, datetime) else each) for each in values)
+        return self.etag(info) or " ".join(texts)
 
     def address(self, key: str, version: str) -> Address:
         raise NotImplementedError(self.fallback_reason)
@@ -136,6 +139,8 @@ class _Azure(_ObjectStore):
     def __init__(self, origin: Origin, options: Mapping[str, Any]) -> None:
         super().__init__(origin, options)
         self.endpoint = self.filesystem.service_client.url.partition("?")[0]
+        # adlfs parses each key as a URL again, and so would find the blob "a" for "a#b".
+        self.filesystem._strip_protocol = lambda key: key.lstrip("/")
 
     def etag(self, info: Info) -> str:
         return str(info.get("etag") or "")

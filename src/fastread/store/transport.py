@@ -9,9 +9,10 @@ from itertools import accumulate
 import numpy as np
 
 from fastread import _core
-from fastread.runtime.engine import Engine, quiet_engine
+from fastread.runtime.engine import quiet_engine
 from fastread.runtime.threads import check_cancelled
 from fastread.store import callbacks, disk_cache
+from fastread.store.blob import Account
 from fastread.store.callbacks import Address
 
 __all__ = ["Address", "callback_blob", "http_blob", "probe", "read_ranges"]
@@ -90,13 +91,13 @@ def callback_blob(
 
 
 def read_ranges(
-    blob: _core.Blob, ranges: Sequence[tuple[int, int]], engine: Engine | None = None
+    blob: _core.Blob, ranges: Sequence[tuple[int, int]], account: Account | None = None
 ) -> list[bytes]:
-    """Each (offset, size), all in flight at once. With an engine, through its disk cache."""
+    """Each (offset, size), all in flight at once. With an account, through its disk cache."""
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
     out, submission = np.empty(sum(sizes), np.uint8), _core.Submission()
-    core = (engine or quiet_engine())._core
-    _core.request_ranges(submission, core, _core.Counters(), blob, offsets, sizes, out)
+    engine, counters = account or (quiet_engine()._core, _core.Counters())
+    _core.request_ranges(submission, engine, counters, blob, offsets, sizes, out)
     _run(submission)
     ends = accumulate(sizes)
     return [out[end - size : end].tobytes() for size, end in zip(sizes, ends, strict=True)]

@@ -95,7 +95,7 @@ class WebStore(RemoteStore):
         return super().join(folder, name.replace("%", "%25").replace("?", "%3F"))
 
     def _connect(self, path: str, **known: Any) -> _core.RemoteBlob:
-        address = self._address(path), self._headers
+        address, known["place"] = (self._address(path), self._headers), digest(self._scope)
         return transport.http_blob(
             str(path), address, ca_bundle=self._ca_bundle, proxy=self._proxy, **known
         )

@@ -41,7 +41,7 @@ class Disk:
 def probe(files: Sequence[Blob]) -> Disk:
     """`files` are not empty, and this process has not mapped them."""
     first, paths = files[0], [file.path for file in files if file.is_file]
-    mount_point, filesystem = first.folder.path, first.path.partition("://")[0]
+    mount_point, filesystem = first.folder.name, first.path.partition("://")[0]
     if first.is_file:
         mount_point, filesystem = system.mount_of(os.path.realpath(first.path))
     evict(paths, sync=True)
@@ -89,8 +89,11 @@ def _latencies(files: Sequence[Blob]) -> tuple[float, float]:
             if blob.is_file:
                 system.advise(file.fileno(), "RANDOM")
             start = time.perf_counter()
-            file.seek(offset)
-            file.read1(PAGE_BYTES)
+            if blob.store.is_remote:  # which would else be read ahead
+                blob.read_ranges([(offset, PAGE_BYTES)])
+            else:
+                file.seek(offset)
+                file.read1(PAGE_BYTES)
             seconds.append(time.perf_counter() - start)
         if time.perf_counter() > deadline:
             break

@@ -65,7 +65,8 @@ def loader_name(prefetch: int) -> str:
 def survey(subject: Subject, batch_size: int) -> Survey:
     trial = _Trial(subject, batch_size)
     found, (peer, ways) = trial.found, trial.peer
-    states: list[State] = ["cold", "warm"] if found.disk.evictable else ["warm"]
+    can_be_cold = found.disk.evictable or subject.is_remote
+    states: list[State] = ["cold", "warm"] if can_be_cold else ["warm"]
     with track("measuring", len(states) + 2) as advance:
         for state in states:
             found.timings.append(trial.ours(state))
@@ -75,7 +76,7 @@ def survey(subject: Subject, batch_size: int) -> Survey:
         if found.decoded_bytes and found.cache_bytes and not found.fallback_reason:
             found.timings.append(trial.ours("cached"))
         advance()
-        if found.disk.evictable and (found.disk.remote or found.nbytes > found.memory_bytes):
+        if can_be_cold and (found.disk.remote or found.nbytes > found.memory_bytes):
             found.timings += map(trial.loader, PREFETCH_DEPTHS)
         advance()
     found.timings.sort(key=lambda timing: get_args(State).index(timing.state))
@@ -88,7 +89,11 @@ class _Trial:
     def __init__(self, subject: Subject, batch_size: int) -> None:
         self._subject = sample = replace(subject, paths=_sample(subject))
         self._uncached = Engine(cache_bytes=0, io=default_engine().io)
-        self._images: Source[Any] | None = None
+        # Remote data is cold when it comes from the network, and warm from the disk cache.
+        self._cold = self._uncached
+        if subject.is_remote:
+            self._cold = Engine(cache_bytes=0, disk_cache_bytes=0)
+        self._images: dict[Engine, Source[Any]] = {}
         source = sample.open(self._uncached)
         if not len(source):
             raise ValueError(f"{source._label} has no rows to time")
@@ -97,7 +102,9 @@ class _Trial:
             paths = image_files_of(source).paths
             most = _MOST_REMOTE_IMAGES if blob_at(paths[0]).profile.remote else _MOST_IMAGES
             chosen = np.arange(0, len(source), -(-len(source) // most))
-            self._images, self._length = source.subset(chosen), len(chosen)
+            self._length, self._images[self._uncached] = len(chosen), source.subset(chosen)
+            if subject.is_remote:
+                self._images[self._cold] = sample.open(self._cold).subset(chosen)
             files = [blob_at(paths[row]) for row in chosen.tolist()]
             share, stored = len(chosen) / len(source), _bytes_of(files)
             self.peer = peers.peers_for_images([] if subject.size else files)
@@ -131,7 +138,9 @@ class _Trial:
             found.notes.append(f"A sample of {share:.1%} of the data was timed.")
         if not self.peer[1]:
             found.notes.append("There is no plain way to read the same rows, to compare with.")
-        if not found.disk.evictable:
+        if subject.is_remote:
+            found.notes.append("Cold is from the network, and warm from the disk cache.")
+        elif not found.disk.evictable:
             cause = "being in memory or mapped" if files[0].is_file else "not being a local file's"
             found.notes.append(f"Nothing is cold: the pages can't be evicted, {cause}.")
 
@@ -154,7 +163,7 @@ class _Trial:
 
         @contextmanager
         def opener() -> Iterator[Read]:
-            with self._opened(self._uncached) as source, counting(source) as read:
+            with self._opened(self._cold) as source, counting(source) as read:
                 yield read
 
         if state == "cold":
@@ -175,7 +184,7 @@ class _Trial:
 
         @contextmanager
         def opener() -> Iterator[Read]:
-            with self._opened(self._uncached) as source:
+            with self._opened(self._cold) as source:
                 yield partial(read, source)
 
         timing = Timing(loader_name(prefetch), "cold")
@@ -192,7 +201,7 @@ class _Trial:
 
     def _opened(self, engine: Engine) -> AbstractContextManager[Source[Any]]:
         """Images are listed once; they keep no file open."""
-        return self._subject.open(engine) if self._images is None else nullcontext(self._images)
+        return nullcontext(self._images[engine]) if self._images else self._subject.open(engine)
 
 
 def _sample(subject: Subject) -> list[str]:

@@ -1,6 +1,7 @@
 """From the figures to its bottleneck and the next steps, the best first."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,12 +11,19 @@ from fastread.cli.bench.timing import Timing
 from fastread.cli.text import duration, times
 from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import size_in_words
+from fastread.store import cache_folder
 
 # Smaller differences are within the noise of so short a measurement.
 _CLEAR_GAIN = 2
 _CLEAR_PREFETCH_GAIN = 1.3
 # For the cache's own bookkeeping.
 _CACHE_HEADROOM = 1.1
+_FREE_PER_DISK_CACHE_BYTE = 10  # the default budget
+_REMOTE_PATHS = {
+    "http": "because a whole batch of requests in flight hides the latency",
+    "fsspec": "because the filesystem gives no URL to fetch",
+    "disk_cache": "because the bytes were fetched before",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
         return None
     if timing.io_path == "h5py":
         return f"because {found.fallback_reason}"
+    if timing.io_path in _REMOTE_PATHS:
+        return _REMOTE_PATHS[timing.io_path]
     if default_engine().io != "auto":
         return f"because FASTREAD_IO is {default_engine().io}"
     if found.subject.format == "images":
@@ -78,6 +88,9 @@ def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     elif subject.size and not waits:
         size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
         reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
+        yield Advice("repack", reason, repack_command(subject))
+    elif subject.is_remote:
+        reason = "Each image is a request, with a signature of its own. Pack them into a few files:"
         yield Advice("repack", reason, repack_command(subject))
     elif not waits or _CLEAR_GAIN * found.disk.open_seconds >= found.disk.latency_seconds:
         opening = duration(found.disk.open_seconds)
@@ -113,9 +126,12 @@ def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
 
 
 def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[Advice]:
-    if found.nbytes <= found.memory_bytes:
+    room, place = found.memory_bytes, "memory"
+    if found.subject.is_remote:
+        room, place = _disk_cache_bytes(), "the disk cache"
+    if found.nbytes <= room:
         reason = (
-            f"Its {size_in_words(found.nbytes)} fit in memory, and load in about "
+            f"Its {size_in_words(found.nbytes)} fit in {place}, and load in about "
             f"{duration(found.nbytes / found.disk.bytes_per_second)}. A batch then takes "
             f"{duration(warm.p50)} instead of {duration(cold.p50)}:"
         )
@@ -124,6 +140,13 @@ def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[A
     if shallow and deep and shallow.p50 >= _CLEAR_PREFETCH_GAIN * deep.p50:
         reason = f"More batches in flight were {times(shallow.p50 / deep.p50)} as fast:"
         yield Advice("prefetch", reason, _loader(found, f"prefetch={PREFETCH_DEPTHS[1]}"))
+
+
+def _disk_cache_bytes() -> int:
+    if (budget := default_engine().disk_cache_bytes) is not None:
+        return budget
+    folder = cache_folder.folder()
+    return shutil.disk_usage(folder).free // _FREE_PER_DISK_CACHE_BYTE if folder.is_dir() else 0
 
 
 def _loader(found: Survey, option: str) -> str:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
-from fastread.formats.hdf5 import files, links, remote_virtual, self_check, virtual
+from fastread.formats.hdf5 import files, self_check, virtual
 from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
 from fastread.formats.hdf5.dimensions import Scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
@@ -26,8 +26,8 @@ from fastread.readers.fallback import Fallback, Opener
 from fastread.readers.layout import CHUNK, Layout
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
-from fastread.readers.reshaped import Reshaped
 from fastread.readers.stored import Stored
+from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.store.blob import Blob
 
@@ -45,8 +45,6 @@ class Hdf5File(Container):
         # A few names are asked about many times in a row.
         self._found: dict[str, Any] = {}
         self._attrs: dict[str, Mapping[str, Any]] = {}
-        # The files that a remote file's links lead to, by the folder and the name in the link.
-        self._linked: dict[tuple[str, str], Hdf5File] = {}
         self._file: Any = files.open_file(self.blob)
         self._scales: Any = Scales(self._file)
         try:
@@ -100,10 +98,10 @@ class Hdf5File(Container):
             return [decode_name(child) for child in self._get(group)]
 
     def names(self) -> Iterator[str]:
-        every_link: list[bytes] = []
+        links: list[bytes] = []
         with explained(self.path):
-            self._file.links.visit(every_link.append)
-        for name in map(decode_name, every_link):
+            self._file.links.visit(links.append)
+        for name in map(decode_name, links):
             try:
                 is_array = self.is_array(name)
             except KeyError:  # a link that leads nowhere
@@ -136,8 +134,6 @@ class Hdf5File(Container):
 
     def reader(self, name: str) -> ArrayReader:
         dataset = self._get(name)
-        if (place := self._place(name)) != (self, name):
-            return place[0].reader(place[1])
         with explained(self.path, name):
             if dataset.shape is None:
                 raise ValueError(f"{self.label(name)} is empty: it has no shape and no data")
@@ -146,27 +142,18 @@ class Hdf5File(Container):
             try:
                 return self._native(dataset, creation, home, name)
             except NotNative as reason:
-                if _draws_on_others(creation) and not home.is_file:
-                    return self._assembled(dataset, creation, name, str(reason))
-                # HDF5 would read a virtual dataset's source that has gone as fill values.
-                sources = map(files.with_superblock, virtual.source_files(creation, home))
-                blobs = list(dict.fromkeys([self.blob, home, *sources]))
-                opener = partial(files.reopened, blobs, name, files.access_for(dataset, creation))
-                return _fallback(dataset, opener, self.label(name), str(reason))
+                opener = self._opener(dataset, creation, home, name)
+                return _fallback(dataset, opener, self.label(name), str(reason), self.engine)
 
     def load(self, name: str) -> NDArray[Any]:
         dataset = self._get(name)
         with explained(self.path, name):
-            if not self.blob.is_file and _draws_on_others(dataset.get_create_plist()):
-                return super().load(name)
             prepare_h5py(dataset, self.label(name))
             return np.asarray(h5py.Dataset(dataset)[...])
 
     def close(self) -> None:
         self._found.clear()
         self._attrs.clear()
-        while self._linked:
-            self._linked.popitem()[1].close()
         if self._file is not None:
             files.close_file(self._file)
         # Sources keep this object, and h5py visits each handle that exists whenever a file closes.
@@ -179,7 +166,7 @@ class Hdf5File(Container):
             return
         with lock:  # so that no fork inherits the descriptor
             files.check_unchanged([self.blob], "")
-            with Hdf5File(self.blob, self._options) as file:
+            with type(self)(self.blob, self._options) as file:
                 yield file
 
     @contextmanager
@@ -201,31 +188,7 @@ class Hdf5File(Container):
                 self._found[name] = self._open(name)
         return self._found[name]
 
-    def _place(self, name: str) -> tuple["Hdf5File", str]:
-        """The file that holds `name`, and its name there. HDF5 follows a local file's links."""
-        file, inner = self, name
-        for _ in range(links.MOST_LINKS):
-            if self.blob.is_file or not (target := links.external_target(file._file, inner)):
-                return file, inner
-            other, inner = target
-            if (key := (file.blob.folder.name, other)) not in self._linked:
-                try:
-                    self._linked[key] = Hdf5File(links.beside(file.blob, other), self._options)
-                except FileNotFoundError as error:
-                    message = f"{self.label(name)} is a link to a file that can't be opened"
-                    raise KeyError(f"{message}: {error.strerror}") from None
-            file = self._linked[key]
-        raise KeyError(f"{self.label(name)} is a link that leads in a circle")
-
     def _open(self, name: str) -> Any:
-        if (place := self._place(name)) != (self, name):
-            file, inner = place
-            found, (parent, last) = file._find(inner), posixpath.split(name.strip("/"))
-            if found is None and self.is_group(parent) and last in self.children(parent):
-                raise KeyError(
-                    f"{self.label(name)} is a link to {file.label(inner)}, which is missing"
-                )
-            return found
         link = encode_name(name)
         try:
             return h5o.open(self._file, link)
@@ -260,42 +223,18 @@ class Hdf5File(Container):
             return InMemory(values if dataset.shape else values[None])
         if kind == h5d.VIRTUAL:
             return Stored(self._virtual_layouts(dataset, creation, home, name), self.engine)
-        if creation.get_external_count() and not home.is_file:
-            flat = Stored(links.external_layouts(dataset, creation, home), self.engine)
-            return Reshaped(flat, self.shape(name) or (1,))
         stored = Stored([layout_of(dataset, creation, home, name)], self.engine)
         self_check.check(stored, dataset, self._options.seen)
         return stored
 
-    def _assembled(
-        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, name: str, reason: str
-    ) -> Fallback:
-        """The fallback for a remote dataset whose values are in other files."""
-        label = self.label(name)
-        if creation.get_layout() != h5d.VIRTUAL:
-            raise ValueError(f"{label} has external storage that only a local file can: {reason}")
-        remote_virtual.check_bounded(creation, label)
-        named = [
-            (creation.get_virtual_filename(number), creation.get_virtual_dsetname(number))
-            for number in range(creation.get_virtual_count())
-        ]
-        places = {each: self._virtual_source(*each, label) for each in dict.fromkeys(named)}
-        sources, access = [places[each] for each in named], files.access_for(dataset, creation)
-        opener = partial(remote_virtual.reopened, self.blob, name, sources, access)
-        return _fallback(dataset, opener, label, reason)
-
-    def _virtual_source(self, path: str, name: str, label: str) -> tuple[Blob, str]:
-        path, name = path.replace("%%", "%"), name.replace("%%", "%")
-        blob = self.blob if path == "." else links.beside(self.blob, path)
-        with Hdf5File(blob, self._options) as file:
-            if not file.is_array(name) or _draws_on_others(file._get(name).get_create_plist()):
-                raise ValueError(
-                    f"{label} is a virtual dataset, and its source {file.label(name)} is missing "
-                    "or has its values in yet other files"
-                )
-            prepare_h5py(file._get(name), file.label(name))
-            holder, name = file._place(name)
-            return holder.blob, name
+    def _opener(
+        self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: Blob, name: str
+    ) -> Opener:
+        """How the fallback opens the dataset for each batch."""
+        # HDF5 would read a virtual dataset's source that has gone as fill values.
+        sources = map(files.with_superblock, virtual.source_files(creation, home))
+        blobs = list(dict.fromkeys([self.blob, home, *sources]))
+        return partial(files.reopened, blobs, name, files.access_for(dataset, creation))
 
     def _virtual_layouts(
         self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: Blob, name: str
@@ -317,7 +256,7 @@ class Hdf5File(Container):
         return layouts
 
     def _piece_layout(self, piece: virtual.Piece, whole: h5d.DatasetID) -> Layout:
-        with Hdf5File(piece.blob, self._options) as file:
+        with type(self)(piece.blob, self._options) as file:
             source = f"it is a virtual dataset, and its source {file.label(piece.name)}"
             if not file.is_array(piece.name):
                 raise NotNative(f"{source} is missing")
@@ -346,12 +285,10 @@ def borrow(dataset: h5py.Dataset) -> Array:
     return Array(reader, label, read_all(dataset.id))
 
 
-def _draws_on_others(creation: h5p.PropDCID) -> bool:
-    return bool(creation.get_layout() == h5d.VIRTUAL or creation.get_external_count())
-
-
-def _fallback(dataset: h5d.DatasetID, opener: Opener, label: str, reason: str) -> Fallback:
+def _fallback(
+    dataset: h5d.DatasetID, opener: Opener, label: str, reason: str, engine: Engine | None = None
+) -> Fallback:
     prepare_h5py(dataset, label)
     creation = dataset.get_create_plist()
     chunks = creation.get_chunk() if creation.get_layout() == h5d.CHUNKED else None
-    return Fallback(opener, label, dataset.shape or (1,), chunks, dataset.dtype, reason)
+    return Fallback(opener, label, dataset.shape or (1,), chunks, dataset.dtype, reason, engine)

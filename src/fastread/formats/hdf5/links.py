@@ -15,6 +15,7 @@ from h5py import h5d, h5g, h5l, h5p
 
 from fastread.formats.hdf5.files import decode_name, encode_name
 from fastread.formats.hdf5.library import NotNative
+from fastread.formats.hdf5.types import check_stored_as
 from fastread.readers.layout import Layout
 from fastread.store.blob import Blob
 
@@ -57,6 +58,7 @@ def external_target(file: Any, name: str) -> tuple[str, str] | None:
 
 def external_layouts(dataset: h5d.DatasetID, creation: h5p.PropDCID, origin: Blob) -> list[Layout]:
     """The items of a dataset with external storage, as one flat array for each of its pieces."""
+    check_stored_as(dataset.get_type(), dataset.dtype)
     item = np.empty(0, dataset.dtype)
     left, layouts = math.prod(dataset.shape + item.shape[1:]), []
     for number in range(creation.get_external_count()):

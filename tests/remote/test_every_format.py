@@ -1,0 +1,105 @@
+"""Every format on every store: a URL gives what the path gives. A new format adds a `case`."""
+
+import gzip
+import pickle
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import tfrecord_writer
+
+import fastread
+
+DATA = np.random.default_rng(0).integers(0, 1000, (90, 300), "i4")
+CASES = []
+
+
+def case(pattern, opener=fastread.open, **options):
+    """Registers a function that writes files into the working directory, and how to open them."""
+    return lambda write: CASES.append(
+        pytest.param(write, pattern, partial(opener, **options), id=write.__name__)
+    )
+
+
+@case("part-*.npy")
+def npy_shards():
+    for number, part in zip([1, 2, 10], np.split(DATA, 3), strict=True):
+        np.save(f"part-{number}.npy", part)
+    Path("part-2.npy.md5").write_text("not a match")
+
+
+@case("a.npy.gz")
+def gzipped_npy():
+    with gzip.open("a.npy.gz", "wb") as file:
+        np.save(file, DATA)
+
+
+@case("*.npz")
+def npz_stored_and_deflated():
+    np.savez("a.npz", x=DATA, y=DATA[:, 0])
+    np.savez_compressed("b.npz", x=-DATA, y=DATA[:, 1])
+
+
+@case("a.bin", fastread.open_raw, dtype="i4", row_shape=299, offset=360)
+def raw():
+    DATA.tofile("a.bin")
+
+
+@case("a.safetensors", name="x")
+def safetensors():
+    pytest.importorskip("safetensors.numpy").save_file({"x": DATA}, "a.safetensors")
+
+
+@case("deep/*/*.h5", name=["plain", "group/gzip", "text"])
+def hdf5_shards_with_a_fallback():
+    for number in range(2):
+        Path(f"deep/{number}").mkdir(parents=True)
+        with h5py.File(f"deep/{number}/a.h5", "w", userblock_size=512 * number) as file:
+            file["plain"] = DATA + number
+            file.create_dataset("group/gzip", data=DATA, chunks=(1, 300), compression="gzip")
+            file.create_dataset("text", data=DATA, scaleoffset=0)
+
+
+@case("*.tfrecord*", fastread.open_tfrecord, features="infer")
+def tfrecord_plain_and_gzipped():
+    records = [tfrecord_writer.example(x=tfrecord_writer.integers(r[:5].tolist())) for r in DATA]
+    Path("a.tfrecord").write_bytes(tfrecord_writer.framed(records[:50]))
+    Path("b.tfrecord.gz").write_bytes(gzip.compress(tfrecord_writer.framed(records[50:])))
+
+
+@case("photos", fastread.open_images, split="train", size=(4, 4))
+def image_folders():
+    image = pytest.importorskip("PIL.Image")
+    for number, name in enumerate(["train/cat/1", "train/cat/é #2", "train/dog/1", "test/dog/1"]):
+        Path(f"photos/{name}").parent.mkdir(parents=True, exist_ok=True)
+        image.new("RGB", (5, 6), (number, 9, 9)).save(f"photos/{name}.png")
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        for name in theirs:
+            assert_same(ours[name], theirs[name])
+    elif isinstance(theirs, fastread.Ragged):
+        assert_same(ours.offsets, theirs.offsets)
+        assert_same(ours.values, theirs.values)
+    else:
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:.* is read through h5py")
+@pytest.mark.parametrize(("write", "pattern", "opener"), CASES)
+def test_a_url_gives_what_the_path_gives(store, write, pattern, opener, monkeypatch):
+    write()
+    store.upload()
+    local = opener(pattern)
+    rows = np.random.default_rng(1).integers(0, len(local), 20)
+    expected = local.take(rows)
+    monkeypatch.chdir("..")
+
+    remote = opener(f"{store.url}/{pattern}", storage_options=store.options)
+    assert len(remote) == len(local)
+    assert_same(remote.take(rows), expected)
+    assert_same(pickle.loads(pickle.dumps(remote.subset(rows))).take(range(20)), expected)
