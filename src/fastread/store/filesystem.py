@@ -28,7 +28,7 @@ class FilesystemStore(RemoteStore):
         self._by_process: dict[int, tuple[Service, AbstractContextManager[Any]]] = {}
         with self._service(repr(origin)) as service:
             self.fallback_reason = service.fallback_reason
-            root = service.root.rstrip("/")
+            root: str = service.root.rstrip("/")
         # A bucket is part of the filesystem's own paths, and a server's name is not.
         if root.endswith(origin.host):
             self._public_root, self._root = f"{origin.scheme}://", root.removesuffix(origin.host)

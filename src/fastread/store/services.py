@@ -205,8 +205,7 @@ class _HuggingFace(Service):
         return self._commits[branch]
 
     def address(self, key: str, version: str) -> Address:
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
+        from huggingface_hub import hf_hub_url, utils
 
         file = self.filesystem.resolve_path(key)
         url = hf_hub_url(
@@ -216,7 +215,7 @@ class _HuggingFace(Service):
             revision=version or file.revision,
             endpoint=self.endpoint,
         )
-        return url, build_hf_headers(token=self.filesystem.token)
+        return url, utils.build_hf_headers(token=self.filesystem.token)  # type: ignore[attr-defined, unused-ignore]
 
 
 _SERVICES: dict[str, type[Service]] = {

@@ -39,7 +39,7 @@ class WebStore(RemoteStore):
         super().__init__(origin, options)
         self._headers, known = _headers_and_rest(options.get(origin.scheme, options))
         self._proxy, self._ca_bundle = known.get("proxy"), known.get("ca_bundle")
-        self._whole: dict[str, _core.RemoteBlob] = {}
+        self._whole: dict[str, _core.HttpBlob] = {}
         self._login = origin.login
         if auth := known.get("auth"):
             self._login = f"{quote(auth[0], safe='')}:{quote(auth[1], safe='')}@"
@@ -87,14 +87,14 @@ class WebStore(RemoteStore):
             elif path.count("/") < _MOST_LEVELS:
                 yield from ((link + name, inner) for name, inner in self.files_under(path))
 
-    def core_blob(self, path: str) -> _core.RemoteBlob:
+    def core_blob(self, path: str) -> _core.HttpBlob:
         """Kept, since the first reply pins its version."""
         return self._whole.get(path) or self._whole.setdefault(path, self._connect(path))
 
     def join(self, folder: str, name: str) -> str:
         return super().join(folder, name.replace("%", "%25").replace("?", "%3F"))
 
-    def _connect(self, path: str, **known: Any) -> _core.RemoteBlob:
+    def _connect(self, path: str, **known: Any) -> _core.HttpBlob:
         address, known["place"] = (self._address(path), self._headers), digest(self._scope)
         return transport.http_blob(
             str(path), address, ca_bundle=self._ca_bundle, proxy=self._proxy, **known

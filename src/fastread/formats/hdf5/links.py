@@ -60,7 +60,7 @@ def external_layouts(dataset: h5d.DatasetID, creation: h5p.PropDCID, origin: Blo
     """The items of a dataset with external storage, as one flat array for each of its pieces."""
     check_stored_as(dataset.get_type(), dataset.dtype)
     item = np.empty(0, dataset.dtype)
-    left, layouts = math.prod(dataset.shape + item.shape[1:]), []
+    left, layouts = math.prod(dataset.shape + item.shape[1:]), list[Layout]()
     for number in range(creation.get_external_count()):
         name, offset, size = creation.get_external(number)
         count = min(left, size // item.itemsize)
