@@ -37,6 +37,7 @@ struct zng_stream {
   uint32_t adler;
   unsigned long reserved;
 };
+uint32_t zng_crc32_z(uint32_t crc, const void* bytes, size_t size);
 const char* zlibng_version();
 // Fails unless `stream_bytes` is the size of the library's own zng_stream.
 int32_t zng_inflateInit_(zng_stream* stream, const char* version, int32_t stream_bytes);

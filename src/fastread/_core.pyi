@@ -209,3 +209,22 @@ class WholeFiles:
     ) -> None: ...
     def write_offsets(self, offsets: NDArray[np.int64]) -> None: ...
     def write_bytes(self, out: NDArray[np.uint8]) -> None: ...
+
+# _bindings/zip.pxi
+
+@final
+class ZipFile:
+    def __init__(self, file: Blob) -> None: ...
+
+@final
+class ZipMembers:
+    def __init__(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        file: ZipFile,
+        members: NDArray[np.void],
+        out: NDArray[np.uint8],
+    ) -> None: ...
+    def first_damage(self) -> tuple[int, str] | None: ...

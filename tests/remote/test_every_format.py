@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -69,12 +70,41 @@ def tfrecord_plain_and_gzipped():
     Path("b.tfrecord.gz").write_bytes(gzip.compress(tfrecord_writer.framed(records[50:])))
 
 
-@case("photos", fastread.open_images, split="train", size=(4, 4))
-def image_folders():
+def write_photos():
     image = pytest.importorskip("PIL.Image")
     for number, name in enumerate(["train/cat/1", "train/cat/é #2", "train/dog/1", "test/dog/1"]):
         Path(f"photos/{name}").parent.mkdir(parents=True, exist_ok=True)
         image.new("RGB", (5, 6), (number, 9, 9)).save(f"photos/{name}.png")
+
+
+@case("photos", fastread.open_images, split="train", size=(4, 4))
+def image_folders():
+    write_photos()
+
+
+@case("photos.zip", fastread.open_images, split="train", size=(4, 4))
+def zip_of_images():
+    write_photos()
+    shutil.make_archive("photos", "zip", "photos")
+    shutil.rmtree("photos")
+
+
+@case("photos.tar", fastread.open_images, split="train")
+def tar_of_images():
+    write_photos()
+    shutil.make_archive("photos", "tar", "photos")
+    shutil.rmtree("photos")
+
+
+@case("shard-*")
+def webdataset_plain_and_compressed():
+    for number, kind in enumerate(["tar", "gztar", "bztar"]):
+        Path("members").mkdir()
+        for key in range(5 * number, 5 * number + 5):
+            Path(f"members/{key}.bin").write_bytes(DATA[key, key:])
+            Path(f"members/{key}.cls").write_text(str(key))
+        shutil.make_archive(f"shard-{number}", kind, "members")
+        shutil.rmtree("members")
 
 
 def assert_same(ours, theirs):

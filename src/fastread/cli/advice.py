@@ -8,7 +8,7 @@ from itertools import count
 from typing import Literal
 
 from fastread.cli.output import Page
-from fastread.cli.subject import Subject
+from fastread.cli.subject import IMAGE_FORMATS, Subject
 from fastread.cli.tiling import Tiling
 
 Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
@@ -45,7 +45,7 @@ def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]
 def repack_command(subject: Subject) -> str:
     paths = subject.given, _free_target(subject)
     words = ["fastread", "repack", *(f"./{p}" if p.startswith("-") else p for p in paths)]
-    if subject.format == "images" and subject.name:
+    if subject.format in IMAGE_FORMATS and subject.name:
         words += "--split", subject.name
     if subject.size:
         words += "--size", *map(str, subject.size)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fastread.cli.subject import Subject
+from fastread.cli.subject import IMAGE_ARCHIVE, IMAGE_FORMATS, Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
 from fastread.formats import registry
@@ -77,7 +77,7 @@ class Contents:
 
 
 def contents_of(subject: Subject) -> Contents:
-    if subject.format == "images":
+    if subject.format in IMAGE_FORMATS:
         return _images(subject)
     if subject.format == "TFRecord":
         return _records(subject)
@@ -208,14 +208,12 @@ def _images(subject: Subject) -> Contents:
     attributes: dict[str, str] = {}
     for split in splits:
         table = replace(subject, name=split).open()
-        own = _sizes(image_files_of(table).paths)
-        mean = sum(own) / len(own)
         image, *others = _entries(split if split and len(splits) > 1 else "", table)
-        entries += [
-            replace(image, layout="one file a row", row_bytes=mean, cost_bytes=mean),
-            *others,
-        ]
-        sizes += own
+        if subject.format != IMAGE_ARCHIVE:
+            sizes += (own := _sizes(image_files_of(table).paths))
+            mean = sum(own) / len(own)
+            image = replace(image, layout="one file a row", row_bytes=mean, cost_bytes=mean)
+        entries += [image, *others]
         attributes |= _as_text(table._meaning)
     return Contents(entries, attributes, file_sizes=sizes)
 

@@ -21,13 +21,16 @@ from fastread.store.blob import Blob, Folder, natural_key
 from fastread.store.paths import StorageOptions, expand, find, map_blobs, store_of
 from fastread.store.urls import public_form
 
+IMAGE_ARCHIVE = "archive of images"
+IMAGE_FORMATS = "images", IMAGE_ARCHIVE
+
 
 @dataclass(frozen=True)
 class Subject:
     """`given` is the user's path, less a URL's secrets. For images, `paths` is the one folder."""
 
     given: str
-    #: As the registry names it, or "raw".
+    #: As the registry names it, or "raw", or `IMAGE_ARCHIVE`.
     format: str
     paths: list[str]
     name: str | None = None
@@ -51,7 +54,9 @@ class Subject:
             format = registry.identify(find(paths[0])).name
         if format == "images" and len(paths) > 1:
             raise ValueError(f"{given} matches a folder among other things; give one folder")
-        if size and format != "images":
+        if len(paths) == 1 and _is_archive_of_images(first, format, bool(size)):
+            format = IMAGE_ARCHIVE
+        if size and format not in IMAGE_FORMATS:
             raise ValueError(f"--size is for a folder of images, which {given} is not")
         return cls(given, format, paths, name, (size[0], size[1]) if size else None)
 
@@ -90,7 +95,7 @@ class Subject:
         if self.raw:
             dtype, row_shape, offset = self.raw
             return open_raw(self.paths, dtype, row_shape, offset=offset, engine=engine)
-        if self.format == "images":
+        if self.format in IMAGE_FORMATS:
             return open_images(self.paths[0], split=self.name, size=self.size, engine=engine)
         if self.format == "TFRecord":
             if self.name is None:
@@ -99,6 +104,12 @@ class Subject:
         with warnings.catch_warnings(action="ignore", category=FallbackWarning):  # reports say it
             source: Source[Any] = opening.open(self.paths, self.name, engine=engine)
         return source
+
+
+def _is_archive_of_images(found: Blob | Folder, format: str, is_decoded: bool) -> bool:
+    """A tar file is a table too, which it is taken for unless its images are to be decoded."""
+    is_zip = format == ".npz" and not found.name.endswith(".npz")
+    return (is_zip or (format == "tar" and is_decoded)) and has_images(found.path)
 
 
 def _files_in(found: Blob | Folder) -> Iterable[Blob]:

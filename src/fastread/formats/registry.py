@@ -11,6 +11,7 @@ from fastread.formats import signatures
 from fastread.formats.arrays import Arrays
 from fastread.formats.container import Container
 from fastread.formats.format import Format, Head, Name, Options
+from fastread.formats.tar import signature as tar
 from fastread.formats.unpack import unpack_stream
 from fastread.runtime.progress import track
 from fastread.store.blob import Blob, Folder
@@ -44,6 +45,9 @@ _Recognised = tuple[Blob | Folder, Registered, Blob | Folder]
 #: The first that recognises a file has it. An array's values may look like HDF5's superblock, so
 #: NumPy's come before that; and the last two signatures are only guesses.
 FORMATS = [
+    Registered(  # first, since any of the others may be its first member
+        "tar", tar.is_tar, "tar.table:TarShards", tar.SUFFIXES, unpacks=True, all_shards=True
+    ),
     Registered(".npy", signatures.is_npy, "npy:NpyFile", (".npy",), unpacks=True),
     Registered(
         ".npz", signatures.is_zip, "npy:NpzFile", (".npz",), prefetcher="unpack:prefetch_zip"

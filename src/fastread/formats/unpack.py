@@ -6,7 +6,7 @@ import os
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -43,6 +43,18 @@ def unpack_stream(blob: Blob, *, salvage: bool = False) -> Blob:
             out.writelines(_inflate(packed, blob.name, advance))
 
     return _copy(cache_folder.cached("salvaged" if salvage else "unpacked", blob, "", build), blob)
+
+
+def unpacked_copy(
+    blob: Blob, write: Callable[[BinaryIO], None], *, key: str = "", size: int = 0
+) -> Blob:
+    """What `write` makes of a file that another library has to unpack."""
+
+    def build(out: BinaryIO) -> None:
+        with _announced(blob.name, blob.size):
+            write(out)
+
+    return _copy(cache_folder.cached("unpacked", blob, key, build, size=size), blob)
 
 
 def zip_member(archive: Blob, member: zipfile.ZipInfo) -> Blob:

@@ -19,7 +19,7 @@ from fastread.cli.repack.child import Progress
 from fastread.cli.repack.compression import filters_for, set_filters
 from fastread.cli.repack.schema import Piece, flatten, schema_of
 from fastread.cli.repack.tree import METADATA_CACHE_BYTES
-from fastread.cli.subject import Subject
+from fastread.cli.subject import IMAGE_FORMATS, Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import Tiling
 from fastread.formats import packed
@@ -48,11 +48,11 @@ def is_shard_name(name: str) -> bool:
 
 
 def open_source(subject: Subject, as_records: bool) -> Source[Any]:
-    if subject.name is not None and subject.format != "images":
+    if subject.name is not None and subject.format not in IMAGE_FORMATS:
         raise ValueError(f"all of {subject.given} is packed, so it takes no --name")
     if subject.format == "TFRecord":
         return _open_records(subject, as_records)
-    if subject.format not in ("images", ".npy"):
+    if subject.format not in (*IMAGE_FORMATS, ".npy"):
         raise ValueError(
             f"{subject.given} is {subject.format}, whose layout needs no repacking; "
             "repack takes HDF5, image folders, TFRecords and .npy"

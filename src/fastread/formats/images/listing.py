@@ -4,13 +4,16 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Reader
+from fastread.readers.whole_files import WholeFiles
+from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track
 from fastread.store.blob import Folder
-from fastread.store.urls import Url
 
 # Still pictures that Pillow decodes by itself.
 _IMAGE_SUFFIXES = (
@@ -58,6 +61,10 @@ class Tree(ABC):
     def path(self, name: str) -> str:
         """The full name of a file or folder."""
         return f"{self.root}/{name}" if name else self.root
+
+    def files(self, names: Sequence[str], label: str, engine: Engine | None) -> Reader[Ragged]:
+        """A row for each file's content."""
+        return WholeFiles(label, list(map(self.path, names)), engine)
 
     def entries(self, folder: str) -> Entries:
         if folder not in self._entries:
@@ -117,21 +124,38 @@ class LocalTree(Tree):
             return [(entry.name, entry.is_dir()) for entry in entries]
 
 
-class RemoteTree(Tree):
+class ListedTree(Tree):
+    """One whose names are all known at once. Only its empty folders need to be given."""
+
+    def __init__(self, root: str, files: Iterable[str], folders: Iterable[str] = ()) -> None:
+        super().__init__(root)
+        self._members: dict[str, dict[str, bool]] = defaultdict(dict)
+        for folder in folders:
+            self._add_folder(folder)
+        for name in files:
+            folder, _, base = name.rpartition("/")
+            if folder not in self._members:
+                self._add_folder(folder)
+            self._members[folder].setdefault(base, False)
+
+    def _add_folder(self, name: str) -> None:
+        while name and not self._members[parent_of(name)].get(base_name(name)):
+            self._members[parent_of(name)][base_name(name)] = True
+            name = parent_of(name)
+
+    def _children(self, folder: str) -> list[tuple[str, bool]]:
+        return [member for member in self._members[folder].items() if member[0]]
+
+
+class RemoteTree(ListedTree):
     """All of it comes from one listing, which also gives each file's size and version."""
 
     def __init__(self, top: Folder) -> None:
-        super().__init__(top.name)
         self._store = top.store
         self._paths = dict(top.store.files_under(top.path))
         if not self._paths:
             raise FileNotFoundError(errno.ENOENT, "No such folder, or an empty one", top.name)
-        self._members: dict[str, dict[str, bool]] = defaultdict(dict)
-        for name in self._paths:
-            is_folder = False
-            while name and base_name(name) not in self._members[parent_of(name)]:
-                self._members[parent_of(name)][base_name(name)] = is_folder
-                name, is_folder = parent_of(name), True
+        super().__init__(top.name, self._paths)
 
     def is_file(self, name: str) -> bool:
         return name in self._paths
@@ -142,14 +166,6 @@ class RemoteTree(Tree):
 
     def path(self, name: str) -> str:
         return self._paths.get(name) or super().path(name)
-
-    def _children(self, folder: str) -> list[tuple[str, bool]]:
-        return [member for member in self._members[folder].items() if member[0]]
-
-
-def tree_at(root: str) -> Tree:
-    """`root` is an absolute path, or one of `expand`'s URLs."""
-    return RemoteTree(Folder(root.store, root)) if isinstance(root, Url) else LocalTree(root)
 
 
 def is_metadata(name: str) -> bool:

@@ -1,32 +1,36 @@
 """An image folder as a table."""
 
+import errno
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from fastread.formats.checks import check_engine
+from fastread.formats.images.archives import archive_tree
 from fastread.formats.images.columns import columns_of
 from fastread.formats.images.encoded import Encoded
 from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
-from fastread.formats.images.listing import is_metadata, parent_of, tree_at
+from fastread.formats.images.listing import LocalTree, RemoteTree, Tree, is_metadata, parent_of
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
 from fastread.formats.images.recipe import Recipe, check_mode, height_and_width, require_pillow
 from fastread.formats.images.splits import select, split_folders
 from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
-from fastread.readers.ragged import Lists
-from fastread.readers.reader import ArrayReader
-from fastread.readers.whole_files import WholeFiles
+from fastread.readers.ragged import Lists, Ragged
+from fastread.readers.reader import ArrayReader, Reader
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.table import Table
-from fastread.store.paths import StorageOptions, folder_path
+from fastread.store.blob import Blob, Folder
+from fastread.store.paths import StorageOptions, find, folder_path
+from fastread.store.urls import Url
 
 
 def open_images(
@@ -42,7 +46,7 @@ def open_images(
     storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Table:
-    """Opens a folder of images in place.
+    """Opens a folder of images in place, or a zip or tar file of one.
 
     Parameters
     ----------
@@ -94,9 +98,9 @@ def open_images(
     classes = None if classes is None else _class_names(classes)
     _check_options(size, mode, transform, class_from)
 
-    tree = tree_at(root)
+    tree = _tree_at(root, split)
     selection = select(tree, split, classes or ())
-    label = tree.root if split is None else f"{root}, split {split!r}"
+    label = str(root) if split is None else f"{root}, split {split!r}"
     files = tree.sorted_files(selection.folders or [""])
     within = list(filter(is_metadata, files))
     images = [name for name in files if not is_metadata(name)] if within else files
@@ -105,7 +109,7 @@ def open_images(
     def image_column(field: ImageField, pairing: object = None) -> Source[Any]:
         if not field.names:
             raise FileNotFoundError(f"{label}: found no images")
-        files = WholeFiles(label, list(map(tree.path, field.names)), engine)
+        files = tree.files(field.names, label, engine)
         if size is None and transform is None:
             return _bytes_column(files, field.offsets, label)
         from fastread.formats.images.decoded import Resized, Transformed
@@ -151,15 +155,28 @@ def open_images(
 
 def has_images(folder: str) -> bool:
     """Whether there are images or metadata at any depth."""
-    return any(tree_at(folder).files_under(""))
+    return any(_tree_at(folder).files_under(""))
 
 
 def splits_of(folder: str) -> list[str]:
     """A value of `split` for each split folder."""
-    return split_folders(tree_at(folder))
+    return split_folders(_tree_at(folder))
 
 
-def _bytes_column(files: WholeFiles, offsets: Indices | None, label: str) -> RaggedArray:
+def _tree_at(root: str, split: str | None = None) -> Tree:
+    found = None
+    with suppress(FileNotFoundError):  # a web server may list a folder that it can't find
+        found = find(root)
+    if isinstance(found, Blob) and (archive := archive_tree(found, split)):
+        return archive
+    if isinstance(root, Url):
+        return RemoteTree(Folder(root.store, root))
+    if isinstance(found, Blob):
+        raise NotADirectoryError(errno.ENOTDIR, "Not a folder, a zip file or a tar file", root)
+    return LocalTree(root)
+
+
+def _bytes_column(files: Reader[Ragged], offsets: Indices | None, label: str) -> RaggedArray:
     if offsets is None:
         return RaggedArray._over(files, label, np.dtype(np.uint8))
     return RaggedArray._over(Lists(files, offsets), label, np.dtype(np.uint8), (-1,))

@@ -1,0 +1,170 @@
+"""WebDataset's shards as a table."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastread import _text
+from fastread._errors import CorruptDataError
+from fastread.formats.format import Format, Options
+from fastread.formats.tar.samples import KEY, Samples
+from fastread.formats.tar.shard import bytes_of, open_shards
+from fastread.readers import masked
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import rows_in
+from fastread.readers.ragged import Ragged, Ranges
+from fastread.readers.reader import RowCost, WholeRowReader
+from fastread.readers.stored import Stored
+from fastread.sources.array import Array
+from fastread.sources.ragged import RaggedArray
+from fastread.sources.source import Source
+from fastread.store.blob import Blob
+from fastread.store.paths import label_of
+
+_OBJECT, _INTEGER = np.dtype(object), np.dtype(np.int64)
+_UNPARSABLE = ValueError, OverflowError, RecursionError
+
+
+class TarShards(Format):
+    def __init__(self, blobs: Sequence[Blob], options: Options) -> None:
+        super().__init__(label_of([blob.name for blob in blobs]))
+        shards = open_shards(blobs)
+        self._samples = Samples(shards)
+        self._bytes = bytes_of(shards, options.engine)
+        if not len(self._samples) and any(len(shard.index.members) for shard in shards):
+            raise ValueError(
+                f"{self.label} holds no samples: each file needs a key and an extension, "
+                "as in 0001.jpg"
+            )
+
+    def names(self) -> list[str]:
+        return [KEY, *self._samples.columns]
+
+    def source(self, name: str) -> Source[Any]:
+        label = f"{self.label}:{name}"
+        if name == KEY:
+            return Array(_Keys(self._samples), label)
+        members = _Members(self._bytes, self._samples, name)
+        if parsed := _PARSED.get(name):
+            return Array(parsed(members), label)
+        return RaggedArray._over(members, label, self._bytes.dtype)
+
+
+class _Keys(WholeRowReader):
+    def __init__(self, samples: Samples) -> None:
+        super().__init__((len(samples),), _OBJECT)
+        self._samples = samples
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        out.reshape(-1)[:] = self._samples.keys_of(rows_in(starts, lengths))
+
+    def file_of(self, row: int) -> str:
+        return self._samples.file_of(row)
+
+
+class _Members(Ranges):
+    """The bytes of the members that have one extension. They lie in any order."""
+
+    def __init__(self, data: Stored, samples: Samples, extension: str) -> None:
+        starts, stops, self.is_missing = samples.places(extension)
+        super().__init__(data, starts, stops)
+        self._samples, self._extension = samples, extension
+
+    def file_of(self, row: int) -> str:
+        return self._samples.file_of(row)
+
+    def name_of(self, row: int) -> str:
+        return f"{self._samples.keys_of(np.array([row]))[0]}.{self._extension}"
+
+    def row_cost(self) -> RowCost:
+        size = self.locality().row_bytes
+        layout = "unpacked" if any(s.is_unpacked for s in self._samples.shards) else "members"
+        return RowCost(layout, (), size, size, "Each member of a tar file is read by itself.")
+
+
+class _Parsed(WholeRowReader):
+    """One value for each member."""
+
+    #: What a member must hold, for messages.
+    _expected: str
+
+    def __init__(self, members: _Members, dtype: np.dtype[Any] = _OBJECT) -> None:
+        super().__init__((members.length,), dtype)
+        self.bases = (members,)
+        self._members = members
+
+    @abstractmethod
+    def _values(self, contents: Ragged) -> NDArray[Any]:
+        """Raises one of `_UNPARSABLE` if any member does not hold such a value."""
+
+    def _put(self, out: NDArray[Any], is_present: NDArray[np.bool_], values: NDArray[Any]) -> None:
+        out.fill(None)
+        out[is_present] = values
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        rows, is_missing = rows_in(starts, lengths), self._members.is_missing
+        is_present = np.ones(len(rows), bool) if is_missing is None else ~is_missing[rows]
+        rows = rows[is_present]
+        contents = self._members.request(batch.without_allocator(), rows)
+        batch.then(lambda: self._put(out.reshape(-1), is_present, self._parse(contents(), rows)))
+
+    def _parse(self, contents: Ragged, rows: Indices) -> NDArray[Any]:
+        try:
+            return self._values(contents)
+        except _UNPARSABLE as error:
+            if len(rows) > 1:  # the first that fails alone raises
+                for place in range(len(rows)):
+                    self._parse(contents[place : place + 1], rows[place : place + 1])
+            row = int(rows[0])
+            cause = f"{self._members.name_of(row)!r}, in row {row}, is not {self._expected}"
+            raise CorruptDataError(
+                f"{cause} ({error!s:.200})", self._members.file_of(row)
+            ) from None
+
+
+class _Text(_Parsed):
+    _expected = "UTF-8"
+
+    def _values(self, contents: Ragged) -> NDArray[Any]:
+        _text.decode(contents.values, contents.offsets, out := np.empty(len(contents), _OBJECT))
+        return out
+
+
+class _Json(_Parsed):
+    _expected = "JSON"
+
+    def _values(self, contents: Ragged) -> NDArray[Any]:
+        return np.fromiter(map(json.loads, _as_bytes(contents)), _OBJECT, len(contents))
+
+
+class _Classes(_Parsed):
+    _expected = "an integer"
+
+    def __init__(self, members: _Members) -> None:
+        has_nulls = members.is_missing is not None
+        super().__init__(members, masked.masked_dtype(_INTEGER) if has_nulls else _INTEGER)
+
+    def _values(self, contents: Ragged) -> NDArray[Any]:
+        return np.fromiter(map(int, _as_bytes(contents)), _INTEGER, len(contents))
+
+    def _put(self, out: NDArray[Any], is_present: NDArray[np.bool_], values: NDArray[Any]) -> None:
+        if masked.is_masked(out.dtype):
+            out[masked.VALUE], out[masked.IS_NULL] = 0, ~is_present
+            out = out[masked.VALUE]
+        out[is_present] = values
+
+
+def _as_bytes(contents: Ragged) -> Iterator[bytes]:
+    bounds = contents.offsets.tolist()
+    return map(contents.values.tobytes().__getitem__, map(slice, bounds, bounds[1:]))
+
+
+_PARSED: dict[str, Callable[[_Members], _Parsed]] = {"txt": _Text, "json": _Json, "cls": _Classes}
