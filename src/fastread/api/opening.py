@@ -109,7 +109,7 @@ def open(
     check_engine(engine)
     options = Options(engine, decode)
     if not handles.is_handle(path):
-        source = _open_files(expand(path, storage_options), _checked_names(name), options)
+        source = _open_files(expand(path, storage_options), checked_names(name), options)
     elif name is not None:
         raise TypeError(f"a {type(path).__name__} is one array, so it takes no name")
     elif isinstance(place := handles.resolve(path, options), Source):
@@ -121,7 +121,7 @@ def open(
 
 
 def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
-    stored_name = list(dict.fromkeys(name.values())) if isinstance(name, Mapping) else name
+    stored_name = stored_names(name)
     shards: list[Source[Any]] = []
     with OneWarning(), closing(registry.opened(paths, options, stored_name)) as formats:
         for format in formats:
@@ -131,7 +131,16 @@ def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
                 check_joinable(shards[0], shards[-1])  # now, not after thousands more
         source = concat(shards) if len(shards) > 1 else shards[0]
     reopen = partial(open, paths, decode=options.decode, engine=options.engine)
-    _remember(source, reopen, stored_name)
+    return with_recipes(source, reopen, name)
+
+
+def stored_names(name: Names) -> Name:
+    return list(dict.fromkeys(name.values())) if isinstance(name, Mapping) else name
+
+
+def with_recipes(source: Source[Any], reopen: partial[Any], name: Names) -> Source[Any]:
+    """`source` is what `stored_names` gives. ``reopen(name)`` gives the result again."""
+    _remember(source, reopen, stored_names(name))
     if isinstance(name, Mapping) and isinstance(source, Table):
         renamed = source._with({column: source[stored] for column, stored in name.items()})
         return renamed._remember(partial(reopen, name))
@@ -147,7 +156,7 @@ def _remember(source: Source[Any], reopen: partial[Any], name: Name) -> None:
     source._remember(partial(reopen, name))
 
 
-def _checked_names(name: Any) -> Names:
+def checked_names(name: Any) -> Names:
     """A private copy, of plain strings and not NumPy's."""
     if name is None or isinstance(name, str):
         return name

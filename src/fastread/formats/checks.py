@@ -13,8 +13,8 @@ def check_engine(engine: object) -> None:
         raise TypeError(f"engine must be a fastread.Engine, not {engine!r}")
 
 
-def warn_of_fallback(source: Source[Any]) -> None:
-    slow: list[Any] = [storage for storage in source._storages() if storage.fallback_reason]
+def warn_of_fallback(*sources: Source[Any]) -> None:
+    slow: list[Any] = [s for source in sources for s in source._storages() if s.fallback_reason]
     if not slow:
         return
     library, reason = slow[0].fallback_library, slow[0].fallback_reason

@@ -157,16 +157,24 @@ def _matches(container: Container, pattern: str) -> list[str]:
     """The arrays that `pattern` matches, in natural order. A ``*`` stays within one level."""
     # In a file without groups, a slash is just a character of the name.
     names = list(filter(_wildcard(pattern).fullmatch, container.children()))
-    if not names:
-        names = [""]
-        for part in pattern.strip("/").split("/"):
-            names = [name for group in names for name in _in_group(container, group, part)]
-    stored = (netcdf.stored_name(container, name) for name in names)
+    stored = (netcdf.stored_name(container, name) for name in names or _walk(container, pattern))
     if arrays := dict.fromkeys(filter(container.is_array, stored)):
         return sorted(arrays, key=natural_key)
     raise KeyError(
         f"no array matches {pattern!r} in {container.path}; it holds {_listing(container)}"
     )
+
+
+def matching_groups(container: Container, pattern: str) -> list[str]:
+    """As `_matches`, for groups. There may be none."""
+    return sorted(filter(container.is_group, _walk(container, pattern)), key=natural_key)
+
+
+def _walk(container: Container, pattern: str) -> list[str]:
+    names = [""]
+    for part in pattern.strip("/").split("/"):
+        names = [name for group in names for name in _in_group(container, group, part)]
+    return names
 
 
 def _in_group(container: Container, group: str, part: str) -> list[str]:

@@ -104,6 +104,21 @@ def opened(
             yield all_of_them
 
 
+def open_one(found: Blob | Folder, options: Options) -> Format:
+    """One file, apart from any others. The caller closes it."""
+    format, plain = _recognise(found)
+    if format.opener is None:
+        raise _refusal(found)
+    return _open(format, [plain] if format.all_shards else plain, options, plain is not found)
+
+
+def prefetch(found: Blob | Folder, name: Name) -> _Recognised:
+    format, plain = _recognise(found)
+    if format.prefetcher and plain.store.is_remote:
+        _imported(format.prefetcher)(plain, name)
+    return found, format, plain
+
+
 def _recognised(paths: Sequence[str], name: Name) -> Iterator[_Recognised]:
     """Remote files come in groups, small enough that what was fetched is still kept when read."""
     if len(paths) == 1 or not any(store_of(path).is_remote for path in paths):
@@ -114,11 +129,7 @@ def _recognised(paths: Sequence[str], name: Name) -> Iterator[_Recognised]:
 
 
 def _prefetched(name: Name, path: str) -> _Recognised:
-    found = find(path)
-    format, plain = _recognise(found)
-    if format.prefetcher and plain.store.is_remote:
-        _imported(format.prefetcher)(plain, name)
-    return found, format, plain
+    return prefetch(find(path), name)
 
 
 def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:

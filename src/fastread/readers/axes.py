@@ -56,6 +56,8 @@ class Sliced(View):
         The view's. But for `list_axis`, its axes longer than 1 are those of the boxes, in order.
     backwards
         The view's axes that run backwards.
+    origin
+        The base's axis that the rows run along and the places on that, if there is one.
     """
 
     def __init__(
@@ -65,14 +67,15 @@ class Sliced(View):
         shape: Shape,
         list_axis: int | None,
         backwards: Shape,
+        origin: tuple[int, range | Indices] | None,
     ) -> None:
         super().__init__(base, shape)
         self._picked, self._list_axis, self._backwards = picked, list_axis, backwards
         ours = (axis for axis, size in enumerate(shape) if size > 1 and axis != list_axis)
         theirs = (axis for axis, size in enumerate(picked.extent) if size > 1)
         self._base_axis = dict(zip(ours, theirs, strict=True))
-        #: For each axis, the base's that it runs along and the places on that, if there is one.
-        self.origins = list(map(self._origin, range(len(shape))))
+        rows = origin[1] if origin and origin[0] == 0 else None
+        self._rows_in_base = picked.corners[:, 0] if list_axis == 0 else rows
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         picked, ndim = self._picked, len(self.base.shape)
@@ -94,29 +97,13 @@ class Sliced(View):
         _fill(batch, self.base, within, out, self._list_axis or 0)
 
     def locality(self) -> Locality:
-        rows, base = self._rows_in_base(), self.base.locality()
+        rows, base = self._rows_in_base, self.base.locality()
         return Locality.over(self.length, [base]) if rows is None else base.subset(rows)
 
     @property
     def row_for_row(self) -> Sequence[ArrayReader]:
-        rows = self._rows_in_base()
+        rows = self._rows_in_base
         return (self.base,) if isinstance(rows, range) and rows == range(self.base.length) else ()
-
-    def _rows_in_base(self) -> range | Indices | None:
-        if self._list_axis == 0:
-            return self._picked.corners[:, 0]
-        return self.origins[0][1] if self.origins[0] and self.origins[0][0] == 0 else None
-
-    def _origin(self, axis: int) -> tuple[int, range | Indices] | None:
-        corners, extent, step = self._picked
-        if axis == self._list_axis:
-            varying = np.flatnonzero((corners != corners[:1]).any(axis=0))
-            return (int(varying[0]), corners[:, varying[0]]) if len(varying) == 1 else None
-        if (theirs := self._base_axis.get(axis)) is None or not len(corners):
-            return None
-        first = corners[0, theirs]
-        places = range(first, first + extent[theirs] * step[theirs], step[theirs])
-        return theirs, places[::-1] if axis in self._backwards else places
 
 
 def _split(boxes: Boxes, axis: int) -> tuple[Indices, Boxes]:

@@ -130,7 +130,7 @@ class Dense(ArrayReader):
 
 
 def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:
-    """Joins matrices of one width: as one matrix where the core can read them all alike."""
+    """Joins matrices: as one where the core can read them all alike, as wide as the widest."""
     if len(readers) == 1:
         return readers[0]
     plain = [reader for reader in readers if isinstance(reader, SparseRows)]
@@ -145,7 +145,7 @@ def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:
         stack_arrays([reader.indices for reader in plain]),
         np.concatenate([reader.starts + first for reader, first in placed]),
         np.concatenate([reader.stops + first for reader, first in placed]),
-        plain[0].width,
+        max(reader.width for reader in plain),
         [o._replace(first=o.first + first) for reader, first in placed for o in reader.origins],
     )
 

@@ -11,6 +11,9 @@ _collected: ContextVar[dict[str, str] | None] = ContextVar("data_warnings", defa
 class OneWarning:
     """Collects `warn_about`. The outermost block warns as it ends, unless it fails."""
 
+    def __init__(self, *, silent: bool = False) -> None:
+        self._silent = silent
+
     def __enter__(self) -> None:
         self._messages: dict[str, str] = {}
         self._token = _collected.set(self._messages) if _collected.get() is None else None
@@ -18,7 +21,7 @@ class OneWarning:
     def __exit__(self, failure: object, *details: object) -> None:
         if self._token:
             _collected.reset(self._token)
-        if self._messages and not failure:
+        if self._messages and not (failure or self._silent):
             warn("\n".join(self._messages.values()), DataWarning)
 
 

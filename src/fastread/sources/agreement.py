@@ -10,14 +10,24 @@ from fastread.runtime.data_warnings import warn_about
 from fastread.sources.source import Source
 from fastread.sources.times import calendar_of, time_units
 from fastread.sources.units import factors_of
-from fastread.sources.variable import VARIABLE, Axis, Variable
+from fastread.sources.variable import GENES, VARIABLE, Axis, Variable
 
 _PACKING = "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"
+_JOINED_BY_NAME = GENES, "categories", "classes"
+_JOIN_ADVICE = '; to match them by name, use concat(open_each(...), join="inner") or "outer"'
 # Coordinates that are closer than this share of their spacing were only rounded differently.
 _SPACING_TOLERANCE = 1e-3
 
 #: The label of each source, with what its file says.
 Described = Sequence[tuple[str, Variable]]
+
+
+def join_advice(first: Source[Any], other: Source[Any]) -> str:
+    """For rows that differ because their genes do, or the number of their categories."""
+    for name in "column_names", "categories":
+        if all(getattr(source, name, None) is not None for source in (first, other)):
+            return _JOIN_ADVICE
+    return ""
 
 
 def check_same_meaning(first: Source[Any], other: Source[Any]) -> None:
@@ -26,6 +36,8 @@ def check_same_meaning(first: Source[Any], other: Source[Any]) -> None:
         ours, theirs = first._meaning.get(name), other._meaning.get(name)
         if not _same(ours, theirs):
             advice = "; open them with decode=True" if name in _PACKING else ""
+            if name in _JOINED_BY_NAME and ours is not None and theirs is not None:
+                advice = _JOIN_ADVICE
             raise _refusal(first._label, other._label, name, ours, theirs, advice)
 
 
@@ -85,8 +97,7 @@ def _check_axes(first: str, ours: Sequence[Axis], label: str, theirs: Sequence[A
         elif _close(expected, labels):
             continue
         if mine.match == other.match == "required":
-            advice = "; pick the same ones from each with subset, before .T"
-            raise _refusal(first, label, mine.name, expected, labels, advice)
+            raise _refusal(first, label, mine.name, expected, labels, _JOIN_ADVICE)
         advice = "open them one by one, and align that axis"
         if mine.name == "cells":
             advice = "to join cells, use concat([file.T for file in files])"

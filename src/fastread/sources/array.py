@@ -66,6 +66,11 @@ class Array(Source[NDArray[Any]]):
         """For a categorical column, the values that its codes stand for; otherwise None."""
         return self._meaning.get("categories")
 
+    @property
+    def column_names(self) -> NDArray[Any] | None:
+        """For a matrix of cells by genes, the genes' names; otherwise None."""
+        return variable.column_names(self._meaning, self.shape)
+
     def take(self, indices: Any, axis: int = 0, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """Reads the rows at `indices`, in that order, as `numpy.take` does.
 
@@ -201,9 +206,10 @@ class Array(Source[NDArray[Any]]):
             )
         at = selection.points_at if selection.points else None
         backwards = tuple(axis + (at is not None and axis >= at) for axis in selection.backwards)
-        reader = Sliced(self._reader, selection.boxes, selection.shape, at, backwards)
+        origins = selection.origins
+        reader = Sliced(self._reader, selection.boxes, selection.shape, at, backwards, origins[0])
         view = self._view(reader)
-        view._change_axes(variable.sliced, self.ndim, reader.origins)
+        view._change_axes(variable.sliced, self.ndim, origins)
         return view._remember(partial(Array._sliced, self, copy.deepcopy(key)))
 
     def _subset(self, rows: range | Indices) -> Self:

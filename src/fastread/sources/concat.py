@@ -10,7 +10,7 @@ import numpy as np
 from fastread.readers.views import Converted
 from fastread.runtime.data_warnings import OneWarning
 from fastread.sources import variable
-from fastread.sources.agreement import check_same_meaning, check_variables
+from fastread.sources.agreement import check_same_meaning, check_variables, join_advice
 from fastread.sources.array import Array
 from fastread.sources.foreign import as_sources
 from fastread.sources.source import Source, Usage
@@ -22,17 +22,25 @@ S = TypeVar("S", bound=Source[Any])
 _UNDESCRIBED = Variable()
 
 
-def concat(sources: Iterable[S]) -> S:
+def concat(sources: Iterable[S], *, join: str | Iterable[str] | None = None) -> S:
     """Joins sources of one kind along the rows, lazily.
 
     They may differ in length, format, chunks and compression. Fixed strings are widened to the
     widest, and times that were opened with ``decode=True`` are rebased on the first units.
 
+    Parameters
+    ----------
+    join : "inner", "outer" or list of str, optional
+        Matches the columns of matrices by gene, as `anndata.concat` does: the genes that all have,
+        that any has, or those listed, in the order first seen or given. An absent gene is zero, and
+        the result has `column_names`. Categories are united by name too, and numbers are promoted.
+
     Raises
     ------
     ValueError
         If they differ in row shape, dtype or columns, or in what their values mean: a netCDF
-        scale, categories, an enum's codes, classes or genes.
+        scale, categories, an enum's codes, classes or genes. With `join`, if a wanted gene's name
+        is repeated in a file.
 
     Warns
     -----
@@ -41,15 +49,21 @@ def concat(sources: Iterable[S]) -> S:
     """
     members = as_sources(sources, "concat")
     first = members[0]
-    for member in members:
-        check_joinable(first, member)
-        check_same_meaning(first, member)
+    joined: Source[Any]
     with OneWarning():
-        joined = _join(members) if len(members) > 1 else first._stack(members)
+        if join is None:
+            for member in members:
+                check_joinable(first, member)
+                check_same_meaning(first, member)
+            joined = _join(members) if len(members) > 1 else first._stack(members)
+        else:
+            from fastread.sources.alignment import aligned, checked_join  # which calls this
+
+            joined = aligned(members, join := checked_join(join))
     joined._usage = Usage()
     if len(members) > 1:
         joined._label = f"{first._label} and {len(members) - 1} more"
-    return cast(S, joined._remember(partial(concat, members)))
+    return cast(S, joined._remember(partial(concat, members, join=join)))
 
 
 def check_joinable(first: Source[Any], other: Source[Any]) -> None:
@@ -58,7 +72,10 @@ def check_joinable(first: Source[Any], other: Source[Any]) -> None:
         is_convertible = _widened(first.dtype, other.dtype) is not None or _promotes(first, other)
         if is_convertible and first.shape[1:] == other.shape[1:]:
             return
-    first._check_joinable(other)
+    try:
+        first._check_joinable(other)
+    except ValueError as refusal:
+        raise ValueError(f"{refusal}{join_advice(first, other)}") from None
 
 
 def prepare_to_join(source: Source[Any]) -> None:

@@ -23,6 +23,18 @@ class Selection:
     backwards: Shape
     #: How many of the kept axes come before the points' axes.
     points_at: int
+    #: For each kept axis, the array's axis that it runs along and the places on that, or None.
+    kept_origins: tuple[tuple[int, range] | None, ...]
+    #: The array's axes on which the points differ.
+    indexed: Shape
+
+    @property
+    def origins(self) -> list[tuple[int, range | Indices] | None]:
+        """As `kept_origins`, for each axis of the result."""
+        points: list[tuple[int, Indices] | None] = [None] * len(self.points)
+        if len(self.indexed) == len(points) == 1:
+            points = [(self.indexed[0], self.boxes.corners[:, self.indexed[0]])]
+        return [*self.kept_origins[: self.points_at], *points, *self.kept_origins[self.points_at :]]
 
     @property
     def shape(self) -> Shape:
@@ -45,11 +57,14 @@ def select(key: Any, shape: Shape) -> Selection:
 
     corner: list[int | Indices] = []
     extent, step, kept, backwards, points_at = [], [], [], [], 0
+    origins: list[tuple[int, range] | None] = []
     for item in _without_ellipsis(items, len(shape)):
         if item is None:
             kept.append(1)
+            origins.append(None)
         elif isinstance(item, slice):
             picked = range(shape[len(corner)])[item]
+            origins.append((len(corner), picked))
             if picked.step < 0 and len(picked) > 1:
                 backwards.append(len(kept))
                 picked = picked[::-1]
@@ -71,7 +86,10 @@ def select(key: Any, shape: Shape) -> Selection:
         raise IndexError(f"index arrays of shapes {shapes} do not broadcast together") from None
     corners = np.stack(columns, axis=-1).reshape(-1, len(shape))
     boxes = Boxes(corners, tuple(extent), tuple(step))
-    return Selection(boxes, columns[0].shape, tuple(kept), tuple(backwards), points_at)
+    indexed = tuple(axis for axis, at in enumerate(corner) if getattr(at, "ndim", 0))
+    return Selection(
+        boxes, columns[0].shape, tuple(kept), tuple(backwards), points_at, tuple(origins), indexed
+    )
 
 
 def _item(item: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.reader import Reader
@@ -13,6 +13,7 @@ from fastread.readers.sparse import Cast, Csr, Dense, stack_sparse
 from fastread.readers.subset import Subset
 from fastread.sources.array import Array
 from fastread.sources.source import Source
+from fastread.sources.variable import column_names
 
 _INT32_MAX = np.iinfo(np.int32).max
 
@@ -75,6 +76,12 @@ class SparseArray(Source[Any]):
     def chunks(self) -> None:
         """None: a chunk holds a fixed number of entries, not of rows and columns."""
         return None
+
+    @property
+    def column_names(self) -> NDArray[Any] | None:
+        """For a matrix of cells by genes, the genes' names; otherwise None."""
+        is_by_row = not isinstance(self._reader, _ByColumn)
+        return column_names(self._meaning, self.shape) if is_by_row else None
 
     def dense(self) -> Array:
         """A lazy view whose rows are NumPy arrays, zeros included."""

@@ -5,6 +5,8 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any, Self
 
+from numpy.typing import NDArray
+
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.locality import Locality
 from fastread.readers.mixture import Mixture
@@ -75,6 +77,12 @@ class Table(Source[dict[str, Any]]):
     def classes(self) -> list[str] | None:
         """For an image folder with labels, the names that ``label`` indexes; otherwise None."""
         return self._meaning.get("classes")
+
+    @property
+    def column_names(self) -> NDArray[Any] | None:
+        """The genes of its first matrix that names them, or None. Its own names are `columns`."""
+        each = (getattr(column, "column_names", None) for column in self._columns.values())
+        return next((names for names in each if names is not None), None)
 
     def keys(self) -> list[str]:
         """The columns' names, so that ``dict(table)`` maps them to their sources."""

@@ -17,6 +17,9 @@ from fastread.readers.batch import Indices, Shape
 #: The key of a `LazyVariable` in a source's `_meaning`.
 VARIABLE = "variable"
 
+#: The name of an axis of genes, and the key of their names in a `_meaning`.
+GENES = "genes"
+
 Labels: TypeAlias = NDArray[Any] | None
 
 
@@ -67,7 +70,23 @@ def with_axes(meaning: Mapping[str, Any], change: Callable[..., Any], *args: Any
     if not (lazy := meaning.get(VARIABLE)):
         return meaning
     changes = *lazy.changes, functools.partial(change, *args)
-    return {**meaning, VARIABLE: replace(lazy, changes=changes)}
+    meaning = {**meaning, VARIABLE: (lazy := replace(lazy, changes=changes))}
+    if GENES in meaning:  # the view may have picked some
+        meaning[GENES] = next((a.labels() for a in lazy.get().axes if a.name == GENES), None)
+    return meaning
+
+
+def of_genes(names: NDArray[Any], ndim: int = 2) -> dict[str, Any]:
+    """The `_meaning` of a matrix whose last axis has these names."""
+    axes = *(Axis(),) * (ndim - 1), Axis(GENES, lambda: names, "required")
+    return {GENES: names, VARIABLE: LazyVariable(lambda: Variable(axes=axes))}
+
+
+def column_names(meaning: Mapping[str, Any], shape: Shape) -> Labels:
+    """The genes, if they lie along the last axis, which is not that of the rows."""
+    axes = lazy.get().axes if (lazy := meaning.get(VARIABLE)) and len(shape) > 1 else ()
+    names = axes[-1].labels() if axes and axes[-1].name == GENES else None
+    return names if names is not None and len(names) == shape[-1] else None
 
 
 def transposed(ndim: int, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:

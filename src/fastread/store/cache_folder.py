@@ -67,7 +67,7 @@ def folder() -> Path:
 
 
 def cached(
-    kind: str, source: Blob, key: str, build: Callable[[BinaryIO], None], *, size: int = 0
+    kind: str, source: Blob, key: str, build: Callable[[BinaryIO], object], *, size: int = 0
 ) -> Path:
     """The file that `build` writes for this version of `source`, built at most once.
 
@@ -88,8 +88,7 @@ def cached(
         If the folder can't be written to, or its disk would fill.
     """
     place, identity = source.cache_key()
-    digest = hashlib.sha256(json.dumps([place, key]).encode()).hexdigest()[:32]
-    path, source_identity = folder() / f"{kind}-{digest}.fastread", list(identity)
+    path, source_identity = _entry_path(kind, place, key), list(identity)
     if _is_sound(path, source_identity):
         return path
 
@@ -114,6 +113,13 @@ def cached(
     return path
 
 
+def find(kind: str, source: Blob, key: str) -> Path | None:
+    """What `cached` would return, if it has been built. Removing it makes `cached` build anew."""
+    place, identity = source.cache_key()
+    path = _entry_path(kind, place, key)
+    return path if _is_sound(path, list(identity)) else None
+
+
 def entries() -> list[Entry]:
     """The finished entries, in order of their sources."""
     found = []
@@ -135,6 +141,11 @@ def clear() -> int:
             path.unlink()
             freed += size
     return freed
+
+
+def _entry_path(kind: str, place: str, key: str) -> Path:
+    digest = hashlib.sha256(json.dumps([place, key]).encode()).hexdigest()[:32]
+    return folder() / f"{kind}-{digest}.fastread"
 
 
 def _our_files() -> list[Path]:

@@ -15,6 +15,7 @@ from fastread.formats.container import Container, decoded_labels
 from fastread.readers.views import Converted
 from fastread.sources.array import Array
 from fastread.sources.table import Table
+from fastread.sources.variable import of_genes
 
 
 def is_annotated(container: Container, name: str) -> bool:
@@ -43,14 +44,15 @@ def open_annotated(container: Container, name: str) -> Array | Table:
     return Array(column, container.label(name), None, meaning)
 
 
-def axis_names(container: Container, name: str, axis: str) -> dict[str, NDArray[Any]]:
+def axis_names(container: Container, name: str, axis: str) -> dict[str, Any]:
     """The genes (`axis` "var") or cells ("obs") of the matrix `name`, if the file names them."""
     places = [posixpath.join(name, ids) for ids in ("features/id", "genes")]  # 10x
     if frame := _frame_name(container, name, axis):
         places = [posixpath.join(frame, container.text("_index", frame) or "index")]
     for place in places:
         if place in container or _is_record_field(container, place):
-            return {"genes" if axis == "var" else "cells": _labels(container, place)}
+            names = _labels(container, place)
+            return of_genes(names) if axis == "var" else {"cells": names}
     return {}
 
 

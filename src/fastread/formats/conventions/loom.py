@@ -4,7 +4,7 @@ import posixpath
 from functools import cache, partial
 
 from fastread.formats.container import Container, decoded_labels
-from fastread.sources.variable import Axis, Labels
+from fastread.sources.variable import GENES, Axis, Labels
 
 # The specification fixes no names. These are those of loompy, Seurat and AnnData, in lower case.
 _GENES = (
@@ -29,7 +29,7 @@ def is_matrix(container: Container, name: str) -> bool:
 def axes(container: Container, name: str) -> tuple[Axis, Axis]:
     genes = cache(partial(_labels, container, name, "row_attrs", 0, _GENES))
     cells = cache(partial(_labels, container, name, "col_attrs", 1, _CELLS))
-    return Axis("genes", genes, "required"), Axis("cells", cells)
+    return Axis(GENES, genes, "required"), Axis("cells", cells)
 
 
 def _labels(closed: Container, name: str, group: str, axis: int, usual: tuple[str, ...]) -> Labels:

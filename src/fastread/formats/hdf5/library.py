@@ -52,7 +52,7 @@ def has_unfiltered_edges(creation: h5p.PropDCID) -> bool:
 
 def list_chunks(dataset: h5d.DatasetID, chunks: Shape, raw_edges: bool) -> NDArray[np.void]:
     """`CHUNK` records as HDF5 reports them, in the order of its index."""
-    address = ctypes.cast(_function("H5Dchunk_iter"), ctypes.c_void_p).value or 0
+    address = address_of("H5Dchunk_iter")
     sizes = np.array(dataset.shape, np.uint64), np.array(chunks, np.uint64)
     with lock:
         # Counting walks the index too, so it is h5py that reports damage there.
@@ -96,6 +96,11 @@ def chunk_offsets_omit_user_block() -> bool:
 def loaded_library() -> ctypes.CDLL:
     # Symbols are looked up in a library's dependencies too, and so in h5py's own libhdf5.
     return ctypes.CDLL(h5p.__file__)
+
+
+@functools.cache
+def address_of(name: str) -> int:
+    return ctypes.cast(_function(name), ctypes.c_void_p).value or 0
 
 
 def _function(name: str) -> Any:

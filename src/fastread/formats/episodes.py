@@ -1,0 +1,215 @@
+"""A source for each file, or for each of its groups that match a pattern."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import Any
+
+from fastread.formats import registry
+from fastread.formats.arrays import Arrays
+from fastread.formats.container import Container, listing
+from fastread.formats.format import Format, Name, Options
+from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of
+from fastread.formats.named import matching_groups
+from fastread.readers.stored import Stored
+from fastread.runtime.progress import track
+from fastread.sources.array import Array
+from fastread.sources.concat import prepare_to_join
+from fastread.sources.source import Source
+from fastread.sources.table import Table
+from fastread.sources.variable import VARIABLE, LazyVariable, Variable
+from fastread.store.blob import Blob, Folder, Identity
+from fastread.store.paths import OPENING_THREADS, find, map_blobs
+
+
+class Episodes:
+    """What one call of `open_each` asks of each file. The pickles of its sources share one."""
+
+    def __init__(self, first: str, name: Name, groups: str | None, options: Options) -> None:
+        self._first, self.name, self.groups, self.options = first, name, groups, options
+        self._files: dict[str, EpisodeFile] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = Options(self.options.engine, self.options.decode)
+        return Episodes, (self._first, self.name, self.groups, options)
+
+    def file(self, path: str) -> "EpisodeFile":
+        """The caller closes it, after which it can still be used."""
+        if path not in self._files:
+            self._files[path] = EpisodeFile(path, self)
+        return self._files[path]
+
+    def files(self, paths: list[str]) -> Iterator[tuple[str, "EpisodeFile"]]:
+        """Remote files are looked at many at once."""
+        index = self.index  # before there are threads
+
+        def look_at(path: str) -> EpisodeFile:
+            found = (file := self.file(path)).found
+            if found.store.is_remote and not (file.key and index.get(*file.key)):
+                registry.prefetch(found, None if self.groups else self.name)
+            return file
+
+        for start in range(0, len(paths), OPENING_THREADS):
+            some = paths[start : start + OPENING_THREADS]
+            yield from zip(some, map_blobs(look_at, some), strict=True)
+
+    def finish(self) -> None:
+        """Saves the index, and lets go of all that the sources don't need."""
+        self.index.save()
+        self._files.clear()
+        del self.index
+
+    @cached_property
+    def index(self) -> LayoutIndex:
+        first = None
+        with suppress(OSError):  # a pickle of one episode does not need the first
+            first = find(self._first)
+        request = self.name, self.groups, self.options.decode
+        return LayoutIndex(first if isinstance(first, Blob) else None, request)
+
+    @cached_property
+    def survey(self) -> Any:
+        from fastread.formats.hdf5.survey import Survey  # which imports h5py
+
+        return Survey()
+
+    @cached_property
+    def indexed_names(self) -> list[str]:
+        """None of them if the whole file decides what they mean."""
+        if self.name is None:
+            return [] if self.groups is None else [""]
+        names = [self.name] if isinstance(self.name, str) else self.name
+        return [] if any("*" in name for name in names) else [name.strip("/") for name in names]
+
+
+class EpisodeFile:
+    """Makes sources from the index, and opens the file itself only for what that lacks."""
+
+    def __init__(self, path: str, episodes: Episodes) -> None:
+        self.found, self._episodes = find(path), episodes
+        self._format: Format | None = None
+        #: What the index knows it by, if the index is of any use.
+        self.key: tuple[str, Identity] | None = None
+        if isinstance(self.found, Blob) and episodes.indexed_names:
+            self.key = self.found.cache_key()
+
+    @cached_property
+    def index(self) -> FileIndex:
+        episodes = self._episodes
+        if self.key is None:
+            return FileIndex(self._groups(), {}, {})
+        if known := episodes.index.get(*self.key):
+            return known
+        groups = self._groups()
+        if (file := self._surveyable()) is None:
+            return FileIndex(groups, {}, {})
+        with track(f"opening {episodes.groups}", len(groups)) as advance:
+            names, open_usually = episodes.indexed_names, self._opened().open
+            index: FileIndex = episodes.survey.index(file, groups, names, open_usually, advance)
+        episodes.index.put(*self.key, index)
+        return index
+
+    def source(self, group: str, name: Name) -> Source[Any]:
+        """What `name` gives within `group`, with no recipe yet."""
+        if name is None:
+            return self._named(group) if self._episodes.groups else self._usual(None)
+        if isinstance(name, str):
+            return self._named(_within(group, name))
+        paths = [_within(group, each) for each in name]
+        meaning = None
+        if any(path in self.index.arrays or path in self.index.tables for path in paths):
+            columns = list(map(self._named, paths))
+        else:  # together, for the checks that compare columns
+            table = self._usual(list(dict.fromkeys(paths)))
+            columns, meaning = [table[path] for path in paths], table._meaning
+        attrs = _Attributes(self.found, group) if self._episodes.groups else None
+        return Table._of(dict(zip(name, columns, strict=True)), self._label(group), attrs, meaning)
+
+    def close(self) -> None:
+        if self._format:
+            self._format.close()
+        self._format = None
+
+    def _named(self, name: str) -> Source[Any]:
+        if array := self.index.arrays.get(stored := name.strip("/")):
+            return self._array(stored, array)
+        if columns := self.index.tables.get(stored):
+            sources = {column: self._named(_within(stored, column)) for column in columns}
+            attrs = _Attributes(self.found, stored)
+            return Table._of(sources, self._label(stored), attrs)
+        return self._usual(name)
+
+    def _array(self, name: str, array: StoredArray) -> Array:
+        assert isinstance(self.found, Blob)
+        options, has_attrs, units = self._episodes.options, array[-2], array[-1]
+        reader = Stored([layout_of(array, self.found, name)], options.engine)
+        attrs = _Attributes(self.found, name) if has_attrs else None
+        variable = units and LazyVariable(lambda: Variable(units[0], units[1]), options.decode)
+        return Array(reader, self._label(name), attrs, {VARIABLE: variable} if units else None)
+
+    def _usual(self, name: Name) -> Source[Any]:
+        source = self._opened().open(name)
+        prepare_to_join(source)
+        return source
+
+    def _opened(self) -> Format:
+        if self._format is None:
+            self._format = registry.open_one(self.found, self._episodes.options)
+        return self._format
+
+    def _groups(self) -> list[str]:
+        if (pattern := self._episodes.groups) is None:
+            return [""]
+        format = self._opened()
+        groups = matching_groups(format.container, pattern) if isinstance(format, Arrays) else []
+        if not groups:
+            held = listing(format.names())
+            raise KeyError(f"no group matches {pattern!r} in {self.found.name}; it holds {held}")
+        return groups
+
+    def _surveyable(self) -> Container | None:
+        format = self._opened()
+        if not (isinstance(format, Arrays) and format.container.format == "HDF5"):
+            return None
+        from fastread.formats.hdf5.survey import can_survey
+
+        # Were one of these in another file, episodes could be added with no change to this one.
+        file: Any = format.container
+        pattern, above = (self._episodes.groups or "").strip("/"), []
+        while pattern := posixpath.dirname(pattern):
+            above += matching_groups(file, pattern)
+        return file if can_survey(file, above) else None
+
+    def _label(self, name: str) -> str:
+        return f"{self.found.name}:{name}" if name else self.found.name
+
+
+class _Attributes(Mapping[str, Any]):
+    """Read when they are first asked for, from the version of the file that was opened."""
+
+    def __init__(self, found: Blob | Folder, name: str) -> None:
+        self.found, self._name = found, name
+
+    @cached_property
+    def _all(self) -> dict[str, Any]:
+        if isinstance(self.found, Blob) and not self.found.is_unchanged():
+            raise self.found.changed(self._name)
+        with closing(registry.open_one(self.found, Options())) as format:
+            return dict(format.container.attrs(self._name)) if isinstance(format, Arrays) else {}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._all[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _within(group: str, name: str) -> str:
+    return f"{group}/{name.lstrip('/')}" if group else name
