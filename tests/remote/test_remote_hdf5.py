@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import fastread
+from fastread.store import read_ahead
 
 DATA = np.arange(48).reshape(8, 6)
 
@@ -150,3 +151,22 @@ def test_virtual_datasets(web, tmp_path, monkeypatch, mappings, is_native):
     assert np.array_equal(source.take([6, 0, 3, 2, 5]), expected[[6, 0, 3, 2, 5]])
     assert np.array_equal(source[1:7, 1::2], expected[1:7, 1::2])
     assert np.array_equal(source[[5, 2], 3], expected[[5, 2], 3])
+
+
+def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
+    monkeypatch.setattr(read_ahead, "_BUDGET_BYTES", 0)
+    texts = [bytes([97 + number % 26]) * 5000 for number in range(100)]
+    write("a.h5", text=texts)
+    cached, uncached = (
+        fastread.open(f"{web.url}/a.h5", engine=fastread.Engine(disk_cache_bytes=budget))
+        for budget in (10**8, 0)
+    )
+    web.server.requests.clear()
+    assert uncached[:].tolist() == texts
+    assert uncached.stats().requests == len(web.server.requests) > 0
+    cached.preload()
+
+    write("a.h5", text=texts[::-1])
+    assert cached[:].tolist() == texts
+    with pytest.raises(fastread.CorruptDataError, match=f"{web.url}/a.h5"):
+        uncached[:]

@@ -112,10 +112,7 @@ class RemoteBlob(Blob):
         return str(self.path), self.identity
 
     def is_unchanged(self) -> bool:
-        try:
-            self._fetch([self._clipped(0, 1)])
-        except CorruptDataError:
-            return False
+        """As far as any read can tell: one of another version fails by itself."""
         return True
 
     def _fetch(self, ranges: Ranges) -> list[bytes]:

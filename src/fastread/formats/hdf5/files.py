@@ -201,9 +201,8 @@ def _being_written(path: str, detail: str = "") -> OSError:
 
 
 def check_unchanged(blobs: Sequence[Blob], name: str) -> None:
-    """A remote blob needs no check, since each of its reads is pinned to its version."""
     for blob in blobs:
-        if not (blob.store.is_remote or blob.is_unchanged()):
+        if not blob.is_unchanged():
             raise blob.changed(name)
 
 
