@@ -82,7 +82,7 @@ def minio(tmp_path_factory):
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     key, secret = "fastread-test", secrets.token_hex(16)
     settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret}
-    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_SITE_REGION": "eu-west-1"}
     command = ["minio", "server", "--quiet", "--address", address, tmp_path_factory.mktemp("minio")]
     with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as server:
         try:
@@ -93,7 +93,7 @@ def minio(tmp_path_factory):
                 "key": key,
                 "secret": secret,
                 "endpoint_url": f"http://{address}",
-                "client_kwargs": {"region_name": "us-east-1"},
+                "client_kwargs": {"region_name": "eu-west-1"},
             }
         finally:
             server.kill()

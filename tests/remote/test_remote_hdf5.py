@@ -170,3 +170,25 @@ def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
     assert cached[:].tolist() == texts
     with pytest.raises(fastread.CorruptDataError, match=f"{web.url}/a.h5"):
         uncached[:]
+
+
+@pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")
+@pytest.mark.timeout(20)
+def test_fsspecs_thread_collects_nothing_of_h5pys_while_h5py_waits_for_it(memory, monkeypatch):
+    monkeypatch.setattr(read_ahead, "_BUDGET_BYTES", 0)
+    write("a.h5", text=["a", "bc"])
+    memory.upload()
+    source = fastread.open(f"{memory.url}/a.h5", engine=fastread.Engine(disk_cache_bytes=0))
+    read = type(memory.filesystem).cat_ranges
+
+    def read_among_garbage(*arguments):
+        cycles = [[handles.pop()] for _ in handles]
+        for cycle in cycles:
+            cycle.append(cycle)
+        cycles = cycle = None
+        assert len([[] for _ in range(100_000)])  # enough to start a collection
+        return read(*arguments)
+
+    handles = [h5py.h5s.create_simple((1,))]
+    monkeypatch.setattr(type(memory.filesystem), "cat_ranges", read_among_garbage)
+    assert source.take([1]).tolist() == [b"bc"]

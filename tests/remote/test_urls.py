@@ -13,7 +13,7 @@ import tfrecord_writer
 from mock_services import TOKEN
 
 import fastread
-from fastread.store import services
+from fastread.store import services, urls
 
 DATA = np.arange(60_000).reshape(-1, 20)
 UNCACHED = fastread.Engine(cache_bytes=0, disk_cache_bytes=0)
@@ -36,13 +36,13 @@ def test_any_key_is_just_a_key(store):
     assert np.array_equal(opened(store, "in [1] é/*.npy"), fastread.open("in [1] é/*.npy"))
 
 
-@pytest.mark.parametrize("pattern", ["*.npy", "*/*.npy", "**/*.npy", "p*/1*.npy", "[12]*.npy"])
-def test_a_glob_matches_as_on_a_disk(store, pattern):
+def test_a_glob_matches_as_on_a_disk(store):
     Path("part/inner").mkdir(parents=True)
     for number, name in enumerate(["10", "2", "._2", "3", "part/1", "part/02", "part/inner/1"]):
         np.save(name, [number])
     store.upload()
-    assert opened(store, pattern)[:].tolist() == fastread.open(pattern)[:].tolist()
+    for pattern in "*.npy", "*/*.npy", "**/*.npy", "p*/1*.npy", "[12]*.npy":
+        assert opened(store, pattern)[:].tolist() == fastread.open(pattern)[:].tolist()
 
 
 def test_what_is_not_there_is_not_found(store):
@@ -91,6 +91,15 @@ def test_an_s3_version_may_be_named(s3):
     np.save("a.npy", -DATA)
     s3.upload()
     assert np.array_equal(opened(s3, f"a.npy?versionId={version}")[:], DATA)
+
+
+def test_a_buckets_region_is_found(s3, monkeypatch):
+    np.save("a.npy", DATA)
+    s3.upload()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3.options["endpoint_url"])
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    s3.options = {"key": s3.options["key"], "secret": s3.options["secret"]}
+    assert np.array_equal(opened(s3, "*.npy")[7], DATA[7])
 
 
 def test_a_public_bucket_needs_no_signature(s3):
@@ -142,6 +151,36 @@ def test_a_web_server_gets_the_options(web, options, header):
     assert np.array_equal(opened(web, "*.npy?a=%2B")[2000], DATA[2000])
     assert {headers["Authorization"] for *_, headers in web.server.requests} == {header}
     assert {target.partition("?")[2] for _, target, _ in web.server.requests} == {"a=%2B&b=c+d"}
+
+
+@pytest.mark.parametrize(
+    ("url", "host", "public"),
+    [
+        ("https://me:p@ss@host/a?b=c@d", "host", "https://host/a"),
+        ("HTTPS://token@host?b=c@d/e", "host", "https://host"),
+        ("simplecache::https://me:p@host/a?b=c", "host", "simplecache::https://host/a"),
+        ("sftp://me:pass@host/a?.h5", "host", "sftp://host/a?.h5"),
+        ("abfs://box@account/a", "box@account", "abfs://box@account/a"),
+        ("zip://a.npy::https://me:p@host/a.zip?b=c", "a.npy", "zip://a.npy"),
+    ],
+)
+def test_a_url_is_taken_apart(url, host, public):
+    origin, shown = urls.split_url(url)
+    assert (origin.host, shown) == (host, public)
+
+
+def test_a_password_may_hold_any_character(web):
+    np.save("a.npy", DATA)
+    assert len(fastread.open(web.url.replace("//", "//me:p@%23#@") + "/a.npy")) == len(DATA)
+    assert web.server.requests[0][2]["Authorization"] == "Basic bWU6cEAjIw=="
+
+
+def test_an_empty_shard_has_no_rows(store):
+    Path("0.bin").touch()
+    DATA.tofile("1.bin")
+    store.upload()
+    source = fastread.open_raw(f"{store.url}/*.bin", int, 20, storage_options=store.options)
+    assert np.array_equal(source, DATA)
 
 
 def test_wrong_options_are_refused(web):
@@ -218,10 +257,14 @@ def test_a_filesystem_without_urls_warns_once(memory):
 
 
 @pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")
-def test_fsspecs_chains_work(memory):
+def test_fsspecs_chains_work(memory, s3):
     np.savez("a.npz", inner=DATA)
     memory.upload()
     assert np.array_equal(fastread.open(f"zip://*.npy::{memory.url}/a.npz")[3], DATA[3])
+    s3.upload()
+    options = {"s3": s3.options, "simplecache": {"cache_storage": str(s3.folder / "copies")}}
+    for url in f"zip://inner.npy::{s3.url}/a.npz", f"simplecache::{s3.url}/*.npz":
+        assert np.array_equal(fastread.open(url, storage_options=options)[3], DATA[3])
 
 
 @pytest.mark.parametrize(("url", "missing"), [("s3://b/a", "s3fs"), ("memory://a", "fsspec")])

@@ -86,7 +86,7 @@ class FilesystemStore(RemoteStore):
             raise OSError(f"{name} can't be read at random: its store does not tell its size")
         with self._service(name) as service:
             etag, pin = service.etag(info), service.version(key, info)
-            place = digest(self.origin.archive, service.endpoint)
+            place = digest(self.origin.hidden_query, self.origin.archive, service.endpoint)
             version = pin and digest(place, pin)
             ca_bundle, proxy = service.ca_bundle, service.proxy
 
@@ -136,7 +136,8 @@ class FilesystemStore(RemoteStore):
 
     def _key(self, path: str) -> str:
         """What the filesystem calls it."""
-        return self._root + f"{path}/".removeprefix(self._public_root)[:-1]
+        inner = f"{path}/".removeprefix(self._public_root)[:-1]
+        return self._root + inner + self.origin.hidden_query
 
     def _url(self, key: str, listed: Info | None = None) -> Url:
         inner = key.lstrip("/").removeprefix(self._root.lstrip("/"))

@@ -108,7 +108,9 @@ class _S3(_ObjectStore):
         # Left to itself botocore presigns by version 2, which newer buckets refuse.
         config = {"signature_version": "s3v4", **(options.get("config_kwargs") or {})}
         versions = {"version_aware": True} if origin.query.startswith("?versionId=") else {}
-        return super()._completed(origin, options | versions | {"config_kwargs": config})
+        # A signature names a region. With this, s3fs asks for the bucket's unless it is given.
+        regions = {"cache_regions": True}
+        return super()._completed(origin, regions | options | versions | {"config_kwargs": config})
 
 
 class _Gcs(_ObjectStore):

@@ -9,6 +9,7 @@ from fastread.store.blob import Store
 
 # A scheme may be one of fsspec's chains, as in ``simplecache::s3://``.
 _URL = re.compile(r"((?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]*)://([^/]*)(.*)", re.DOTALL)
+_WEB = "http", "https"
 _CHAINED = re.compile(r"::[a-z][\w+.-]*://.*", re.DOTALL)
 _SECRET_OPTION = re.compile("secret|key|token|pass|auth|cookie|credential|connection|header", re.I)
 _CREDENTIALS_IN_TEXT = re.compile(r"(?<=://)[^/\s]*@|\?[\w%.-]+=[^\s'\"<>]*")
@@ -46,7 +47,12 @@ class Origin(NamedTuple):
 
     @property
     def is_web(self) -> bool:
-        return self.scheme in ("http", "https")
+        return self.scheme in _WEB
+
+    @property
+    def hidden_query(self) -> str:
+        """What its paths lack."""
+        return self.query if self.scheme.endswith(_WEB) else ""
 
     def __repr__(self) -> str:
         return f"{self.scheme}://{self.host}"
@@ -57,16 +63,16 @@ def split_url(text: str) -> tuple[Origin, str] | None:
     if not (match := _URL.fullmatch(text)):
         return None
     scheme, rest, archive = match[1].lower(), match[2] + match[3], ""
-    if scheme not in ("http", "https") and (chained := _CHAINED.search(rest)):
+    if scheme not in _WEB and (chained := _CHAINED.search(rest)):
         rest, archive = rest[: chained.start()], chained[0]
-    authority, slash, path = rest.partition("/")
-    is_web = scheme.endswith(("http", "https"))
+    before, mark, query = rest.partition("?")
+    authority, slash, path = before.partition("/")
     login, at, host = authority.rpartition("@")
-    if not is_web and ":" not in login:  # a user's name, or Azure's container@account
+    # Elsewhere a lone name is no secret, and Azure writes container@account.
+    if not scheme.endswith(_WEB) and ":" not in login:
         login, at, host = "", "", authority
-    before, mark, query = (host + slash + path).partition("?")
-    origin = Origin(scheme, login + at, host.partition("?")[0], mark + query, archive)
-    return origin, f"{scheme}://{before if is_web else before + mark + query}"
+    origin = Origin(scheme, login + at, host, mark + query, archive)
+    return origin, f"{scheme}://{host}{slash}{path}{origin.query}".removesuffix(origin.hidden_query)
 
 
 def public_form(path: str) -> str:

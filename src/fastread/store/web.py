@@ -40,7 +40,7 @@ class WebStore(RemoteStore):
         self._headers, known = _headers_and_rest(options.get(origin.scheme, options))
         self._proxy, self._ca_bundle = known.get("proxy"), known.get("ca_bundle")
         self._whole: dict[str, _core.HttpBlob] = {}
-        self._login = origin.login
+        self._login = origin.login and f"{quote(unquote(origin.login[:-1]), safe=':')}@"
         if auth := known.get("auth"):
             self._login = f"{quote(auth[0], safe='')}:{quote(auth[1], safe='')}@"
         parts = origin.query.removeprefix("?"), urlencode(known.get("params") or {})

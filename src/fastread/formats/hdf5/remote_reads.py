@@ -1,5 +1,6 @@
 """The file object through which h5py reads what is not a local file."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,10 +18,26 @@ class Hdf5Reads(RangedFile):
     """Unbuffered, so that each read is one of HDF5's blocks."""
 
     def read_at(self, offset: int, size: int) -> bytes:
-        data = self._blob.read(offset, size)
-        if _walks_index.get():
-            prefetch_below(self._blob, Block(offset, size), data)
+        with _without_collection():
+            data = self._blob.read(offset, size)
+            if _walks_index.get():
+                prefetch_below(self._blob, Block(offset, size), data)
         return data
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A read holds h5py's lock while it waits for fsspec's threads.
+
+    If one of those collected an object of h5py's, it would wait for that lock in turn.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
