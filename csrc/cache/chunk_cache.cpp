@@ -23,6 +23,13 @@ uint64_t ChunkCache::bytes() const {
   return bytes_;
 }
 
+void ChunkCache::lend(uint64_t bytes) {
+  Entries outside;
+  std::lock_guard lock(mutex_);
+  lent_ += bytes;
+  while (over_budget()) move_out(std::prev(entries_.end()), outside);
+}
+
 void ChunkCache::find(std::span<const Key> keys, std::span<Chunk> found) {
   if (budget_ == 0) return;
   std::lock_guard lock(mutex_);
@@ -35,7 +42,7 @@ void ChunkCache::find(std::span<const Key> keys, std::span<Chunk> found) {
 }
 
 void ChunkCache::insert(Key key, Chunk chunk, uint64_t bytes) {
-  if (bytes > budget_) return;
+  if (bytes > budget()) return;
   Entries outside{{key, std::move(chunk), bytes}};  // freed after the lock is released
   std::lock_guard lock(mutex_);
   if (!index_.try_emplace(key, outside.begin()).second) return;
@@ -54,7 +61,7 @@ void ChunkCache::forget(const std::unordered_set<uint64_t>& arrays) {
 
 bool ChunkCache::over_budget() const {
   const uint64_t overhead = entries_.size() * kEntryOverheadBytes;
-  return bytes_ + overhead - std::min(overhead, kFreeOverheadBytes) > budget_;
+  return bytes_ + overhead - std::min(overhead, kFreeOverheadBytes) > budget();
 }
 
 void ChunkCache::move_out(Entries::iterator entry, Entries& into) {

@@ -5,6 +5,8 @@
 // Threads: any. The lock is held only for bookkeeping, never for a copy or a free.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -31,8 +33,14 @@ class ChunkCache {
 
   explicit ChunkCache(uint64_t budget_bytes) : budget_(budget_bytes) {}
 
-  uint64_t budget() const { return budget_; }
+  // Less what is lent.
+  uint64_t budget() const { return budget_ - std::min(lent_.load(), budget_); }
   uint64_t bytes() const;
+
+  // Evicts chunks to make room for memory that is held elsewhere.
+  void lend(uint64_t bytes);
+  // Takes no lock, so a forked child may call it on its parent's cache.
+  void take_back(uint64_t bytes) { lent_ -= bytes; }
 
   // Sets each of `found` to its key's chunk, if that is cached, and marks the chunk as used.
   void find(std::span<const Key> keys, std::span<Chunk> found);
@@ -55,6 +63,7 @@ class ChunkCache {
   void move_out(Entries::iterator entry, Entries& into);
 
   const uint64_t budget_;
+  std::atomic<uint64_t> lent_ = 0;
   mutable std::mutex mutex_;  // guards everything below
   uint64_t bytes_ = 0;
   Entries entries_;  // most recently used first
