@@ -24,6 +24,8 @@ class KeyedBatches:
 
     batches: Iterable[Indices]
     key: Callable[[int], Key]
+    #: ``foresee(n)`` gives them anew from the n-th on, and then those of the next epochs.
+    foresee: Callable[[int], Iterator[Indices]] | None = None
 
     def __iter__(self) -> Iterator[Indices]:
         return iter(self.batches)
@@ -36,7 +38,7 @@ class GivenBatches:
         if not isinstance(batches, Iterable):
             raise TypeError(f"sampler must be an iterable of index batches, not {batches!r}")
         self.seed = given_or_fresh(seed)
-        self._given = batches
+        self.given = batches
         self._identity = {"length": length, "order": "given"}
         self._epochs = Epochs()
         self._checksums = array("I")  # of the latest pass, up to and including each batch drawn
@@ -45,14 +47,14 @@ class GivenBatches:
         self._used_up = False
 
     def __len__(self) -> int:
-        if not isinstance(self._given, Sized):
+        if not isinstance(self.given, Sized):
             raise TypeError("the loader has no length, since its sampler has none")
-        return len(self._given)
+        return len(self.given)
 
     def set_epoch(self, epoch: int) -> None:
         self._epochs.set(checks.integer("epoch", epoch))
-        if hasattr(self._given, "set_epoch"):
-            self._given.set_epoch(epoch)
+        if hasattr(self.given, "set_epoch"):
+            self.given.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         current = self._epochs.unfinished()
@@ -80,7 +82,7 @@ class GivenBatches:
     def _batches(self, current: Pass) -> Iterator[Indices]:
         if self._used_up:
             warn("The sampler is a generator that an earlier pass used up, so this one is empty.")
-        batches, checksum = map(_as_batch, self._given), 0
+        batches, checksum = map(_as_batch, self.given), 0
         for _, indices in zip(range(current.start), batches, strict=False):
             checksum = zlib.crc32(indices.data, checksum)
         # A checkpoint holds one rank's state, and the others have other batches.
@@ -96,11 +98,11 @@ class GivenBatches:
             checksum = zlib.crc32(indices.data, checksum)
             checksums.append(checksum)
             yield indices
-        self._used_up = isinstance(self._given, Generator)
+        self._used_up = isinstance(self.given, Generator)
 
     def _batch_key(self, current: Pass, step: int) -> Key:
-        if isinstance(self._given, KeyedBatches):
-            return self._given.key(step)
+        if isinstance(self.given, KeyedBatches):
+            return self.given.key(step)
         return self.seed, current.epoch, current.start + step
 
 

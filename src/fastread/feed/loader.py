@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastread.feed import checks
 from fastread.feed.given_batches import GivenBatches
-from fastread.feed.own_source import check_source
+from fastread.feed.user_source import check_source
 from fastread.feed.prefetcher import Feed, Prefetcher
 from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Timeouts
@@ -77,7 +77,8 @@ def _checking_keywords(init: Init) -> Init:
 class Loader(Generic[T_co]):
     """Yields ready batches in order, while the engine's threads read the next ones.
 
-    Each pass is the next epoch. An error is raised at the batch that it belongs to.
+    Each pass is the next epoch. An error is raised at the batch that it belongs to. Where shuffled
+    rows share chunks that don't fit in the cache, those that are due soon are kept in their place.
 
     Parameters
     ----------
@@ -201,6 +202,12 @@ class Loader(Generic[T_co]):
 
     def __iter__(self) -> Iterator[T_co]:
         return Prefetcher(self._feed)
+
+    def _after(self, previous: Iterator[Any]) -> Iterator[T_co]:
+        """A pass that gets the rows which another loader's pass over the same source has kept."""
+        if isinstance(previous, Prefetcher):
+            previous.hand_over(self._feed)
+        return iter(self)
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""

@@ -2,20 +2,24 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NoReturn
 
+from fastread.feed.dry_run import DryRun
 from fastread.feed.epochs import Pass
 from fastread.feed.given_batches import GivenBatches
-from fastread.feed.permutation import Indices
+from fastread.feed.lookahead import Lookahead
+from fastread.feed.permutation import Indices, Key
 from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Timeouts
 from fastread.feed.stats import Stages, Totals
 from fastread.feed.submitter import Handle, Submitter
+from fastread.feed.upcoming import is_in_order, upcoming
 from fastread.runtime.threads import Task
+from fastread.sources.source import Source
 
 # A long step cools the processor's caches, and starting a batch then takes some 150 µs, twice as
 # long as waking a thread to do it. After a shorter step than this, it is the other way round.
@@ -32,6 +36,8 @@ class Feed:
     totals: Totals
     prefetch: int
     with_indices: bool
+    #: Of the pass that has ended, with the rows that it kept for the next.
+    idle: list[Lookahead] = field(default_factory=list)
 
 
 class Prefetcher(Iterator[Any]):
@@ -50,6 +56,7 @@ class Prefetcher(Iterator[Any]):
         self._step = 0  # the number, in this pass, of the first
         self._sampler_errors: list[Exception] = []  # due after the batches that were drawn
         self._returned_at: float | None = None
+        self._lookahead: Lookahead | None = None
         self._closed = False
 
     def __next__(self) -> Any:
@@ -75,12 +82,26 @@ class Prefetcher(Iterator[Any]):
         """Ends the pass early, as leaving a ``for`` loop does."""
         self._closed, self._starting = True, None
         self._cancel()
+        self._lookahead = None
+
+    def hand_over(self, feed: Feed) -> None:
+        """Leaves the kept rows to the next pass of `feed`."""
+        lookahead, self._lookahead = self._lookahead, None
+        if lookahead and lookahead.held_bytes:
+            lookahead.is_idle = True
+            feed.idle[:] = [lookahead]
 
     @cached_property
     def _pass(self) -> Pass:
         # Begun on first use, so that an iterator that yields nothing uses up no epoch.
         self._feed.totals.begin_pass()
-        return self._feed.sampler._epochs.begin()
+        current = self._feed.sampler._epochs.begin()
+        self._lookahead = _look_ahead(self._feed, current)
+        return current
+
+    @cached_property
+    def _key(self) -> Callable[[int], Key]:
+        return partial(self._feed.sampler._batch_key, self._pass)
 
     @cached_property
     def _batches(self) -> Iterator[Indices]:
@@ -129,7 +150,8 @@ class Prefetcher(Iterator[Any]):
         except Exception as error:
             self._sampler_errors.append(error)
         for place in range(len(in_flight), min(count, len(drawn))):
-            start = partial(_start, feed, self._spent, drawn[place], self._pass, self._step + place)
+            batch = drawn[place], self._key, self._step + place, self._lookahead
+            start = partial(_start, feed.submitter, self._spent, *batch)
             if in_background and place == count - 1:
                 self._starting = Task(start).start()
                 return
@@ -138,6 +160,7 @@ class Prefetcher(Iterator[Any]):
 
     def _end(self) -> NoReturn:
         self._closed = True
+        self.hand_over(self._feed)
         if self._sampler_errors:
             raise self._sampler_errors.pop()
         self._feed.sampler._epochs.finish(self._pass)
@@ -150,16 +173,36 @@ class Prefetcher(Iterator[Any]):
         self._spent.clear()
         while self._in_flight:
             self._in_flight.pop()[0].cancel()
+        if self._lookahead:
+            self._lookahead.drop()
 
 
 def _start(
-    feed: Feed,
+    submitter: Submitter,
     spent: list[Handle],
     indices: Indices,
-    current: Pass,
+    key: Callable[[int], Key],
     step: int,
+    lookahead: Lookahead | None,
     owner: object = None,
 ) -> tuple[Handle, Stages]:
     """Not a method, since a task that held the prefetcher would keep it from being dropped."""
     spent.clear()
-    return feed.submitter.submit(indices, partial(feed.sampler._batch_key, current, step), owner)
+    return submitter.submit(indices, key, step, lookahead, owner)
+
+
+def _look_ahead(feed: Feed, current: Pass) -> Lookahead | None:
+    """None if no rows of the source share a unit."""
+    source = feed.submitter.source
+    if not (isinstance(source, Source) and (dry_run := DryRun(source)).units):
+        return None
+    feed.totals.chunks = sum(units.decodes for units in dry_run.units.values())
+    return Lookahead(
+        dry_run,
+        source._engine,
+        partial(upcoming, feed.sampler, current),
+        feed.totals,
+        in_flight=feed.prefetch + 1,
+        in_order=is_in_order(feed.sampler),
+        previous=feed.idle.pop() if feed.idle else None,
+    )

@@ -23,7 +23,7 @@ _LEAST_FALLBACK_CPU_SHARE = 0.2
 
 _ADVICE: dict[Limit, str] = {
     "storage": "try a larger prefetch, preload() or a nearer disk",
-    "decoding": 'try a larger cache or more threads; for data beyond the cache, shuffle="chunks"',
+    "decoding": "try a larger cache or more threads",
     "transform": "try a larger prefetch, which runs more at a time",
     "python": "Python's own work for each batch sets the pace; try larger batches",
     "consumer": "the loader keeps up",
@@ -52,6 +52,12 @@ class LoaderStats:
         What sets the pace. It is the consumer while under a tenth of the time goes to waiting.
     fallback_reason : str or None
         Why h5py reads the source, if it does.
+    decodes_per_chunk : float or None
+        How often an average chunk of the files was decoded in a pass. None unless rows share chunks.
+    decodes_with_twice_the_cache : float or None
+        An estimate of the same with twice the `cache_bytes`, where shuffled data does not fit.
+    kept_bytes : int
+        The most that was held at once in rows that were due soon; 0 if none were kept.
     """
 
     batches: int
@@ -66,6 +72,9 @@ class LoaderStats:
     transform_seconds: float
     limit: Limit
     fallback_reason: str | None = None
+    decodes_per_chunk: float | None = None
+    decodes_with_twice_the_cache: float | None = None
+    kept_bytes: int = 0
 
     def __str__(self) -> str:
         advice = _ADVICE[self.limit]
@@ -77,8 +86,19 @@ class LoaderStats:
             f"p50 {self.wait_p50 * 1e3:.2f} ms, p99 {self.wait_p99 * 1e3:.2f} ms\n"
             f"work    reading {self.read_seconds:.3f} s, decoding {self.decode_seconds:.3f} s, "
             f"transform {self.transform_seconds:.3f} s\n"
+            f"{self._chunks_line()}"
             f"limit   {self.limit}: {advice}"
         )
+
+    def _chunks_line(self) -> str:
+        facts = []
+        if self.decodes_per_chunk is not None:
+            facts.append(f"each decoded {self.decodes_per_chunk:.1f} times a pass")
+        if self.decodes_with_twice_the_cache is not None:
+            facts.append(f"about {self.decodes_with_twice_the_cache:.1f} with twice the cache_bytes")
+        if self.kept_bytes:
+            facts.append(f"{self.kept_bytes / 1e6:,.1f} MB of rows kept until due")
+        return f"chunks  {'; '.join(facts)}\n" if facts else ""
 
 
 class Stages:
@@ -96,15 +116,19 @@ class Totals:
     def __init__(self, source: Any) -> None:
         self.consumer_seconds = self.wait_seconds = 0.0
         self.waits: deque[float] = deque(maxlen=_WAITS_KEPT)
-        self._batches = self._rows = 0
+        #: Set by the pass: the source's chunks if rows share them, and what its lookahead found.
+        self.chunks = self.kept_bytes = 0
+        self.cost_with_twice_the_cache: float | None = None
+        self._passes = self._batches = self._rows = 0
         self._transform_seconds = 0.0
         # Parts of `wait_seconds`. In the rest, the consumer's thread draws and starts batches.
         self._read_wait = self._steps_wait = self._transform_wait = 0.0
         self._source = source
-        self._baseline: tuple[float, float] | None = None
+        self._baseline: tuple[float, float, int] | None = None
 
     def begin_pass(self) -> None:
-        self._baseline = self._baseline or self._source_seconds()
+        self._passes += 1
+        self._baseline = self._baseline or self._source_work()
 
     def add_batch(self, rows: int, stages: Stages) -> None:
         self._batches += 1
@@ -122,14 +146,18 @@ class Totals:
         self._transform_wait += max(min(stages.transform_ended, now) - transform, 0)
 
     def summary(self) -> LoaderStats:
-        now = self._source_seconds()
-        read, decode = np.subtract(now, self._baseline or now).tolist()
+        now = self._source_work()
+        read, decode, decodes = np.subtract(now, self._baseline or now).tolist()
         p50, p90, p99 = np.percentile(list(self.waits) or [0.0], [50, 90, 99]).tolist()
         fraction = self.wait_seconds / (self.wait_seconds + self.consumer_seconds or 1)
         reason = self._source.fallback_reason if isinstance(self._source, Source) else None
         limit: Limit = "consumer"
         if fraction >= _NEGLIGIBLE_WAIT:
             limit = self._limit(read, decode, p90, reason)
+        each = decodes / self.chunks / self._passes if self.chunks else None
+        with_twice = None
+        if each is not None and self.cost_with_twice_the_cache is not None:
+            with_twice = min(each, 1) + max(each - 1, 0) * self.cost_with_twice_the_cache
         return LoaderStats(
             batches=self._batches,
             rows=self._rows,
@@ -143,6 +171,9 @@ class Totals:
             transform_seconds=self._transform_seconds,
             limit=limit,
             fallback_reason=reason,
+            decodes_per_chunk=each,
+            decodes_with_twice_the_cache=with_twice,
+            kept_bytes=self.kept_bytes,
         )
 
     def _limit(self, read: float, decode: float, p90: float, fallback_reason: str | None) -> Limit:
@@ -158,8 +189,8 @@ class Totals:
             return "decoding" if decode > _LEAST_FALLBACK_CPU_SHARE * (read + decode) else "storage"
         return "decoding" if decode > self._steps_wait / 2 else "python"
 
-    def _source_seconds(self) -> tuple[float, float]:
+    def _source_work(self) -> tuple[float, float, int]:
         if not isinstance(self._source, Source):
-            return 0.0, 0.0
+            return 0.0, 0.0, 0
         stats = self._source.stats()
-        return stats.read_seconds, stats.decode_seconds
+        return stats.read_seconds, stats.decode_seconds, stats.chunks_decoded

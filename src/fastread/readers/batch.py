@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from fastread import _core
 from fastread.readers.outputs import Allocator, Shape, allocate, check_output, empty
 from fastread.runtime.engine import Engine, default_engine, quiet_engine
 from fastread.runtime.threads import check_cancelled
+
+if TYPE_CHECKING:
+    from fastread.readers.items import Diversion
 
 __all__ = ["Allocator", "Batch", "Indices", "Shape", "check_output", "empty"]
 
@@ -31,7 +34,7 @@ class Batch:
         The read is our own, made at open, and leaves no trace in `stats()` or the cache.
     """
 
-    __slots__ = ("_allocator", "_internal", "_memo", "rng", "steps", "submission")
+    __slots__ = ("_allocator", "_internal", "_memo", "diversion", "rng", "steps", "submission")
 
     def __init__(
         self,
@@ -42,6 +45,8 @@ class Batch:
         self.submission = _core.Submission()
         self.steps: list[Callable[[], object]] = []
         self.rng = rng
+        #: A loader's, which may have read some of the rows already.
+        self.diversion: Diversion | None = None
         self._allocator = allocator
         self._internal = internal
         self._memo: dict[Hashable, object] = {}

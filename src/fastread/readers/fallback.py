@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices, Shape
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.reader import ArrayReader, Storage
+from fastread.readers.units import Keepable, Units
 from fastread.runtime.engine import Engine
 from fastread.runtime.threads import check_cancelled
 from fastread.store.blob import charged_to
@@ -31,7 +32,7 @@ _CALL_BYTES = 4 << 20
 _SCATTERED_ITEM_BYTES = 4 << 10
 
 
-class Fallback(ArrayReader, Storage):
+class Fallback(ArrayReader, Storage, Keepable):
     """Holds nothing open between batches: no descriptor, no lock, nothing for a fork to inherit.
 
     Each batch reads its distinct rows or boxes in ascending order, so that HDF5's chunk cache
@@ -66,11 +67,23 @@ class Fallback(ArrayReader, Storage):
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
+        if batch.diversion and batch.diversion.rows(self, starts, lengths, out):
+            return
         rows = rows_in(starts, lengths)
         self._defer(batch, lambda dataset: self._read_rows(dataset, rows), out)
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
-        self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
+        if not (batch.diversion and batch.diversion.boxes(self, boxes, out)):
+            self._defer(batch, lambda dataset: self._read_boxes(dataset, boxes), out)
+
+    @functools.cached_property
+    def units(self) -> Units | None:
+        if not self.chunks or self.chunks[0] == 1 or self.dtype.hasobject:
+            return None
+        return Units.of_grid(self.shape, self.chunks, self.dtype.itemsize)
+
+    def verify(self, batch: Batch, rows: Indices) -> None:
+        self._defer(batch, lambda dataset: np.empty(0), np.empty(0))  # the opener does it
 
     def file_of(self, row: int) -> str:
         return self.label

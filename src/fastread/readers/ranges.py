@@ -32,7 +32,7 @@ def copy_ranges(
     elif out.size:
         size = np.int64(out.nbytes // len(out))
         _ranges.copy(
-            _bytes_of(source), _bytes_of(out), starts * size, targets * size, lengths * size
+            bytes_of(source), bytes_of(out), starts * size, targets * size, lengths * size
         )
 
 
@@ -80,5 +80,5 @@ def _tile(shape: Shape, most_items: int) -> tuple[Shape, int]:
     return (*(1,) * axis, width, *shape[axis + 1 :]), math.prod(shape[axis:])
 
 
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)

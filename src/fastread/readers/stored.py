@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +14,11 @@ from fastread.readers.boxes import Boxes
 from fastread.readers.layout import Layout
 from fastread.readers.locality import Locality
 from fastread.readers.reader import ArrayReader, Storage
+from fastread.readers.units import Keepable, Units, verify_files
 from fastread.runtime.engine import Engine, default_engine
 
 
-class Stored(ArrayReader, Storage):
+class Stored(ArrayReader, Storage, Keepable):
     """The layouts must agree in dtype and row shape. Their chunks and codecs may differ."""
 
     def __init__(
@@ -48,17 +50,23 @@ class Stored(ArrayReader, Storage):
         return joined
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        dataset = self._open_dataset()
+        if batch.diversion and batch.diversion.boxes(self, boxes, out):
+            return
         engine, counters = batch.account(self.engine, self.counters)
         corners = np.ascontiguousarray(boxes.corners)
-        self._open_dataset().request_boxes(
+        dataset.request_boxes(
             batch.submission, engine, counters, corners, boxes.extent, boxes.step, out
         )
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
+        dataset = self._open_dataset()
+        if batch.diversion and batch.diversion.rows(self, starts, lengths, out):
+            return
         engine, counters = batch.account(self.engine, self.counters)
-        self._open_dataset().request_rows(batch.submission, engine, counters, starts, lengths, out)
+        dataset.request_rows(batch.submission, engine, counters, starts, lengths, out)
 
     def take(self, rows: Indices) -> NDArray[Any]:
         """Needs no `Batch`, which would add a tenth to a warm batch of small rows."""
@@ -74,6 +82,15 @@ class Stored(ArrayReader, Storage):
     def locality(self) -> Locality:
         each = [Locality.of_grid(layout.shape, layout.chunks, 1) for layout in self.layouts]
         return replace(super().locality(), starts=Locality.of_joined(each).starts)
+
+    @cached_property
+    def units(self) -> Units | None:
+        return Units.of_layouts(self.layouts, self.chunks)
+
+    def verify(self, batch: Batch, rows: Indices) -> None:
+        assert self.units
+        shards = self.units.segments_with(rows)
+        verify_files(batch, self.engine, (self.layouts[shard].file for shard in shards))
 
     def file_of(self, row: int) -> str:
         ends = np.cumsum([layout.shape[0] for layout in self.layouts])

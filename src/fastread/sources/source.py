@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from fastread import _core
-from fastread.readers.batch import Allocator, Batch, Indices
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.mixture import Mixture
 from fastread.readers.outputs import require_memory
 from fastread.readers.reader import Reader, Storage
@@ -95,7 +95,9 @@ class Source(ABC, Generic[T]):
     def submit(self, indices: Any) -> Pending[T]:
         """Starts to read the rows at `indices`; the handle's ``result(timeout=None)`` has them."""
         self._require_memory(indices)
-        return self._submit(as_rows(indices, self._reader.length))
+        batch = Batch()
+        result = self._request(batch, as_rows(indices, self._reader.length))
+        return Pending(batch, result, self._label)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):
@@ -221,17 +223,6 @@ class Source(ABC, Generic[T]):
             raise TypeError(f"a {type(self).__name__} takes no out: its size depends on the rows")
         self._count(len(rows))
         return self._reader.request(batch, rows)
-
-    def _submit(
-        self,
-        rows: Indices,
-        allocator: Allocator | None = None,
-        rng: Callable[[], np.random.Generator] | None = None,
-    ) -> Pending[T]:
-        """`submit` for checked rows. `rng` makes the batch's generator, if the source wants one."""
-        batch = Batch(allocator, rng)
-        result = self._request(batch, rows)
-        return Pending(batch, result, self._label)
 
     def _count(self, rows: int) -> None:
         if self._usage.closed:

@@ -99,7 +99,7 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
         else:
             stride, guessed = 1 if place.part else (process_group() or (0, 1))[1], False
         if not guessed:
-            self._ahead = iter(self.loader(place.onward(stride), with_indices=True))
+            self._ahead = self.loader(place.onward(stride), with_indices=True)._after(self._ahead)
         rows_and_batch = next(self._ahead)
         self._latest, self._stride = place, stride
         return rows_and_batch

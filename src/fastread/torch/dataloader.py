@@ -9,7 +9,7 @@ from torch.utils.data import Subset, default_collate
 
 from fastread.feed import checks
 from fastread.feed.loader import Loader
-from fastread.feed.own_source import check_source
+from fastread.feed.user_source import check_source
 from fastread.feed.sampler import SEED_BITS, Sampler
 from fastread.feed.stats import LoaderStats
 from fastread.runtime.warn import warn

@@ -1,13 +1,15 @@
 """A pass whose batches Accelerate deals to the ranks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from fastread.feed.epochs import Pass
 from fastread.feed.given_batches import KeyedBatches
+from fastread.feed.permutation import Indices
 from fastread.feed.sampler import Sampler
+from fastread.feed.upcoming import sampled_from
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,12 @@ class Place:
             *epoch, position = self.sampler._batch_key(self.current, self.step + number * stride)
             return *epoch, position + (part.start or 0)
 
+        def foresee(number: int) -> Iterator[Indices]:
+            batches = sampled_from(self.sampler, self.current, self.step + number * stride, stride)
+            return (rows[part] for rows in batches)
+
         batches = islice(self.sampler._batches(self.current), self.step, None, stride)
-        return KeyedBatches((rows[part] for rows in batches), key)
+        return KeyedBatches((rows[part] for rows in batches), key, foresee)
 
 
 class NumberedRows(list[int]):

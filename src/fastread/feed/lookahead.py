@@ -1,0 +1,189 @@
+"""The exact shuffle: when a unit is decoded, its rows that are due soon are kept."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastread import _core
+from fastread.feed import cache_shares
+from fastread.feed.dry_run import DryRun
+from fastread.feed.kept_rows import Delivery, KeptRows, Planned
+from fastread.feed.payoff import Payoff
+from fastread.feed.permutation import Indices
+from fastread.feed.stats import Totals
+from fastread.readers.items import Wanted
+from fastread.runtime.engine import Engine
+from fastread.runtime.resources import allowed_memory
+from fastread.runtime.threads import Task
+
+#: The batches from a step of the pass on, or None if they can't be known.
+Upcoming = Callable[[int], Iterator[Any] | None]
+
+# The payoff is judged from this many batches, or from a few that have this many items.
+_SAMPLE_BATCHES, _LEAST_SAMPLE_BATCHES, _SAMPLE_ITEMS = 32, 4, 8192
+# The rest stays with the chunk cache, for `take` and for loaders that read in order.
+_KEPT_SHARE = 15 / 16
+# Planning anew costs a scan, which a share that has grown by less than this is not worth.
+_GROWTH_WORTH_A_SCAN = 1.5
+# While the plan is short of a period, a step plans for about half as long as it takes to decode.
+_BYTES_DECODED_A_BATCH_PLANNED = 64 << 10
+_LEAST_BATCHES_PLANNED = 8
+_HORIZON_GROWTH = 4
+# A pass in order comes back only to the unit that it is in, and the batches in flight to the next.
+_UNITS_WANTED_IN_ORDER = 2
+
+
+class _Foreseen(NamedTuple):
+    checksum: int
+    wanted: list[Wanted]
+
+
+class Lookahead:
+    """One pass's. Batches are started by one thread at a time, in order."""
+
+    def __init__(
+        self,
+        dry_run: DryRun,
+        engine: Engine,
+        upcoming: Upcoming,
+        totals: Totals,
+        in_flight: int,
+        in_order: bool,
+        previous: "Lookahead | None",
+    ) -> None:
+        self.engine, self.is_idle = engine, False
+        self.wanted_bytes = sum(
+            min(units.nbytes, _UNITS_WANTED_IN_ORDER * units.most_bytes if in_order else math.inf)
+            for units in dry_run.units.values()
+        )
+        self._dry_run, self._upcoming, self._totals = dry_run, upcoming, totals
+        self._in_flight = in_flight
+        self._may_pay = not in_order
+        self._plan: _Plan | None = None
+        self._step = 0  # the one that is expected
+        if previous:
+            self._plan, previous._plan, previous.wanted_bytes = previous._plan, None, 0
+        cache_shares.join(self)
+
+    @property
+    def held_bytes(self) -> int:
+        return plan.memory if (plan := self._plan) else 0
+
+    def drop(self) -> None:
+        self._plan = None
+
+    def start(self, step: int, indices: Indices) -> Delivery | None:
+        """Starts to read what the batch lacks. None if it is to be read as any other."""
+        is_next, self._step = step == self._step, step + 1
+        if not self._may_pay:
+            if step == 1:  # a lone batch takes nobody's rows away
+                cache_shares.make_room(self.engine)
+            return None
+        plan = self._plan
+        if not (plan and is_next and self._is_current(plan) and plan.is_next(indices)):
+            plan = self._plan = None  # freed before the next takes its memory
+            plan = self._plan = self._new_plan(step)
+            if not (plan and plan.is_next(indices)):
+                self._plan, self._may_pay = None, False
+                return None
+        if step == 0:
+            cache_shares.make_room(self.engine)
+        delivery = plan.start()
+        self._totals.kept_bytes = max(self._totals.kept_bytes, plan.kept.nbytes)
+        return delivery
+
+    def _is_current(self, plan: "_Plan") -> bool:
+        share = cache_shares.share_of(self)
+        return plan.pid == os.getpid() and share < _GROWTH_WORTH_A_SCAN * plan.share
+
+    def _new_plan(self, step: int) -> "_Plan | None":
+        share, units = cache_shares.share_of(self), self._dry_run.units.values()
+        fits = all(u.are_cached for u in units) and sum(u.nbytes for u in units) <= share
+        if fits or not share or (batches := self._upcoming(step)) is None:
+            return None
+        foreseen = _foreseen(self._dry_run, batches)
+        sample = _sample(foreseen)
+        payoff = Payoff.of([batch.wanted for batch in sample])
+        if not payoff.demands:
+            return None
+        self.wanted_bytes = payoff.bytes_in_use
+        self._totals.cost_with_twice_the_cache = payoff.change_from_doubling(share)
+        memory = int(min(share * _KEPT_SHARE, payoff.bytes_in_use, allowed_memory() / 2))
+        if not payoff.pays(memory, share):
+            return None
+        cache_shares.make_room(self.engine)
+        return _Plan(chain(sample, foreseen), payoff, self.engine, share, memory, self._in_flight)
+
+
+class _Plan:
+    """The batches of the next period, and their kept rows. Dropping it ends its reads."""
+
+    def __init__(
+        self,
+        batches: Iterator[_Foreseen],
+        payoff: Payoff,
+        engine: Engine,
+        share: float,
+        memory: int,
+        in_flight: int,
+    ) -> None:
+        self.share, self.memory, self.pid = share, memory, os.getpid()
+        self._loan = _core.CacheLoan(engine._core, memory)
+        self._period = period = payoff.period(memory)
+        # The batches in flight are no part of the budget, here as elsewhere.
+        limit = int(payoff.pool_bytes(memory) + in_flight * payoff.batch_bytes)
+        pages = math.ceil((limit + in_flight * payoff.batch_bytes) / payoff.page_bytes) + period
+        self.kept = KeptRows(period, limit, payoff.page_bytes, pages)
+        self._batches, self._left_out = batches, payoff.left_out
+        self._planned: deque[tuple[int, list[Planned]]] = deque()
+        self._started = 0
+        self._reads: list[Task[None]] = []
+        pace = payoff.cost(1) / engine.threads / _BYTES_DECODED_A_BATCH_PLANNED
+        self._pace = max(int(pace), _LEAST_BATCHES_PLANNED)
+        self._horizon = min(payoff.first_horizon, period)
+        self._extend(_SAMPLE_BATCHES)
+
+    def is_next(self, indices: Indices) -> bool:
+        self._extend(self._pace)
+        return bool(self._planned) and self._planned[0][0] == _checksum(indices)
+
+    def start(self) -> Delivery:
+        _, requests = self._planned.popleft()
+        self._reads = [read for read in self._reads if not read.done()]
+        if read := self.kept.claim(requests, math.ceil(self._horizon)):
+            self._reads.append(Task(read, owner=self).start())
+        self._horizon = min(_HORIZON_GROWTH * self._horizon, self._period)
+        self._started += 1
+        return Delivery(self.kept, self._started - 1, requests, self._reads.copy())
+
+    def _extend(self, most: int) -> None:
+        for batch in islice(self._batches, min(most, self._period - len(self._planned))):
+            wanted = [each for each in batch.wanted if each.kind not in self._left_out]
+            self._planned.append((batch.checksum, self.kept.plan(wanted)))
+
+
+def _foreseen(dry_run: DryRun, batches: Iterator[Any]) -> Iterator[_Foreseen]:
+    try:
+        for indices in batches:
+            yield _Foreseen(_checksum(indices), dry_run.wanted_by(indices))
+    except (TypeError, ValueError, OverflowError):
+        return  # not a batch: the sampler's pass says so when it gets there
+
+
+def _sample(batches: Iterator[_Foreseen]) -> list[_Foreseen]:
+    sample, items = [], 0
+    for batch in islice(batches, _SAMPLE_BATCHES):
+        sample.append(batch)
+        items += max((len(each.starts) for each in batch.wanted), default=0)
+        if items >= _SAMPLE_ITEMS and len(sample) >= _LEAST_SAMPLE_BATCHES:
+            break
+    return sample
+
+
+def _checksum(indices: Any) -> int:
+    return hash(np.asarray(indices, np.int64).tobytes())
