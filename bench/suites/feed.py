@@ -200,23 +200,24 @@ def _gaps(batches: Iterable[Any], pause: float = 0) -> Timing:
 
 
 def chunk_shuffle(bench: Bench) -> Result:
-    """All of an epoch by chunks. A full shuffle's batches are all alike, so a few stand for it."""
     workload = WORKLOADS["gzauto"].sized(bench)
     path = workload.hdf5(bench)
     page_cache.load([path])
     cache_bytes = bench.size(workload.rows * workload.row_bytes // 8, quick=1 << 21)
     result = Result(statistic="mean")
-    for name, shuffle, batches in [("fastread", "chunks", None), ("full shuffle", True, 24)]:
+    for name, shuffle in [("fastread", "chunks"), ("full shuffle", True)]:
         engine = fastread.Engine(cache_bytes=cache_bytes)
         with fastread.open(path, DATASET, engine=engine) as source:
             loader = fastread.Loader(source, workload.batch_size, shuffle=shuffle, seed=0)
-            timing = result.timings[name] = _gaps(islice(loader, batches))
+            timing = result.timings[name] = _gaps(loader)
             result.figures[f"{name}, seconds an epoch"] = timing.mean * len(loader)
-            if batches is None:
+            if shuffle == "chunks":
                 chunks = np.prod(-(-np.array(source.shape) // source.chunks))
                 result.figures["decodes a chunk"] = float(source.stats().chunks_decoded / chunks)
                 result.figures["chunks a batch draws on"] = loader.sampler.chunks_per_batch
-    result.expect_speedup("full shuffle", 20)
+            else:  # lone batches are all alike, so a few stand for an epoch
+                result.timings["take"] = _gaps(map(source.take, islice(loader.sampler, 24)))
+    result.expect_speedup("take", 20)
     return result
 
 

@@ -45,7 +45,9 @@ def share_of(member: Member) -> float:
 def make_room(engine: Engine) -> None:
     """Drops what is held beyond a share. The idle get only what nobody else wants."""
     members = _sharing(engine)
-    left = engine.cache_bytes - sum(m.held_bytes or m.wanted_bytes for m in members if not m.is_idle)
+    left = engine.cache_bytes - sum(
+        m.held_bytes or m.wanted_bytes for m in members if not m.is_idle
+    )
     for member in members:
         if member.held_bytes > (left if member.is_idle else share_of(member)):
             member.drop()

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from fastread.feed import checks
 from fastread.feed.given_batches import GivenBatches
-from fastread.feed.user_source import check_source
 from fastread.feed.prefetcher import Feed, Prefetcher
 from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Timeouts
 from fastread.feed.stats import LoaderStats, Totals
 from fastread.feed.submitter import Submitter
+from fastread.feed.user_source import check_source
 from fastread.readers.outputs import Allocator
 from fastread.sources.source import Source
 

@@ -13,7 +13,7 @@ from fastread import _core
 from fastread.feed import cache_shares
 from fastread.feed.dry_run import DryRun
 from fastread.feed.kept_rows import Delivery, KeptRows, Planned
-from fastread.feed.payoff import Payoff
+from fastread.feed.payoff import KEPT_SHARE, Payoff
 from fastread.feed.permutation import Indices
 from fastread.feed.stats import Totals
 from fastread.readers.items import Wanted
@@ -26,8 +26,6 @@ Upcoming = Callable[[int], Iterator[Any] | None]
 
 # The payoff is judged from this many batches, or from a few that have this many items.
 _SAMPLE_BATCHES, _LEAST_SAMPLE_BATCHES, _SAMPLE_ITEMS = 32, 4, 8192
-# The rest stays with the chunk cache, for `take` and for loaders that read in order.
-_KEPT_SHARE = 15 / 16
 # Planning anew costs a scan, which a share that has grown by less than this is not worth.
 _GROWTH_WORTH_A_SCAN = 1.5
 # While the plan is short of a period, a step plans for about half as long as it takes to decode.
@@ -113,7 +111,7 @@ class Lookahead:
             return None
         self.wanted_bytes = payoff.bytes_in_use
         self._totals.cost_with_twice_the_cache = payoff.change_from_doubling(share)
-        memory = int(min(share * _KEPT_SHARE, payoff.bytes_in_use, allowed_memory() / 2))
+        memory = int(min(share * KEPT_SHARE, payoff.bytes_in_use, allowed_memory() / 2))
         if not payoff.pays(memory, share):
             return None
         cache_shares.make_room(self.engine)

@@ -1,17 +1,18 @@
 """Whether keeping rows pays, and for how long they can be kept, judged from the first batches."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from fastread.readers.batch import Indices
 from fastread.readers.items import Kind, Wanted
 
+#: Of a pass's share. The rest stays with the chunk cache, for `take` and for passes in order.
+KEPT_SHARE = 15 / 16
 # A unit must be this many times what a batch takes of it, and keeping must save as much work.
 _LEAST_GAIN = 2
 # The pool's pages are this part of a batch. Each batch leaves half of one empty.
@@ -32,6 +33,8 @@ class Demand:
     items: float
     nbytes: float
     units: float
+    #: Those of them that the batch before did not want.
+    new_units: float
     unit_bytes: float
     #: How many units the batches draw on in all.
     units_in_use: float
@@ -41,11 +44,14 @@ class Demand:
     def of(cls, kind: Kind[Any], requests: Sequence[Wanted], batches: int) -> Self:
         starts = np.concatenate([request.starts for request in requests])
         lengths = np.concatenate([request.lengths for request in requests])
-        touched = np.concatenate([np.unique(kind.units_of(r.starts)) for r in requests])
+        each = [set(kind.units_of(request.starts).tolist()) for request in requests]
+        touched = Counter(chain.from_iterable(each))
+        new = [len(later - earlier) for earlier, later in pairwise([set(), *each])]
         return cls(
             items=len(starts) / batches,
             nbytes=float(kind.sizes(lengths).sum()) / batches,
-            units=len(touched) / batches,
+            units=touched.total() / batches,
+            new_units=sum(new) / batches,
             unit_bytes=kind.unit_bytes(starts),
             units_in_use=max(min(_distinct_in_all(touched), kind.unit_count), 1),
             are_cached=kind.units.are_cached,
@@ -123,10 +129,14 @@ class Payoff:
     def cost_with_chunk_cache(self, memory: float) -> float:
         cached = [demand for demand in self.demands.values() if demand.are_cached]
         held = min(memory / max(sum(d.units_in_use * d.unit_bytes for d in cached), 1), 1)
-        return self.cost(1) - held * sum(demand.units * demand.unit_bytes for demand in cached)
+        a_batch = sum(demand.units * demand.unit_bytes for demand in cached)
+        again = sum((demand.units - demand.new_units) * demand.unit_bytes for demand in cached)
+        return self.cost(1) - max(held * a_batch, again if a_batch <= memory else 0)
 
     def pays(self, memory: int, cache_bytes: float) -> bool:
-        return _LEAST_GAIN * self.cost(self.period(memory)) <= self.cost_with_chunk_cache(cache_bytes)
+        return _LEAST_GAIN * self.cost(self.period(memory)) <= self.cost_with_chunk_cache(
+            cache_bytes
+        )
 
     def change_from_doubling(self, memory: float) -> float:
         """The factor by which twice the memory would multiply the cost."""
@@ -137,10 +147,20 @@ class Payoff:
         return max(doubled, 0) / now if now >= 1 else 1
 
 
-def _distinct_in_all(draws: Indices) -> float:
+def decodes_an_epoch(rows: int, nbytes: float, cache_bytes: int) -> float:
+    """About how often a loader's first epoch decodes each of the tall chunks that hold `nbytes`."""
+    if nbytes <= cache_bytes:
+        return 1
+    if not (memory := cache_bytes * KEPT_SHARE):
+        return math.inf
+    kept = nbytes / _MEAN_FILL / 2
+    return 1 + max(kept / memory, (kept + rows * _ITEM_BYTES) / (memory + _FREE_BOOKS_BYTES))
+
+
+def _distinct_in_all(counts: Counter[int]) -> float:
     """Chao's estimate of how many values there are, from those that came once and twice."""
-    _, counts = np.unique(draws, return_counts=True)
-    once, twice = int((counts == 1).sum()), int((counts == 2).sum())
+    having = Counter(counts.values())
+    once, twice = having[1], having[2]
     if twice:
         return len(counts) + once**2 / (2 * twice)
     return math.inf if once > 2 else len(counts)  # a scan's first and last come once

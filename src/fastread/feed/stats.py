@@ -95,7 +95,9 @@ class LoaderStats:
         if self.decodes_per_chunk is not None:
             facts.append(f"each decoded {self.decodes_per_chunk:.1f} times a pass")
         if self.decodes_with_twice_the_cache is not None:
-            facts.append(f"about {self.decodes_with_twice_the_cache:.1f} with twice the cache_bytes")
+            facts.append(
+                f"about {self.decodes_with_twice_the_cache:.1f} with twice the cache_bytes"
+            )
         if self.kept_bytes:
             facts.append(f"{self.kept_bytes / 1e6:,.1f} MB of rows kept until due")
         return f"chunks  {'; '.join(facts)}\n" if facts else ""

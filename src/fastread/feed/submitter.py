@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastread import _core
-from fastread.feed.user_source import UserSource
 from fastread.feed.lookahead import Lookahead
 from fastread.feed.permutation import Indices, Key
 from fastread.feed.stats import Stages
+from fastread.feed.user_source import UserSource
 from fastread.readers.batch import Batch
 from fastread.readers.outputs import Allocator
 from fastread.runtime.threads import Task, check_cancelled

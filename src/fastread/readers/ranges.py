@@ -31,9 +31,7 @@ def copy_ranges(
         out[rows_in(targets, lengths)] = source[rows_in(starts, lengths)]
     elif out.size:
         size = np.int64(out.nbytes // len(out))
-        _ranges.copy(
-            bytes_of(source), bytes_of(out), starts * size, targets * size, lengths * size
-        )
+        _ranges.copy(bytes_of(source), bytes_of(out), starts * size, targets * size, lengths * size)
 
 
 def fill_small_rows(

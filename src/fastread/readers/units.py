@@ -57,7 +57,9 @@ class Units:
             else math.prod(first.shape[1:])
         )
         row_bytes = items * first.dtype.itemsize
-        decoded = np.array([each.chunks[0] if each.codecs and each.chunks else 1 for each in layouts])
+        decoded = np.array(
+            [each.chunks[0] if each.codecs and each.chunks else 1 for each in layouts]
+        )
         heights = decoded
         if row_bytes and isinstance(first.file.path, Url):
             heights = decoded * np.maximum(first.file.profile.gap_bytes // row_bytes // decoded, 1)

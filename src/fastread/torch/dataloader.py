@@ -9,9 +9,9 @@ from torch.utils.data import Subset, default_collate
 
 from fastread.feed import checks
 from fastread.feed.loader import Loader
-from fastread.feed.user_source import check_source
 from fastread.feed.sampler import SEED_BITS, Sampler
 from fastread.feed.stats import LoaderStats
+from fastread.feed.user_source import check_source
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 from fastread.torch.batch_dataset import BatchDataset
