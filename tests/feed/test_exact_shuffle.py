@@ -159,7 +159,8 @@ def test_each_known_order_takes_a_few_scans(path, name):
 def test_a_resumed_run_goes_on_with_the_same_batches_and_states(path):
     first, cached = loader_of(opened(path)), loader_of(opened(path, cache_bytes=100 * TENTH))
     read_all(islice(first, 90)), read_all(islice(cached, 90))
-    assert (state := first.state_dict()) == cached.state_dict()
+    state = first.state_dict()
+    assert state == cached.state_dict()
     resumed = loader_of(x := opened(path), seed=5)
     resumed.load_state_dict(state), cached.load_state_dict(state)
     assert [plain(batch) for _, batch in resumed] == [plain(batch) for _, batch in cached]

@@ -53,7 +53,7 @@ class LoaderStats:
     fallback_reason : str or None
         Why h5py reads the source, if it does.
     decodes_per_chunk : float or None
-        How often an average chunk of the files was decoded in a pass. None unless rows share chunks.
+        How often an average chunk of the files was decoded in a pass, if rows share chunks.
     decodes_with_twice_the_cache : float or None
         An estimate of the same with twice the `cache_bytes`, where shuffled data does not fit.
     kept_bytes : int

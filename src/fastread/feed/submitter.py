@@ -50,8 +50,8 @@ class Submitter:
     ) -> tuple[Handle, Stages]:
         """Starts a batch, which is cancelled once its handle and its `owner` have been dropped.
 
-        ``key(step)`` gives the seed, epoch and position that its generators follow. An error is left for
-        the handle to raise, when the batch is due.
+        ``key(step)`` gives the seed, epoch and position that its generators follow. An error is
+        left for the handle to raise, when the batch is due.
         """
         stages = Stages()
         try:

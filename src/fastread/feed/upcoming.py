@@ -45,7 +45,7 @@ def _repeated(batches: Any) -> Iterator[Any]:
 
 def _is_fixed(given: Any) -> bool:
     """Whether iterating once more has no effect, and gives the same."""
-    if torch_data := sys.modules.get("torch.utils.data"):
-        if type(given) is torch_data.BatchSampler:
-            return type(given.sampler) is torch_data.DistributedSampler or _is_fixed(given.sampler)
+    torch_data = sys.modules.get("torch.utils.data")
+    if torch_data and type(given) is torch_data.BatchSampler:
+        return type(given.sampler) is torch_data.DistributedSampler or _is_fixed(given.sampler)
     return isinstance(given, list | tuple | np.ndarray)

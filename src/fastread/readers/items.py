@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +34,7 @@ class Kind(ABC, Generic[R]):
 
     @cached_property
     def units(self) -> Units:
-        assert isinstance(self.reader, Keepable) and self.reader.units
-        return self.reader.units
+        return cast(Units, cast(Keepable, self.reader).units)
 
     @property
     def unit_count(self) -> int:

@@ -17,7 +17,7 @@ from fastread.runtime.engine import Engine, default_engine
 from fastread.store.blob import Blob
 from fastread.store.urls import Url
 
-# Remote units are read this many at a time: a megabyte, which takes half as long as a request waits.
+# So many remote units make a megabyte, which takes half as long to arrive as a request waits.
 _REMOTE_UNITS_A_READ = 16
 
 
