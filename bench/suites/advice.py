@@ -24,11 +24,12 @@ import fastread
 from bench.harness import Bench, Contender, Read, random_rows, require
 from bench.results import Result, Unavailable
 from bench.workloads import DATASET, WORKLOADS, Workload
-from fastread.cli.advice import Advice, layout_advice
+from fastread.cli.advice import Advice
 from fastread.cli.bench import disk
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, survey
 from fastread.cli.bench.verdict import judge
 from fastread.cli.contents import contents_of
+from fastread.cli.inspect import judge_layouts
 from fastread.cli.subject import Subject
 from tests.slow_mount import MountUnavailable, SlowMount
 
@@ -54,9 +55,9 @@ def _output(*arguments: object) -> str:
 
 
 def _inspected(path: Path) -> list[Advice]:
+    """With no cache, as the copy is timed."""
     subject = Subject.find(str(path))
-    entries = contents_of(subject).entries
-    return layout_advice(subject, {e.name: e.worst for e in entries if e.worst and e.worst.problem})
+    return judge_layouts(subject, contents_of(subject).entries, cache_bytes=0)[0]
 
 
 def _benched(bench: Bench, subject: Subject, batch_size: int, **limits: int) -> list[Advice] | None:
@@ -179,12 +180,12 @@ def _loading(
 
 
 def shuffle(bench: Bench) -> Result:
-    workload = _GZAUTO_TENTH.sized(bench)
-    path, small = workload.hdf5(bench), workload.rows * workload.row_bytes // 4
+    workload = _GZAUTO.sized(bench)
+    path, small = workload.hdf5(bench), workload.rows * workload.row_bytes // 25
     limits = {"cache_bytes": small, "memory_bytes": 2 * small}
     advice = _benched(bench, Subject.find(str(path)), workload.batch_size, **limits)
     epoch = partial(_loading, path=path, batch_size=workload.batch_size, batches=16)
-    budget = bench.size(small, quick=8 * small)
+    budget = bench.size(small, quick=50 * small)
     contenders = [
         epoch("before", cache_bytes=budget),
         epoch("fastread", cache_bytes=budget, shuffle="chunks"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fastread.cli import main
+from fastread.runtime.engine import default_engine
 
 
 class Outcome(NamedTuple):
@@ -51,6 +52,18 @@ def cli(capfd, tmp_path, monkeypatch):
     """The working directory is the test's own."""
     monkeypatch.chdir(tmp_path)
     return Cli(capfd)
+
+
+@pytest.fixture
+def cache_of(monkeypatch):
+    """Sets the default engine's `cache_bytes`."""
+
+    def set_size(size):
+        monkeypatch.setenv("FASTREAD_CACHE_BYTES", str(size))
+        default_engine.cache_clear()
+
+    yield set_size
+    default_engine.cache_clear()
 
 
 @pytest.fixture

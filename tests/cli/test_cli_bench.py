@@ -38,7 +38,8 @@ def warm_readers(report):
     return [each["reader"] for each in report["timings"] if each["state"] == "warm"]
 
 
-def test_reports_on_hdf5(cli, tall, brief):
+def test_reports_on_hdf5(cli, tall, brief, cache_of):
+    cache_of(40_000)
     report = cli.json("bench", tall, "x", "--batch-size", 8)
     timed = [(each["state"], each["reader"]) for each in report["timings"]]
     states = ["cold", "warm"] if report["storage"]["evictable"] else ["warm"]
@@ -220,6 +221,7 @@ def surveyed(tall):
         (BY_ROW, 1, 5, {"cold": 9, "warm": 9, "cached": 1}, "decoding", ["cache"]),
         (BY_ROW, 1, 5, {"warm": 1.2, "cached": 1}, "decoding", []),
         (BY_ROW, 9, 99, {"warm": 9, "cached": 1}, "decoding", []),
+        (TALL, 9, 20, {"warm": 9, "cached": 1}, "decoding", []),
         (TALL, 9, 99, {"warm": 9, "cached": 1}, "decoding", ["repack", "shuffle"]),
     ],
 )

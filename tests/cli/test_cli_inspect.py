@@ -56,6 +56,13 @@ def test_a_good_layout_draws_no_advice(cli, rows, options):
     assert "repack" not in cli.text("inspect", "good.h5")
 
 
+@pytest.mark.parametrize(("share", "often"), [(2, "once"), (0.1, "about 7 times an epoch")])
+def test_tall_chunks_draw_no_advice_where_a_loader_copes(cli, rows, tall, cache_of, share, often):
+    cache_of(int(rows.nbytes * share))
+    assert cli.json("inspect", tall)["advice"] == []
+    assert f"each chunk only {often}." in " ".join(cli.text("inspect", tall).split())
+
+
 def follow(cli, *arguments):
     """Runs the one command that inspect advises. Returns what that wrote, which draws none."""
     (advice,) = cli.json("inspect", *arguments)["advice"]
@@ -76,7 +83,8 @@ def follow(cli, *arguments):
         {"chunks": (4, 128), "scaleoffset": 0},
     ],
 )
-def test_the_advised_command_mends_a_bad_layout(cli, rows, options):
+def test_the_advised_command_mends_a_bad_layout(cli, rows, options, cache_of):
+    cache_of(rows.nbytes // 30)
     with h5py.File("it's bad.h5", "w") as file:
         file.create_dataset("x", data=rows.astype("i4"), **options)
     Path("it's bad-repacked.h5").touch()
@@ -90,7 +98,8 @@ def test_the_advised_command_mends_fortran_order(cli, rows):
     np.testing.assert_array_equal(fastread.open(follow(cli, "columns.npy"))[:], rows)
 
 
-def test_shards_are_summed_and_the_worst_layout_counts(cli, rows, tall):
+def test_shards_are_summed_and_the_worst_layout_counts(cli, rows, tall, cache_of):
+    cache_of(rows.nbytes // 30)
     os.mkdir("shards")
     with h5py.File("shards/0.h5", "w") as file:
         file["x"] = rows[:5]

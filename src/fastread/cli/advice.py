@@ -13,6 +13,9 @@ from fastread.cli.tiling import Tiling
 
 Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
 
+#: A loader that decodes each chunk no more often in an epoch needs no other layout or order.
+FEW_DECODES = 12
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -27,6 +30,11 @@ def print_advice(page: Page, advice: Sequence[Advice]) -> None:
     for each in advice:
         page.line(each.reason)
         page.line(f"  {each.step}", "bold green")
+
+
+def suits_a_loader(tiling: Tiling, decodes: float) -> bool:
+    """Whether tall chunks are its only problem, and `decodes` of each in an epoch are few."""
+    return tiling.decodes_other_rows and not tiling.has_foreign_filter and decodes <= FEW_DECODES
 
 
 def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]:

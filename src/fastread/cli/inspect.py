@@ -5,11 +5,13 @@ from argparse import Namespace
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fastread.cli.advice import Advice, layout_advice, print_advice
+from fastread.cli.advice import Advice, layout_advice, print_advice, suits_a_loader
 from fastread.cli.contents import Contents, Entry, contents_of
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import times
+from fastread.feed.payoff import decodes_an_epoch
+from fastread.runtime.engine import default_engine
 from fastread.runtime.progress import counted, size_in_words
 
 # What tf.data's authors advise for shards that are read from start to end.
@@ -34,8 +36,8 @@ def execute(options: Namespace) -> None:
     contents = contents_of(subject)
     sizes = contents.file_sizes or [file.size for file in subject.files()]
     files = _Files(len(sizes), sum(sizes), min(sizes), statistics.median_low(sizes), max(sizes))
-    problems = {e.name: e.worst for e in contents.entries if e.worst and e.worst.problem}
-    advice = layout_advice(subject, problems)
+    advice, notes = judge_layouts(subject, contents.entries, default_engine().cache_bytes)
+    contents.notes.extend(notes)
     contents.notes.extend(_notes_on_files(subject, files))
     if options.json:
         report = {
@@ -50,6 +52,25 @@ def execute(options: Namespace) -> None:
         print_json(report)
     else:
         _print(subject, contents, files, advice)
+
+
+def judge_layouts(
+    subject: Subject, entries: list[Entry], cache_bytes: int
+) -> tuple[list[Advice], list[str]]:
+    """The advice, and a note on what needs none under a loader."""
+    problems = {e.name: e.worst for e in entries if e.worst and e.worst.problem}
+    compressed = [entry for entry in entries if entry.filters and entry.shape]
+    rows = sum(entry.shape[0] or 0 for entry in compressed)
+    decodes = decodes_an_epoch(rows, sum(entry.nbytes for entry in compressed), cache_bytes)
+    left = {name: each for name, each in problems.items() if not suits_a_loader(each, decodes)}
+    if len(left) == len(problems):
+        return layout_advice(subject, left), []
+    often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
+    note = (
+        f"A random row costs its whole chunks. But with the cache of {size_in_words(cache_bytes)}, "
+        f"a fully shuffled Loader decodes each chunk only {often}."
+    )
+    return layout_advice(subject, left), [note]
 
 
 def _notes_on_files(subject: Subject, files: _Files) -> list[str]:

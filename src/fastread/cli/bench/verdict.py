@@ -5,10 +5,11 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fastread.cli.advice import Advice, layout_advice, repack_command
+from fastread.cli.advice import FEW_DECODES, Advice, layout_advice, repack_command, suits_a_loader
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
 from fastread.cli.bench.timing import Timing
 from fastread.cli.text import duration, times
+from fastread.feed.payoff import decodes_an_epoch
 from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import size_in_words
 from fastread.store import cache_folder
@@ -82,7 +83,9 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
 def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     subject = found.subject
     if subject.format != "images":
-        problems = [tiling for tiling in found.tilings if tiling.problem]
+        problems = [
+            t for t in found.tilings if t.problem and not suits_a_loader(t, _decodes(found))
+        ]
         for tiling in sorted(problems, key=lambda tiling: -tiling.nbytes)[:1]:
             yield from layout_advice(subject, {subject.name or "": tiling})
     elif subject.size and not waits:
@@ -117,12 +120,16 @@ def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
         )
         megabytes = math.ceil(needed / 10**6)
         yield Advice("cache", reason, f"engine=fastread.Engine(cache_bytes={megabytes * 10**6:_})")
-    elif any(tiling.decodes_other_rows for tiling in found.tilings):
+    elif _decodes(found) > FEW_DECODES and any(t.decodes_other_rows for t in found.tilings):
         reason = (
-            f"Decoded, its {size} fit no cache, and rows share their chunks. An order that is less "
-            "random decodes each chunk once an epoch:"
+            f"Decoded, its {size} are far beyond the cache, and rows share their chunks. An order "
+            "that is less random decodes each chunk once an epoch:"
         )
         yield Advice("shuffle", reason, _loader(found, 'shuffle="chunks"'))
+
+
+def _decodes(found: Survey) -> float:
+    return decodes_an_epoch(found.length, found.decoded_bytes, found.cache_bytes)
 
 
 def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[Advice]:
