@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from fastread.feed import checks
 from fastread.feed.given_batches import GivenBatches
-from fastread.feed.prefetcher import Feed, Prefetcher
+from fastread.feed.in_flight import Feed
+from fastread.feed.prefetcher import Prefetcher
 from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Timeouts
 from fastread.feed.stats import LoaderStats, Totals
