@@ -24,6 +24,8 @@ _ITEM_BYTES, _REQUEST_BYTES = 80, 500
 _FREE_BOOKS_BYTES = 8 << 20
 # The kept bytes vary about their mean, and whatever finds no room is decoded once more.
 _MEAN_FILL = 0.96
+# How much more than its own units a pass's first batch may read.
+_FIRST_BATCH_EXTRA = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,12 @@ class Demand:
     @property
     def is_wasteful(self) -> bool:
         return self.units * self.unit_bytes >= _LEAST_GAIN * self.nbytes > 0
+
+    def cheap_horizon(self, neighbours: int) -> float:
+        """The batches whose rows add little to the first, if units are read with `neighbours`."""
+        if neighbours == 1 or self.units_in_use <= (1 + _FIRST_BATCH_EXTRA) * self.units:
+            return math.inf
+        return _FIRST_BATCH_EXTRA * self.units_in_use / neighbours / self.units
 
     def reads(self, period: int) -> float:
         """How many units a batch reads, if each is read at most once in `period` batches."""
@@ -111,16 +119,11 @@ class Payoff:
 
     @property
     def first_horizon(self) -> float:
-        """How many batches the first may read for, such that it takes at most half as long again.
-
-        A unit costs the same whatever is taken from it, but its neighbours don't.
-        """
-        spans = (
-            demand.units_in_use / kind.units.neighbours / demand.units / 2
-            for kind, demand in self.demands.items()
-            if kind.units.neighbours > 1
+        """How many batches the first may read for. Units that it takes nothing from cost extra."""
+        each = (
+            demand.cheap_horizon(kind.units.neighbours) for kind, demand in self.demands.items()
         )
-        return max(min(spans, default=math.inf), 1)
+        return max(min(each), 1)
 
     def cost(self, period: int) -> float:
         """The bytes that a batch decodes or fetches."""

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices, Shape, empty
-from fastread.readers.boxes import Boxes, offsets_of
-from fastread.readers.ragged import Ragged
+from fastread.readers.boxes import Boxes
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.units import Keepable, Units
 
@@ -68,18 +67,6 @@ class RowRanges(Kind[ArrayReader]):
         if out.size:
             self.reader.fill_rows(batch, starts, None if (lengths == 1).all() else lengths, out)
         return lambda: (out, self.sizes(lengths))
-
-
-@dataclass(frozen=True)
-class RaggedRows(Kind[Reader[Ragged]]):
-    value_bytes: int
-
-    def sizes(self, lengths: Indices) -> Indices:
-        return lengths * math.ceil(self.units.row_bytes)
-
-    def read(self, batch: Batch, starts: Indices, lengths: Indices) -> Callable[[], Contents]:
-        rows = self.reader.request(batch, starts)
-        return lambda: (rows().values, np.diff(rows().offsets) * self.value_bytes)
 
 
 @dataclass(frozen=True)
@@ -142,7 +129,7 @@ Destination = Callable[[Indices], NDArray[Any]]
 
 
 class Diversion(ABC):
-    """Takes requests over from `Keepable` readers. Each method says whether it did."""
+    """Takes requests over from `Keepable` readers. Each method says if it did."""
 
     @abstractmethod
     def take(self, kind: Kind[Any], starts: Indices, lengths: Indices, to: Destination) -> bool: ...
@@ -157,22 +144,3 @@ class Diversion(ABC):
         starts = np.ravel_multi_index(tuple(boxes.corners.T), reader.shape)
         kind = AlikeBoxes(reader, tuple(boxes.extent), tuple(boxes.step))
         return self.take(kind, starts, np.ones_like(starts), lambda _: out)
-
-    def ragged(
-        self, batch: Batch, reader: Reader[Ragged], rows: Indices, dtype: np.dtype[Any]
-    ) -> Callable[[], Ragged] | None:
-        """For rows that are vectors of `dtype`. As `Reader.request`, unless it declines."""
-        result = Ragged(np.empty(0, dtype), np.zeros(1, np.int64))
-
-        def allocate(sizes: Indices) -> NDArray[Any]:
-            result.offsets = offsets_of(sizes // dtype.itemsize)
-            result.values = values = empty((int(result.offsets[-1]),), dtype)
-            return values
-
-        def hand_over() -> None:
-            result.values = batch.as_output(result.values)
-
-        if not self.take(RaggedRows(reader, dtype.itemsize), rows, np.ones_like(rows), allocate):
-            return None
-        batch.then(hand_over)
-        return lambda: result

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -49,31 +49,36 @@ class Units:
 
     @classmethod
     def of_layouts(cls, layouts: Sequence[Layout], chunks: Shape | None) -> Self | None:
-        """None where a row is read for its own size."""
         first = layouts[0]
         items = (
             _padded_items(first.shape[1:], chunks[1:])
             if chunks and first.codecs
             else math.prod(first.shape[1:])
         )
-        row_bytes = items * first.dtype.itemsize
-        decoded = np.array(
-            [each.chunks[0] if each.codecs and each.chunks else 1 for each in layouts]
-        )
-        heights = decoded
-        if row_bytes and isinstance(first.file.path, Url):
-            heights = decoded * np.maximum(first.file.profile.gap_bytes // row_bytes // decoded, 1)
-        if not row_bytes or heights.max() == 1:
+        filtered = [(each.shape, each.chunks) for each in layouts if each.codecs and each.chunks]
+        return cls(
+            np.array([each.shape[0] for each in layouts]),
+            np.array([each.chunks[0] if each.codecs and each.chunks else 1 for each in layouts]),
+            items * first.dtype.itemsize,
+            sum(_padded_items(shape, chunk) // math.prod(chunk) for shape, chunk in filtered),
+            chunks,
+        ).stored_in(first.file)
+
+    def stored_in(self, file: Blob) -> Self | None:
+        """These units, or at a URL larger ones. None where a row is read for its own size."""
+        if not (self.row_bytes and self.lengths.any()):
             return None
-        lengths = np.array([each.shape[0] for each in layouts])
-        decodes = sum(
-            _padded_items(each.shape, each.chunks) // math.prod(each.chunks)
-            for each in layouts
-            if each.codecs and each.chunks
-        )
-        if (heights == decoded).all():
-            return cls(lengths, heights, row_bytes, decodes, chunks)
-        return cls(lengths, heights, row_bytes, decodes, None, bool(decodes), _REMOTE_UNITS_A_READ)
+        if isinstance(file.path, Url):
+            merged = np.maximum(int(file.profile.gap_bytes / self.row_bytes) // self.heights, 1)
+            if merged.max() > 1:
+                return replace(
+                    self,
+                    heights=self.heights * merged,
+                    chunks=None,
+                    are_cached=bool(self.decodes),
+                    neighbours=_REMOTE_UNITS_A_READ,
+                )
+        return self if self.heights.max() > 1 else None
 
     @cached_property
     def count(self) -> int:
@@ -114,7 +119,7 @@ class Units:
 
 
 class Keepable(ABC):
-    """A reader whose rows can be read early. They are an array's, or a flat `Ragged`'s."""
+    """A reader whose rows can be read early, and kept as bytes."""
 
     @property
     @abstractmethod
