@@ -4,15 +4,8 @@
 #include "engine/mapped_copy.h"
 #include "engine/routing.h"
 #include "engine/transfers.h"
-#include "store/process.h"
 
 namespace fastread {
-namespace {
-
-// A round ends with a wait for its last read, which over a network is long.
-constexpr uint64_t kRemoteRoundBytes = 128 << 20;
-
-}  // namespace
 
 uint32_t Fetch::add(std::shared_ptr<const Blob> blob) {
   std::lock_guard lock(mutex_);
@@ -47,7 +40,9 @@ Task Fetch::copy(std::vector<Run> runs, std::byte* out) {
   }
   const Profile& profile = blobs().profile();
   const auto reads = disk_cache.coalesce(runs, {profile.gap_bytes, profile.read_bytes});
-  co_await transfer(std::make_shared<RunTransfer>(request_, route.place, reads, runs, out));
+  const auto transfer = std::make_shared<RunTransfer>(request_, route.place, reads, runs, out);
+  watch(transfer);
+  co_await request_.stage([&] { transfer->start(); });
 }
 
 Task Fetch::read(std::vector<Extent> extents, Use use, FetchOptions options) {
@@ -67,29 +62,16 @@ Task Fetch::read(std::vector<Extent> extents, Use use, FetchOptions options) {
   const auto longest =
       std::clamp<uint64_t>(bytes / (4 * threads), remote ? 1 << 20 : 16 << 10, profile.read_bytes);
   const auto reads = disk_cache.coalesce(extents, {profile.gap_bytes, longest});
-  const uint64_t round_bytes =
-      remote ? std::min(kRemoteRoundBytes, memory_limit() / 16) : BatchState::kBufferBytes;
-
-  for (std::span rest(reads); !rest.empty();) {
-    size_t count = 0;
-    for (bytes = 0; count < rest.size() && (bytes < round_bytes || count < threads);) {
-      bytes += rest[count++].bytes;
-    }
-    const auto round = rest.first(count);
-    rest = rest.subspan(count);
-    const auto place = place_of(request_.runtime(), blobs(), round, options.preloading);
-    co_await transfer(
-        std::make_shared<ExtentTransfer>(request_, place, round, extents, use, options));
-  }
+  if (reads.empty()) co_return;
+  Rounds rounds(request_, reads, extents, use, options);
+  co_await request_.stage([&] { rounds.start_next(); });
 }
 
-Task Fetch::transfer(std::shared_ptr<Transfer> reads) {
-  {
-    std::lock_guard lock(mutex_);
-    transfer_ = reads;
-    expected_reads_ = 0;
-  }
-  co_await request_.stage([&] { reads->start(); });
+void Fetch::watch(const std::shared_ptr<Transfer>& transfer) {
+  std::lock_guard lock(mutex_);
+  std::erase_if(transfers_, [](const auto& each) { return each.expired(); });
+  transfers_.push_back(transfer);
+  expected_reads_ = 0;
 }
 
 void Fetch::drop(uint32_t blob) {
@@ -105,12 +87,18 @@ void Fetch::expect(size_t reads, uint32_t blob) {
 }
 
 Outstanding Fetch::outstanding() const {
-  std::shared_ptr<const Transfer> current;  // released after the lock
+  std::vector<std::shared_ptr<const Transfer>> current;  // released after the lock
   std::lock_guard lock(mutex_);
   if (!given_) return {};
   if (expected_reads_) return {expected_reads_, blobs().blob(expected_blob_).name()};
-  current = transfer_.lock();
-  return current ? current->outstanding() : Outstanding{};
+  Outstanding all;
+  for (const auto& each : transfers_) {
+    if (!current.emplace_back(each.lock())) continue;
+    Outstanding left = current.back()->outstanding();
+    if (all.reads == 0) all.path = std::move(left.path);
+    all.reads += left.reads;
+  }
+  return all;
 }
 
 bool Fetch::may_block_in_verify() const {

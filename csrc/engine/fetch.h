@@ -90,8 +90,9 @@ class Fetch {
  private:
   friend class Request;
   friend class ExtentTransfer;
+  friend class Rounds;
 
-  Task transfer(std::shared_ptr<Transfer> reads);
+  void watch(const std::shared_ptr<Transfer>& transfer);
   void drop(uint32_t blob);
   bool may_block_in_verify() const;
   Task verify();
@@ -103,7 +104,7 @@ class Fetch {
   mutable std::mutex mutex_;  // held to change what is below, and by outstanding()
   std::shared_ptr<const BlobSet> given_;
   std::optional<BlobSet> extended_;
-  std::weak_ptr<const Transfer> transfer_;
+  std::vector<std::weak_ptr<const Transfer>> transfers_;
   size_t expected_reads_ = 0;
   uint32_t expected_blob_ = 0;
 };

@@ -74,7 +74,7 @@ void Transfer::release(size_t item) {
 
 void Transfer::finished() noexcept {
   if (in_flight_ == 0) request_->counters().read_ns += busy_ns_;
-  request_->end_stage();
+  conclude();
 }
 
 std::span<std::byte> RunTransfer::destination(size_t item) {
@@ -102,14 +102,29 @@ void RunTransfer::arrived(size_t item, std::exception_ptr error) {
   release(item);
 }
 
-void ExtentTransfer::start() {
-  request_->batch().reserve(bytes(), [this, held = shared_from_this()] {
+ExtentTransfer::ExtentTransfer(Rounds& rounds, Runtime::Place place,
+                               std::span<const MergedRead> reads, bool is_last)
+    : Transfer(rounds.request_, place, reads),
+      extents_(rounds.extents_),
+      use_(rounds.use_),
+      options_(rounds.options_),
+      rounds_(rounds),
+      is_last_(is_last) {}
+
+void ExtentTransfer::start() noexcept {
+  const auto or_give_up = [this](auto attempt) {
     try {
-      Transfer::start();
+      attempt();
     } catch (...) {
       request_->fail(std::current_exception());
       claim();  // settles them all, now that the batch has stopped
     }
+  };
+  or_give_up([&] {
+    request_->batch().reserve(bytes(), [this, or_give_up, held = shared_from_this()] {
+      reserved_ = true;
+      or_give_up([&] { Transfer::start(); });
+    });
   });
 }
 
@@ -148,9 +163,24 @@ void ExtentTransfer::hand_over(size_t item) noexcept {
   release(item);
 }
 
-void ExtentTransfer::finished() noexcept {
-  request_->batch().release(bytes());
-  Transfer::finished();
+void ExtentTransfer::release(size_t item) {
+  progress_[item].buffer.reset();
+  const size_t left = --unreleased_;
+  const bool draining = left <= request_->runtime().workers.size();
+  // Huge chunks are not worth holding twice as many of.
+  if (draining && !is_last_ && bytes() / count() < BatchState::kBufferBytes) make_way();
+  settle();
+}
+
+void ExtentTransfer::make_way() noexcept {
+  if (made_way_.exchange(true)) return;
+  if (reserved_) request_->batch().release(bytes());
+  if (!is_last_) rounds_.start_next_on_worker();
+}
+
+void ExtentTransfer::conclude() noexcept {
+  make_way();
+  rounds_.finish();
 }
 
 }  // namespace fastread

@@ -4,7 +4,7 @@
 // have been used. It borrows its arguments until it calls end_stage(). Threads: any.
 #pragma once
 
-#include "engine/request.h"
+#include "engine/rounds.h"
 
 namespace fastread {
 
@@ -12,7 +12,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
  public:
   Transfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads);
 
-  virtual void start() { backend_.run(shared_from_this()); }
+  void start() { backend_.run(shared_from_this()); }
   Outstanding outstanding() const;
 
   Read begin(size_t item) final;
@@ -37,11 +37,12 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
   }
   // Uses the read's bytes, and then calls release(), unless it throws.
   virtual void arrived(size_t item, std::exception_ptr error) = 0;
-  void release(size_t item);
+  virtual void release(size_t item);
 
   const Blob& blob_of(size_t item) const { return blobs_.blob(reads_[item].blob); }
   bool stopped() const final { return request_->stopped(); }
-  void finished() noexcept override;
+  void finished() noexcept final;
+  virtual void conclude() noexcept { request_->end_stage(); }
 
   const std::shared_ptr<Request> request_;
   const BlobSet& blobs_;
@@ -74,16 +75,17 @@ class RunTransfer final : public Transfer {
 // One round of Fetch::read(). It starts once the batch has room for its buffers.
 class ExtentTransfer final : public Transfer {
  public:
-  ExtentTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
-                 std::span<const Extent> extents, const Fetch::Use& use, FetchOptions options)
-      : Transfer(request, place, reads), extents_(extents), use_(use), options_(options) {}
+  ExtentTransfer(Rounds& rounds, Runtime::Place place, std::span<const MergedRead> reads,
+                 bool is_last);
 
-  void start() override;
+  void start() noexcept;
 
  private:
   bool is_whole(size_t item) const override { return kind_of(item) != Extent::kRange; }
   void arrived(size_t item, std::exception_ptr error) override;
-  void finished() noexcept override;
+  void release(size_t item) override;
+  void conclude() noexcept override;
+  void make_way() noexcept;
   Extent::Kind kind_of(size_t item) const { return extents_[reads_[item].first].kind; }
   void verify(size_t item) const;
   void hand_over(size_t item) noexcept;
@@ -91,6 +93,10 @@ class ExtentTransfer final : public Transfer {
   const std::span<const Extent> extents_;
   const Fetch::Use& use_;
   const FetchOptions options_;
+  Rounds& rounds_;
+  const bool is_last_;
+  std::atomic<size_t> unreleased_ = count();
+  std::atomic<bool> reserved_ = false, made_way_ = false;
 };
 
 }  // namespace fastread
