@@ -10,7 +10,7 @@ from fastread.formats import registry
 from fastread.formats.arrays import Arrays
 from fastread.formats.container import Container, listing
 from fastread.formats.format import Format, Name, Options
-from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of
+from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of, within
 from fastread.formats.named import matching_groups
 from fastread.readers.stored import Stored
 from fastread.runtime.progress import track
@@ -115,8 +115,8 @@ class EpisodeFile:
         if name is None:
             return self._named(group) if self._episodes.groups else self._usual(None)
         if isinstance(name, str):
-            return self._named(_within(group, name))
-        paths = [_within(group, each) for each in name]
+            return self._named(within(group, name))
+        paths = [within(group, each) for each in name]
         meaning = None
         if any(path in self.index.arrays or path in self.index.tables for path in paths):
             columns = list(map(self._named, paths))
@@ -135,7 +135,7 @@ class EpisodeFile:
         if array := self.index.arrays.get(stored := name.strip("/")):
             return self._array(stored, array)
         if columns := self.index.tables.get(stored):
-            sources = {column: self._named(_within(stored, column)) for column in columns}
+            sources = {column: self._named(within(stored, column)) for column in columns}
             attrs = _Attributes(self.found, stored)
             return Table._of(sources, self._label(stored), attrs)
         return self._usual(name)
@@ -209,7 +209,3 @@ class _Attributes(Mapping[str, Any]):
 
     def __bool__(self) -> bool:
         return True
-
-
-def _within(group: str, name: str) -> str:
-    return f"{group}/{name.lstrip('/')}" if group else name

@@ -44,6 +44,11 @@ class FileIndex(NamedTuple):
     tables: dict[str, list[str]]
 
 
+def within(group: str, name: str) -> str:
+    """The name in the file. Either may be empty."""
+    return f"{group}/{name.lstrip('/')}" if group and name else group or name
+
+
 def layout_of(array: StoredArray, blob: Blob, name: str) -> Layout:
     dtype, shape, chunks, codecs, table, _, _ = array
     records = np.frombuffer(bytes.fromhex(table), CHUNK)

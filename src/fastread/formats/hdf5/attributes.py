@@ -35,6 +35,10 @@ class Attributes(Mapping[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         return super().get(key, default) if key in self._keys else default
 
+    def __contains__(self, key: object) -> bool:
+        """Without reading it, so also of one that proves unreadable."""
+        return key in self._keys
+
     def __iter__(self) -> Iterator[str]:
         if self._all is None:
             with self._opener() as handle:

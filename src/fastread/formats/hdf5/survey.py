@@ -6,7 +6,6 @@ What proves to be a plain array there is one in the others too, and only its pla
 """
 
 import functools
-import posixpath
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -16,7 +15,7 @@ from fastread import _hdf5_objects
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.container import Hdf5File
 from fastread.formats.hdf5.filters import Filter
-from fastread.formats.layout_index import FileIndex, StoredArray
+from fastread.formats.layout_index import FileIndex, StoredArray, within
 from fastread.readers.layout import Codec
 from fastread.readers.stored import Stored
 from fastread.sources.array import Array
@@ -50,13 +49,14 @@ class Survey:
         advance: Callable[[], None],
     ) -> FileIndex:
         """The plain arrays that `names` give in each of `groups`."""
-        index, describe = FileIndex(groups, {}, {}), _describer_of(file)
+        index = FileIndex(groups, {}, {})
         for group in groups:
+            describe = _Descriptions(file).__getitem__
             for name in names:
-                path = f"{group}/{name}" if group and name else group or name
+                path = within(group, name)
                 with library.lock:
                     found = _members(describe, path)
-                    above = tuple(describe(posixpath.join(group, at)) for at in _parents(name))
+                    above = tuple(describe(within(group, at)) for at in _parents(name))
                 outline = name, above, *(_outline(file, *each) for each in found)
                 if (plain := self._known.get(outline)) is None:
                     plain = self._known[outline] = _plain(file, found, open_usually)
@@ -78,7 +78,7 @@ def can_survey(file: Hdf5File, groups: Sequence[str]) -> bool:
         return False
     try:
         with library.lock:
-            return all(map(_describer_of(file), groups))
+            return bool(_describer()) and all(_Descriptions(file)[group] for group in groups)
     except library.NotNative:
         return False
 
@@ -88,10 +88,15 @@ def _describer() -> _hdf5_objects.Describer:
     return _hdf5_objects.Describer(library.address_of, h5p.create(h5p.LINK_ACCESS))
 
 
-def _describer_of(file: Hdf5File) -> Callable[[str], Any]:
-    """Each group is asked about once for every name in it."""
-    describe = functools.partial(_describer().describe, file._file.id)
-    return functools.lru_cache(64)(describe)
+class _Descriptions(dict[str, Any]):
+    """Each is made when it is first asked for, as a group's is for every name in it."""
+
+    def __init__(self, file: Hdf5File) -> None:
+        self._file = file._file.id
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = description = _describer().describe(self._file, name)
+        return description
 
 
 @functools.lru_cache(256)
@@ -104,9 +109,8 @@ def _parents(name: str) -> list[str]:
 def _members(describe: Callable[[str], Any], path: str) -> list[tuple[str, Any]]:
     """The object at `path` and, if it is a group, those directly in it."""
     own = describe(path)
-    prefix = path and f"{path}/"
-    children = own[1] or () if own else ()
-    return [(path, own), *((prefix + child, describe(prefix + child)) for child in children)]
+    children = [within(path, child) for child in own[1]] if own and own[1] else []
+    return [(path, own), *zip(children, map(describe, children), strict=True)]
 
 
 def _outline(file: Hdf5File, name: str, description: Any) -> Any:
@@ -135,7 +139,7 @@ def _plain(
     sources, columns = {path: source}, None
     if isinstance(source, Table) and source._label == file.label(path) and not source._meaning:
         columns = source.columns
-        sources = {posixpath.join(path, column): source[column] for column in columns}
+        sources = {within(path, column): source[column] for column in columns}
     arrays = {}
     for place, (name, description) in enumerate(found):
         array, storage = sources.get(name), description and description[2]
