@@ -63,6 +63,22 @@ def hdf5_shards_with_a_fallback():
             file.create_dataset("text", data=DATA, scaleoffset=0)
 
 
+def episodes_joined(path, **options):
+    return fastread.concat(fastread.open_each(path, ["x", "y"], groups="data/*", **options))
+
+
+@case("*.h5", episodes_joined)
+def hdf5_episodes_with_one_in_another_file():
+    with h5py.File("other.hdf5", "w") as file:
+        file["data/0/x"], file["data/0/y"] = -DATA, DATA[:, 1]
+    for number in range(2):
+        with h5py.File(f"{number}.h5", "w") as file:
+            for episode, part in enumerate(np.split(DATA + number, 3)):
+                file.create_dataset(f"data/{episode}/x", data=part, compression="gzip")
+                file[f"data/{episode}/y"] = part[:, 0]
+            file["data/3"] = h5py.ExternalLink("other.hdf5", "data/0")
+
+
 @case("*.tfrecord*", fastread.open_tfrecord, features="infer")
 def tfrecord_plain_and_gzipped():
     records = [tfrecord_writer.example(x=tfrecord_writer.integers(r[:5].tolist())) for r in DATA]

@@ -1,7 +1,8 @@
 """`open_each`: from paths and names to a source for each file or group."""
 
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
@@ -76,7 +77,7 @@ def open_each(
     sources = []
     # One file shows the progress of its groups.
     progress = track("opening files", len(paths)) if paths[1:] else nullcontext(lambda: None)
-    with OneWarning(), progress as advance:
+    with OneWarning(), _no_collections(), progress as advance:
         for each, file in episodes.files(paths):
             with closing(file):
                 sources += [_episode(episodes, each, group, name) for group in file.index.groups]
@@ -84,6 +85,18 @@ def open_each(
     episodes.finish()
     warn_of_fallback(*sources)
     return sources
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """All that is made here is kept. Searching it for garbage would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _episode(episodes: Episodes, path: str, group: str, name: Names) -> Source[Any]:

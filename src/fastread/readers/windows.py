@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
 from fastread.readers.ragged import Ragged, pick
@@ -63,14 +63,7 @@ class Windows(View):
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
         frames, pads = self._steps.frames(rows_in(starts, lengths), self._offsets)
-        distinct, places = np.unique(frames.ravel(), return_inverse=True)
-        if len(distinct) == frames.size:
-            self.base.fill_rows(batch, frames.ravel(), None, out)
-        else:
-            once = empty((len(distinct), *self.base.shape[1:]), self.dtype)
-            self.base.fill_rows(batch, distinct, None, once)
-            each = out.reshape(-1, *once.shape[1:])
-            batch.then(lambda: once.take(places, 0, each, "clip"))  # "raise" would buffer `each`
+        _fill_once_each(batch, self.base, frames.ravel(), out.reshape(-1, *self.base.shape[1:]))
         self._pad(batch, pads, out)
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
@@ -132,3 +125,21 @@ class IsPad(WholeRowReader):
     ) -> None:
         _, pads = self._steps.frames(rows_in(starts, lengths), self._offsets)
         out.reshape(pads.shape)[...] = pads
+
+
+def _fill_once_each(batch: Batch, base: ArrayReader, frames: Indices, out: NDArray[Any]) -> None:
+    """Reads each distinct frame once, and most of them straight to their place in `out`.
+
+    They fill the start of `out`. Those that belong beyond it borrow the places of repeats.
+    """
+    distinct, numbers = np.unique(frames, return_inverse=True)
+    count, places = len(distinct), np.arange(len(frames))
+    read_to = np.empty_like(distinct)
+    read_to[numbers[::-1]] = places[::-1]
+    read_to[read_to >= count] = np.flatnonzero(read_to[numbers[:count]] != places[:count])
+    rows = np.empty_like(distinct)
+    rows[read_to] = distinct
+    base.fill_rows(batch, rows, None, out[:count])
+    origins = read_to[numbers]
+    if len(wrong := np.flatnonzero(origins != places)):
+        batch.then(lambda: out.__setitem__(wrong, out.take(origins[wrong], axis=0)))

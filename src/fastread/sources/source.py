@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
@@ -238,8 +238,8 @@ class Source(ABC, Generic[T]):
     def _remember(self, recipe: Callable[[], "Source[Any]"]) -> Self:
         """Sets the picklable call, on absolute paths, that makes this source again."""
         self._recipe = recipe
-        parent = max(_sources_in(recipe), key=lambda source: source._depth, default=None)
-        if parent is not None:
+        if parents := _sources_in(recipe):
+            parent = max(parents, key=lambda source: source._depth)
             self._depth, self._ancestors = parent._depth + 1, parent._ancestors
             if self._depth % _PICKLE_DEPTH == 0:
                 self._ancestors += (parent,)
@@ -253,13 +253,13 @@ class Source(ABC, Generic[T]):
         return next((s.engine for s in self._storages() if s.engine), None) or default_engine()
 
 
-def _sources_in(recipe: Callable[[], object]) -> Iterator[Source[Any]]:
+def _sources_in(recipe: Callable[[], object]) -> list[Source[Any]]:
     """Those that are its first argument, alone, in a list or in a dict."""
     first: Any = next(iter(getattr(recipe, "args", ())), None)
-    items = first.values() if isinstance(first, dict) else first
-    for item in items if isinstance(first, dict | list) else [first]:
-        if isinstance(item, Source):
-            yield item
+    if isinstance(first, dict):
+        first = list(first.values())
+    items = first if isinstance(first, list) else [first]
+    return [item for item in items if isinstance(item, Source)]
 
 
 def _reopen(_ancestors: object, recipe: Callable[[], Source[Any]], description: str) -> Source[Any]:

@@ -66,7 +66,10 @@ def open_through(reads: RangedFile, name: str) -> h5f.FileID:
 
 def close_file(file: h5f.FileID) -> None:
     """Closes what was opened through `file` too, to which a traceback may still refer."""
-    h5py.File(file).close()
+    if h5f.get_obj_count(file, h5f.OBJ_ALL | h5f.OBJ_LOCAL) == 1:
+        file.close()  # which takes half the time
+    else:
+        h5py.File(file).close()
 
 
 def with_superblock(blob: AnyBlob) -> AnyBlob:
