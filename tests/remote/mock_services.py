@@ -55,6 +55,7 @@ class Web(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_GET
 
     def route(self, key):
+        key = self.query.get("file", key)
         path = self.server.folder / key
         if not path.is_dir():
             return self.send_file(key)

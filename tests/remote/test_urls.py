@@ -82,6 +82,15 @@ def test_a_list_may_mix_paths_and_stores(s3, web):
     assert fastread.take(paths, range(4), storage_options=options).tolist() == [7] * 4
 
 
+def test_urls_that_differ_only_in_their_queries_are_other_files(web):
+    for number in range(3):
+        np.savez_compressed(f"{number}.npz", x=[number])
+    queries = [f"{web.url}/download?file={number}.npz" for number in range(3)]
+    for _ in range(2):
+        assert fastread.open(queries, "x")[:].tolist() == [0, 1, 2]
+        assert [each[0] for each in fastread.open_each(queries, "x")] == [0, 1, 2]
+
+
 def test_an_s3_version_may_be_named(s3):
     bucket = s3.url.removeprefix("s3://")
     s3.filesystem.make_bucket_versioned(bucket)

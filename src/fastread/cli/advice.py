@@ -10,6 +10,8 @@ from typing import Literal
 from fastread.cli.output import Page
 from fastread.cli.subject import IMAGE_FORMATS, Subject
 from fastread.cli.tiling import Tiling
+from fastread.store.blob import Blob
+from fastread.store.paths import find
 
 Kind = Literal["repack", "preload", "cache", "shuffle", "prefetch"]
 
@@ -63,7 +65,7 @@ def repack_command(subject: Subject) -> str:
 def _free_target(subject: Subject) -> str:
     """A new name beside the source."""
     given = subject.given.rstrip("/") or "/"
-    is_one_file = os.path.isfile(subject.paths[0]) and not os.path.isdir(given)
+    is_one_file = isinstance(find(subject.paths[0]), Blob) and not os.path.isdir(given)
     is_glob = not os.path.lexists(given)
     if is_one_file and len(subject.paths) == 1:
         stem, suffix = os.path.splitext(subject.paths[0] if is_glob else given)

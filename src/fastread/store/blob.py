@@ -39,6 +39,8 @@ class Store(ABC):
     is_remote = False
     #: Why the core can't fetch its bytes by itself, if it can't.
     fallback_reason: str | None = None
+    #: Tells it from other stores whose paths are the same, by a digest of what they don't show.
+    place = ""
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]:

@@ -28,6 +28,7 @@ class FilesystemStore(RemoteStore):
         self._by_process: dict[int, tuple[Service, AbstractContextManager[Any]]] = {}
         with self._service(repr(origin)) as service:
             self.fallback_reason = service.fallback_reason
+            self.place = digest(origin.hidden_query, origin.archive, service.endpoint)
             root: str = service.root.rstrip("/")
         # A bucket is part of the filesystem's own paths, and a server's name is not.
         if root.endswith(origin.host):
@@ -86,14 +87,15 @@ class FilesystemStore(RemoteStore):
             raise OSError(f"{name} can't be read at random: its store does not tell its size")
         with self._service(name) as service:
             etag, pin = service.etag(info), service.version(key, info)
-            place = digest(self.origin.hidden_query, self.origin.archive, service.endpoint)
-            version = pin and digest(place, pin)
+            version = pin and digest(self.place, pin)
             ca_bundle, proxy = service.ca_bundle, service.proxy
 
         def connect() -> _core.Blob:
             if self.fallback_reason:
                 read = partial(self._read_ranges, name, size, pin)
-                return transport.callback_blob(name, read, size=size, version=version, place=place)
+                return transport.callback_blob(
+                    name, read, size=size, version=version, place=self.place
+                )
             return transport.http_blob(
                 name,
                 None,
@@ -101,7 +103,7 @@ class FilesystemStore(RemoteStore):
                 size=size,
                 etag=etag,
                 version=version,
-                place=place,
+                place=self.place,
                 ca_bundle=ca_bundle,
                 proxy=proxy,
             )

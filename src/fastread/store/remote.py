@@ -109,7 +109,7 @@ class RemoteBlob(Blob):
         return io.BufferedReader(RangedFile(self), size)
 
     def cache_key(self) -> tuple[str, Identity]:
-        return str(self.path), self.identity
+        return f"{self.path} {self.store.place}".removesuffix(" "), self.identity
 
     def is_unchanged(self) -> bool:
         """As far as any read can tell: one of another version fails by itself."""
@@ -124,7 +124,7 @@ class RemoteBlob(Blob):
 
 def digest(*parts: object) -> str:
     """Tells versions and endpoints apart, and shows nothing of them."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _errno_of(error: Exception) -> int:

@@ -28,6 +28,16 @@ class Url(str):
         url.store, url.listed = store, listed
         return url
 
+    def __eq__(self, other: object) -> bool:
+        """``download?id=1`` and ``download?id=2`` look the same, but are not."""
+        is_elsewhere = isinstance(other, Url) and other.store.place != self.store.place
+        return not is_elsewhere and isinstance(other, str) and str(self) == str(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Url, (str(self), self.store)
 

@@ -47,7 +47,7 @@ class WebStore(RemoteStore):
         self._query = "&".join(filter(None, parts))
         selectors = parse_qsl(self._query, keep_blank_values=True)
         selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
-        self._scope = selectors
+        self.place = digest(selectors) if selectors else ""
 
     def glob(self, pattern: str) -> list[str]:
         """``*`` makes it a pattern, since ``?`` begins the query."""
@@ -73,7 +73,7 @@ class WebStore(RemoteStore):
             return Folder(self, Url(path, self))
         # A time counts whole seconds, and some servers make their ETag from it.
         pin = core.etag or core.last_modified
-        size, version = core.size or 0, pin and digest(self._scope, pin, head)
+        size, version = core.size or 0, pin and digest(self.place, pin, head)
         pins = {"etag": core.etag, "last_modified": core.last_modified, "version": version}
         blob = self.blob_of(path, size, version, partial(self._connect, path, size=size, **pins))
         blob.kept.put(0, head)
@@ -95,9 +95,14 @@ class WebStore(RemoteStore):
         return super().join(folder, name.replace("%", "%25").replace("?", "%3F"))
 
     def _connect(self, path: str, **known: Any) -> _core.HttpBlob:
-        address, known["place"] = (self._address(path), self._headers), digest(self._scope)
+        address = self._address(path), self._headers
         return transport.http_blob(
-            str(path), address, ca_bundle=self._ca_bundle, proxy=self._proxy, **known
+            str(path),
+            address,
+            place=self.place,
+            ca_bundle=self._ca_bundle,
+            proxy=self._proxy,
+            **known,
         )
 
     def _address(self, path: str) -> str:
