@@ -4,6 +4,7 @@
 #include "engine/mapped_copy.h"
 #include "engine/routing.h"
 #include "engine/transfers.h"
+#include "store/descriptors.h"
 
 namespace fastread {
 
@@ -122,6 +123,7 @@ void Fetch::close() {
   const auto given = std::move(given_);
   const auto extended = std::move(extended_);
   lock.unlock();
+  DescriptorSlot::close_scarce();
 }
 
 }  // namespace fastread

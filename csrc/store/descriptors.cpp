@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <thread>
 #include <vector>
 
@@ -17,6 +18,14 @@ namespace {
 
 // Most recently used first. Never destroyed: detached threads may use it while the process exits.
 auto& kept = *new std::list<DescriptorSlot*>;
+
+constinit std::atomic<bool> scarce_kept = false;
+
+// open() gives the lowest free number, so one from here on shows that few are left.
+int first_scarce_number() {
+  const size_t half = std::min<size_t>(DescriptorSlot::capacity(), INT_MAX / 2);
+  return half + half / 4 * 3;
+}
 
 size_t kept_count() {
   std::lock_guard lock(process_mutex());
@@ -77,15 +86,22 @@ std::shared_ptr<const Descriptor> DescriptorSlot::get() {
 }
 
 void DescriptorSlot::keep(std::shared_ptr<const Descriptor> descriptor) {
-  // open() gives the lowest free number, so a high one shows that the program is about to run out.
-  const size_t most = capacity();
-  const bool scarce = static_cast<size_t>(descriptor->number()) >= most + most / 4 * 3;
-  evict_down_to(scarce ? kept_count() / 2 : most - 1);
+  const bool scarce = descriptor->number() >= first_scarce_number();
+  evict_down_to(scarce ? kept_count() / 2 : capacity() - 1);
   std::lock_guard lock(process_mutex());
   if (descriptor_) return;
   place_ = kept.insert(kept.begin(), this);
   number_ = descriptor->number();
   descriptor_ = std::move(descriptor);
+  if (scarce) scarce_kept = true;
+}
+
+void DescriptorSlot::close_scarce() {
+  if (!scarce_kept.load(std::memory_order_relaxed)) return;
+  const int first = first_scarce_number();
+  evict_down_to(0, first);
+  std::lock_guard lock(process_mutex());
+  scarce_kept = std::ranges::any_of(kept, [&](auto* slot) { return slot->number() >= first; });
 }
 
 size_t DescriptorSlot::capacity() {
@@ -94,12 +110,13 @@ size_t DescriptorSlot::capacity() {
   return std::max<rlim_t>(2, limit.rlim_cur / 2);
 }
 
-size_t DescriptorSlot::evict_down_to(size_t count) {
+size_t DescriptorSlot::evict_down_to(size_t count, int from_number) {
   std::vector<std::shared_ptr<const Descriptor>> closing;  // after the lock: close may block
   std::lock_guard lock(process_mutex());
   for (auto place = kept.end(); kept.size() > count && place != kept.begin();) {
     DescriptorSlot& slot = **--place;
     if (slot.descriptor_.use_count() > 1) continue;  // in use, so evicting it would free nothing
+    if (slot.number_ < from_number) continue;
     slot.number_ = -1;
     closing.push_back(std::move(slot.descriptor_));
     place = kept.erase(place);

@@ -39,11 +39,15 @@ class DescriptorSlot {
   // Closes all that no read is using, and says how many that was.
   static size_t close_idle() { return evict_down_to(0); }
 
+  // Closes the idle ones among the last numbers that the process may have, which the program's own
+  // next open() would need. Costs nothing unless reads have taken some.
+  static void close_scarce();
+
   // The most that stay open: half of the process's limit.
   static size_t capacity();
 
  private:
-  static size_t evict_down_to(size_t count);
+  static size_t evict_down_to(size_t count, int from_number = 0);
 
   std::atomic<int> number_ = -1;
   // Guarded by process_mutex().
