@@ -108,6 +108,31 @@ class Dataset:
     ) -> None: ...
     def drop_from_cache(self, engine: Engine) -> None: ...
 
+# _bindings/arrow.pxi
+
+@final
+class ArrowColumn:
+    def __init__(
+        self,
+        name: str,
+        files: list[File],
+        nodes: Sequence[tuple[int, int, NDArray[np.void], Sequence[int]]],
+    ) -> None: ...
+    def drop_from_cache(self, engine: Engine) -> None: ...
+
+@final
+class ArrowRows:
+    def __init__(
+        self,
+        submission: Submission,
+        engine: Engine,
+        counters: Counters,
+        column: ArrowColumn,
+        rows: NDArray[np.int64],
+        out: NDArray[Any] | None,
+    ) -> None: ...
+    def items(self, node: int) -> tuple[int, NDArray[np.uint8] | None, NDArray[np.uint8]]: ...
+
 # _bindings/images.pxi
 
 DECODES_JPEG: bool

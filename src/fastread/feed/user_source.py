@@ -10,9 +10,11 @@ import numpy as np
 from fastread.feed.permutation import Indices
 from fastread.readers.outputs import Allocator, allocate
 from fastread.runtime.threads import check_cancelled
+from fastread.sources.foreign import refuse_hugging_face
 
 
 def check_source(source: object) -> None:
+    refuse_hugging_face(source)
     if not (hasattr(source, "__len__") and hasattr(source, "take")):
         raise TypeError(
             f"a source needs a length and take(indices), unlike {type(source).__name__}: "

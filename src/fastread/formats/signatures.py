@@ -11,6 +11,15 @@ NPY = b"\x93NUMPY"
 ZIP = b"PK\x03\x04", b"PK\x05\x06"  # the second is an archive without members
 GZIP = b"\x1f\x8b\x08"
 GZIP_OR_ZLIB_HEADER = 32 + zlib.MAX_WBITS  # zlib's `wbits` that accepts either
+BZIP2, XZ, ZSTD = b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
+#: Of the formats that fastread reads, only JSON Lines comes in these.
+PACKED_TEXT = BZIP2, XZ, ZSTD
+
+ARROW_FILE, ARROW_CONTINUATION, FEATHER_1 = b"ARROW1", b"\xff" * 4, b"FEA1"
+# The marker, the size of the schema's message, and the offset of its root.
+_ARROW_STREAM = re.compile(ARROW_CONTINUATION + rb".{3}\0[\x04-\x40]\0\0\0", re.DOTALL)
+# No NUL, which tells it from a safetensors file whose header's length starts with a brace.
+_JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}](?![^\0]{0,5}\0)')
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK_BYTES = 512
@@ -31,6 +40,9 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
         "a pickle, which fastread never loads; save its arrays with numpy.save"
     ),
     b"PAR1": "a Parquet file, which fastread does not read",
+    (b"\xff\xfe{\0", b"\xfe\xff\0{"): "JSON in UTF-16; save it as UTF-8",
+    (b"[{", b"[\n", b"[\r\n"): "a JSON array, not JSON Lines; convert it with `jq -c '.[]'`",
+    b"TNTIDX": "an index of fairseq's older kind; preprocess again with `--dataset-impl mmap`",
     (b"<!DOCTYPE html", b"<!doctype html", b"<html"): "a web page; its download may have failed",
 }
 
@@ -59,6 +71,23 @@ def is_folder(head: Head) -> bool:
 
 def is_safetensors(head: Head) -> bool:
     return bool(_SAFETENSORS.match(head.data))
+
+
+def is_arrow(head: Head) -> bool:
+    return head.data.startswith((ARROW_FILE, FEATHER_1)) or bool(_ARROW_STREAM.match(head.data))
+
+
+def is_saved_dataset(head: Head) -> bool:
+    is_one = head.has_child("state.json") and head.has_child("dataset_info.json")
+    return is_one or head.has_child("dataset_dict.json")
+
+
+def is_json_lines(head: Head) -> bool:
+    return head.data.startswith(PACKED_TEXT) or bool(_JSON_LINES.match(head.data))
+
+
+def is_megatron(head: Head) -> bool:
+    return head.data.startswith(b"MMIDIDX\0\0")
 
 
 def is_idx(head: Head) -> bool:

@@ -1,5 +1,7 @@
 """What users give in place of a source: an array, another library's dataset, or their own class."""
 
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -19,11 +21,32 @@ def as_source(given: Any, what: str) -> Source[Any]:
     """A user's own source is asked for its first row, to learn what its batches are like."""
     if isinstance(given, Source):
         return given
+    refuse_hugging_face(given)
     if hasattr(given, "__array__") or not (hasattr(given, "take") and hasattr(given, "__len__")):
         return as_array(given, what)
     reader = Foreign(given)
     example = reader.take(np.arange(min(1, reader.length)))
     return _like(example, reader, ())._remember(partial(as_source, given, what))
+
+
+def refuse_hugging_face(given: Any) -> None:
+    """Its `take` means something else, and its files need not hold its rows."""
+    datasets = sys.modules.get("datasets")
+    if isinstance(given, getattr(datasets, "DatasetDict", ())):
+        raise TypeError(
+            f"a Hugging Face DatasetDict is no source. Save one of its splits, {list(given)}, with "
+            "save_to_disk(folder), and use fastread.open(folder)"
+        )
+    if isinstance(given, getattr(datasets, "Dataset", ())):
+        folders = {os.path.dirname(each["filename"]) for each in given.cache_files}
+        stored = (
+            f" Its files in {', '.join(sorted(folders))} can be opened too, but they show no "
+            "select, shuffle, filter or map since they were written."
+        )
+        raise TypeError(
+            "a Hugging Face Dataset is no source. Call its save_to_disk(folder), and use "
+            f"fastread.open(folder).{stored if folders else ''}"
+        )
 
 
 def as_sources(sources: Iterable[Any], function: str) -> list[Any]:

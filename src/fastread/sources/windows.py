@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastread.readers import masked
 from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.reshaped import Reshaped
@@ -151,4 +152,4 @@ def _fill(pad: Pad, array: Array) -> NDArray[Any] | None:
         fill = np.array(pad).astype(array.dtype)
     if array.dtype.kind in "biu" and fill != pad:
         raise ValueError(f"{array._label} holds {array.dtype}, so it can't be padded with {pad}")
-    return fill
+    return masked.as_records(fill) if array._has_nulls else fill

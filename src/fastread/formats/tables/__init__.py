@@ -1,8 +1,8 @@
 """What the formats that have Arrow's types share. pyarrow reads their schemas."""
 
 try:
-    import pyarrow  # noqa: F401
+    import pyarrow as pyarrow
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'Parquet, Arrow and JSON Lines need pyarrow: pip install "fastread[tables]"', name="pyarrow"
+        'Parquet, Arrow and zstd files need pyarrow: pip install "fastread[tables]"', name="pyarrow"
     ) from error

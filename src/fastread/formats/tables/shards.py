@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from fastread._errors import CorruptDataError
 from fastread.formats.format import Format
 from fastread.formats.tables.kinds import Kind, is_list, kind_of, storage_type
 from fastread.readers.reader import ArrayReader, Reader
@@ -41,10 +42,8 @@ class ShardedTable(Format):
     def __init__(self, labels: Sequence[str], schemas: Sequence[pa.Schema]) -> None:
         super().__init__(labels[0] + (f" and {len(labels) - 1} more" if len(labels) > 1 else ""))
         self._labels, self._schemas = labels, schemas
-        metadata = [(schema.metadata or {}).get(b"huggingface") for schema in schemas]
-        parsed = {text: json.loads(text or "{}") for text in set(metadata)}
         #: Hugging Face's description of each shard's columns.
-        self._features = [parsed[text].get("info", {}).get("features") for text in metadata]
+        self._features = list(map(_features, labels, schemas))
 
     @abstractmethod
     def has_nulls(self, names: Names) -> bool:
@@ -124,6 +123,14 @@ class ShardedTable(Format):
                     f"column {'/'.join(names)!r}"
                 )
         return each[0]
+
+
+def _features(shard: str, schema: pa.Schema) -> Any:
+    try:
+        described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+        return described.get("info", {}).get("features")
+    except (ValueError, AttributeError) as error:
+        raise CorruptDataError(f"its Hugging Face features are damaged ({error})", shard) from None
 
 
 def _class_names(feature: Any, names: Names) -> list[str] | None:

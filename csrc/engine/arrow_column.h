@@ -1,0 +1,83 @@
+// Where one column of Arrow IPC files lies: a tree of nodes, each with a part in every record
+// batch.
+//
+// Ownership: a column shares its blobs. Threads: any, once it is built.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/blob_set.h"
+#include "engine/engine.h"
+
+namespace fastread::arrow {
+
+// As BUFFER in formats/arrow/nodes.py. A compressed one starts with its decoded size.
+struct StoredBuffer {
+  enum Codec : uint64_t { kNone, kLz4Frame, kZstd };
+
+  uint64_t offset, size, blob;
+  Codec codec;
+};
+
+// As PART in formats/arrow/nodes.py.
+struct Part {
+  uint64_t length;
+  // The child's parts that a dictionary's codes, or views, refer to.
+  uint64_t first_child, end_child;
+  StoredBuffer validity;  // empty without nulls
+  StoredBuffer data;
+};
+
+struct Node {
+  // As Storage in formats/arrow/nodes.py.
+  enum Kind {
+    kNull,
+    kBits,
+    kFixed,       // `width` bytes an item
+    kOffsets,     // of `width` bytes, into the child: a list, or a string of bytes
+    kGroups,      // `width` items of each child: a list of fixed size, or a struct
+    kDictionary,  // codes of `width` bytes for the child's items
+    kViews,       // strings, which lie in the child unless they are short
+  };
+
+  Kind kind;
+  uint64_t width;
+  std::vector<Part> parts;
+  std::vector<size_t> children;
+  std::vector<uint64_t> starts;  // the first item of each part, and then their number
+};
+
+class Column {
+ public:
+  explicit Column(std::string column_name) : name(std::move(column_name)) {}
+
+  // Blobs are numbered in turn. Nodes are too, and each comes after its children: the root is last.
+  void add_blob(std::shared_ptr<const Blob> blob) {
+    numbers_.push_back(blobs.add(std::move(blob)));
+  }
+  void add_node(int kind, uint64_t width, std::span<const Part> parts,
+                std::vector<size_t> children) {
+    Node node{Node::Kind(kind), width, {parts.begin(), parts.end()}, std::move(children), {0}};
+    for (Part& part : node.parts) {
+      part.validity.blob = part.data.blob = numbers_.at(part.data.blob);
+      node.starts.push_back(node.starts.back() + part.length);
+    }
+    nodes.push_back(std::move(node));
+  }
+
+  void drop_from_cache(Engine& engine) const { engine.runtime()->cache.forget({id}); }
+  ReadError damage(const std::string& cause, const StoredBuffer& buffer) const {
+    return {cause, blobs.blob(buffer.blob).name(), static_cast<int64_t>(buffer.offset)};
+  }
+
+  const uint64_t id = ChunkCache::new_array_id();
+  const std::string name;
+  BlobSet blobs;
+  std::vector<Node> nodes;
+
+ private:
+  std::vector<uint32_t> numbers_;  // a file that is given twice has one number in `blobs`
+};
+
+}  // namespace fastread::arrow

@@ -1,0 +1,73 @@
+"""Arrow shards as one table."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from fastread._errors import CorruptDataError
+from fastread.formats.arrow.fallback import fallback_reader
+from fastread.formats.arrow.nodes import Placed, why_not_native
+from fastread.formats.arrow.readers import ArrowArray, ArrowColumn, ArrowRagged
+from fastread.formats.arrow.shard import Shard
+from fastread.formats.format import Options
+from fastread.formats.signatures import FEATHER_1
+from fastread.formats.tables.shards import Column, Names, ShardedTable
+from fastread.formats.unpack import unpacked_copy
+from fastread.readers.ragged import stack_ragged
+from fastread.readers.reader import Reader
+from fastread.readers.stacked import stack_arrays
+from fastread.store.blob import Blob
+from fastread.store.paths import map_blobs
+
+
+class ArrowTable(ShardedTable):
+    def __init__(self, blobs: Sequence[Blob], options: Options) -> None:
+        self._shards = list(map_blobs(_shard, blobs))
+        self._engine = options.engine
+        super().__init__([blob.name for blob in blobs], [shard.schema for shard in self._shards])
+
+    def has_nulls(self, names: Names) -> bool:
+        return any(each.has_nulls() for path in self._paths(names) for each in path)
+
+    def has_null_items(self, names: Names) -> bool:
+        return any(
+            each.has_nulls() for path in self._paths(names) for each in path[-1].descendants()
+        )
+
+    def reader(self, column: Column) -> Reader[Any]:
+        paths = self._paths(column.names)
+        if reason := next(filter(None, (why_not_native(path[-1]) for path in paths)), None):
+            return fallback_reader(column, self._shards, reason)
+        # Shards that store it alike, which nearly always is all, make one request.
+        alike = itertools.groupby(
+            zip(column.fields, paths, strict=True), lambda each: (each[0].type, len(each[1]))
+        )
+        stored = [
+            ArrowColumn(column, type, [path for _, path in shards], self._engine)
+            for (type, _), shards in alike
+        ]
+        if not column.kind.is_ragged:
+            return stack_arrays(list(map(ArrowArray, stored)))
+        return (
+            stack_ragged(list(map(ArrowRagged, stored))) if stored[1:] else ArrowRagged(stored[0])
+        )
+
+    def _paths(self, names: Names) -> list[list[Placed]]:
+        return [Placed.path(shard, names) for shard in self._shards]
+
+
+def _shard(blob: Blob) -> Shard:
+    def convert(out: BinaryIO) -> None:
+        from pyarrow import feather
+
+        try:
+            with blob.open() as file, warnings.catch_warnings(action="ignore"):  # it is deprecated
+                feather.write_feather(feather.read_table(file), out, "uncompressed")
+        except pa.ArrowInvalid as error:
+            raise CorruptDataError(str(error), blob.name) from None
+
+    is_ipc = blob.read(0, len(FEATHER_1)) != FEATHER_1
+    return Shard(blob if is_ipc else unpacked_copy(blob, convert))
