@@ -115,7 +115,7 @@ class ArrowColumn:
     def __init__(
         self,
         name: str,
-        files: list[File],
+        files: list[Blob],
         nodes: Sequence[tuple[int, int, NDArray[np.void], Sequence[int]]],
     ) -> None: ...
     def drop_from_cache(self, engine: Engine) -> None: ...
@@ -132,6 +132,18 @@ class ArrowRows:
         out: NDArray[Any] | None,
     ) -> None: ...
     def items(self, node: int) -> tuple[int, NDArray[np.uint8] | None, NDArray[np.uint8]]: ...
+
+# _bindings/global_heap.pxi
+
+def request_heap_objects(
+    submission: Submission,
+    engine: Engine,
+    counters: Counters,
+    blob: Blob,
+    name: str,
+    objects: NDArray[np.void],
+    out: NDArray[Any],
+) -> None: ...
 
 # _bindings/images.pxi
 

@@ -289,6 +289,7 @@ cdef void free_orphans() noexcept:
 # One file for each kind of request. They share this module because the core's state is one.
 include "_bindings/arrays.pxi"
 include "_bindings/arrow.pxi"
+include "_bindings/global_heap.pxi"
 include "_bindings/images.pxi"
 include "_bindings/kept_rows.pxi"
 include "_bindings/remote.pxi"

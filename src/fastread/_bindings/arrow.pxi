@@ -4,7 +4,7 @@ cdef extern from "engine/arrow_request.h" namespace "fastread::arrow" nogil:
 
     cdef cppclass CArrowColumn "fastread::arrow::Column":
         CArrowColumn(string) except +raise_current
-        void add_blob(shared_ptr[CFile]) except +raise_current
+        void add_blob(shared_ptr[CBlob]) except +raise_current
         void add_node(int, uint64_t, span[CArrowPart], vector[size_t]) except +raise_current
         void drop_from_cache(CEngine&) except +raise_current
 
@@ -32,7 +32,7 @@ cdef class ArrowColumn:
         self.column.reset(new CArrowColumn(name.encode("utf-8", "replace")))
         self.files = files
         for file in files:
-            self.column.get().add_blob((<File?>file).file)
+            self.column.get().add_blob((<Blob?>file).blob)
         for kind, width, parts, children in nodes:
             memory = bytes_of(parts, PyBUF_SIMPLE)
             self.column.get().add_node(
