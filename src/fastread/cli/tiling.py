@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from fastread.formats.hdf5.filters import Filter, filters_of
+from fastread.formats.hdf5.heap import HeapItems
 from fastread.readers.batch import Shape
 from fastread.readers.fallback import Fallback
 from fastread.readers.layout import Layout
@@ -63,7 +64,7 @@ class Tiling:
     filters: tuple[str, ...] = ()
     #: How many of the array's rows make one of the user's: a sparse or ragged row is many.
     span: float = 1
-    #: Whether rewriting it changes how it is read. Only h5py ever reads variable-length data.
+    #: Whether rewriting it changes how it is read. Variable-length items stay in their heap.
     curable: bool = True
     #: Whether it is a .npy in Fortran order.
     by_column: bool = False
@@ -154,6 +155,8 @@ def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
         for layout in reader.layouts:
             names = tuple(_CODEC_NAMES.get(codec.name, codec.name) for codec in layout.codecs)
             yield Tiling(layout.shape, layout.dtype.itemsize, layout.chunks, names, span)
+    elif isinstance(reader, HeapItems):
+        yield from (replace(each, curable=False) for each in tilings_of(reader.base, rows))
     elif isinstance(reader, Fallback):
         with reader.opener() as dataset:
             filters = filters_of(dataset.get_create_plist())

@@ -20,7 +20,7 @@ _CODEC_NAMES = {
     32015: "zstd",
     32026: "blosc2",
 }
-_BITSHUFFLE = 32008
+_SHUFFLE, _BITSHUFFLE = 2, 32008
 _BITSHUFFLE_NAMES = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
 # What Blosc has without plugins: up to truncation; blosclz, lz4, lz4hc, zlib and zstd.
 _BLOSC_FILTERS, _BLOSC_CODECS = range(5), (0, 1, 2, 4, 5)
@@ -55,9 +55,13 @@ def filters_of(creation: h5p.PropDCID) -> tuple[Filter, ...]:
     return tuple(Filter(id, tuple(parameters)) for id, _, parameters, _ in entries)
 
 
-def codecs_of(creation: h5p.PropDCID) -> tuple[Codec, ...]:
+def codecs_of(creation: h5p.PropDCID, items_vary: bool = False) -> tuple[Codec, ...]:
     """Raises `NotNative` unless the core can undo every filter."""
-    codecs = [filter.codec() for filter in filters_of(creation)]
+    # For variable-length items HDF5 gives shuffle no width, and then skips it in every chunk.
+    codecs = [
+        Codec("shuffle", 1) if items_vary and filter == Filter(_SHUFFLE) else filter.codec()
+        for filter in filters_of(creation)
+    ]
     if None in codecs:
         raise NotNative(f"it uses {_describe(creation, codecs.index(None))}")
     return tuple(codec for codec in codecs if codec)

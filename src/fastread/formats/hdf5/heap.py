@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from fastread import _core, _text
 from fastread._errors import CorruptDataError
+from fastread.formats.format import Options
+from fastread.formats.hdf5 import self_check
+from fastread.formats.hdf5.layouts import REFERENCE, layout_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.formats.hdf5.types import check_stored_as
 from fastread.readers.batch import Batch, Indices, empty
@@ -20,9 +23,8 @@ from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Storage
 from fastread.readers.stored import Stored
 from fastread.readers.views import View
+from fastread.store.blob import Blob
 
-#: An item as the dataset stores it. One that was never written is all zeros.
-REFERENCE = np.dtype([("length", "<u4"), ("collection", "<u8"), ("number", "<u4")])
 #: As in csrc/engine/heap_request.h.
 HEAP_OBJECT = np.dtype([(name, "u8") for name in ("collection", "number", "bytes", "target")])
 
@@ -33,8 +35,10 @@ def is_variable_length(dataset: h5d.DatasetID) -> bool:
     return h5py.check_vlen_dtype(dataset.dtype) is not None
 
 
-def check_native(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> None:
-    """Raises `NotNative` unless `HeapItems` gives what h5py does."""
+def open_items(
+    dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: str, options: Options
+) -> "HeapItems":
+    """Raises `NotNative` unless they would be what h5py does."""
     if creation.get_layout() not in (h5d.CONTIGUOUS, h5d.CHUNKED):
         raise NotNative("it holds variable-length data, and is compact or virtual")
     if h5i.get_file_id(dataset).get_create_plist().get_sizes() != (8, 8):
@@ -44,6 +48,10 @@ def check_native(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> None:
         if item.kind not in "biufc" or not item.isnative:
             raise NotNative(f"it holds variable-length sequences of {item}")
         check_stored_as(file_type.get_super(), item)
+    layout = layout_of(dataset, creation, blob, name)
+    items = HeapItems(Stored([layout], options.engine), dataset.dtype)
+    self_check.check_items(items, layout, dataset, options.seen)
+    return items
 
 
 class HeapItems(View, Storage):

@@ -2,6 +2,7 @@
 
 import math
 
+import h5py
 import numpy as np
 from h5py import h5d, h5p
 
@@ -13,6 +14,9 @@ from fastread.formats.hdf5.filters import codecs_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, Layout
 from fastread.store.blob import Blob
+
+#: Where a variable-length item is in the global heap. One that was never written is all zeros.
+REFERENCE = np.dtype([("length", "<u4"), ("collection", "<u8"), ("number", "<u4")])
 
 _LARGEST_RECORDED_SIZE = np.iinfo(CHUNK["size"]).max
 
@@ -34,8 +38,9 @@ def check_limits(dataset: h5d.DatasetID, creation: h5p.PropDCID, label: str) -> 
 
 
 def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: str) -> Layout:
-    """A scalar becomes one row, and an array dtype further axes."""
-    shape, item = dataset.shape or (1,), np.empty(0, dataset.dtype)
+    """A scalar becomes one row, an array dtype further axes, and a varying item a `REFERENCE`."""
+    varies = dataset.dtype.hasobject
+    shape, item = dataset.shape or (1,), np.empty(0, REFERENCE if varies else dataset.dtype)
     inner = item.shape[1:]
     size = math.prod(shape + inner) * item.itemsize
     if size > MAX_ARRAY_BYTES:
@@ -44,7 +49,7 @@ def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: 
         raise NotNative("its data is in external raw files")
 
     if creation.get_layout() == h5d.CHUNKED:
-        codecs = codecs_of(creation)
+        codecs = codecs_of(creation, varies)
         chunks = creation.get_chunk()
         table = kept_chunk_table(dataset, creation, blob)
         fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
@@ -70,4 +75,13 @@ def fill_of(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> bytes:
         return b""
     if creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         return b""
+    if dataset.dtype.hasobject:
+        return _varying_fill(dataset)
     return library.fill_bytes(creation, dataset.get_type())
+
+
+def _varying_fill(dataset: h5d.DatasetID) -> bytes:
+    """netCDF defines an empty string, which is what zeros refer to."""
+    if h5py.check_string_dtype(dataset.dtype) and not h5py.Dataset(dataset).fillvalue:
+        return b""
+    raise NotNative("it holds variable-length data, with a fill value where nothing was written")

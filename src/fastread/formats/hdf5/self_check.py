@@ -17,6 +17,7 @@ from fastread.readers.batch import Shape
 from fastread.readers.boxes import Boxes
 from fastread.readers.fallback import read_slabs
 from fastread.readers.layout import Layout
+from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 
 _SAMPLE_BYTES = 4096  # a page
@@ -50,6 +51,22 @@ def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None
                 raise NotNative("the self-check at open read other values than h5py does")
             passed.add(kind)
             return
+
+
+def check_items(
+    items: ArrayReader, layout: Layout, dataset: h5d.DatasetID, passed: set[Hashable]
+) -> None:
+    """As `check`, for variable-length items whose references have this `layout`."""
+    kind = str(items.dtype.metadata), layout.chunks, layout.codecs, layout.file.header_offset
+    if kind in passed or not len(layout.table) or not h5py_decodes(dataset.get_create_plist()):
+        return
+    corner, ones = _corner(layout, layout.table[-1]), (1,) * len(layout.shape)
+    with suppress(OSError):
+        (ours,) = items.read_quietly(Boxes(np.array([corner], np.int64), ones, ones)).flat
+        (theirs,) = read_slabs(dataset, [(corner, ones)])
+        if bytes(ours) != bytes(theirs):
+            raise NotNative("the self-check at open read other values than h5py does")
+        passed.add(kind)
 
 
 def _check_blosc_plugins(stored: Stored, dataset: h5d.DatasetID) -> None:
