@@ -99,7 +99,8 @@ void HeapRequest::place(std::span<const std::byte> collection,
     std::memcpy(&header, collection.data() + position, sizeof header);
     position += sizeof header;
     if (!header.number || header.bytes > collection.size() - position) break;
-    for (HeapObject& each : std::ranges::equal_range(objects, header.number, {}, &HeapObject::number)) {
+    for (HeapObject& each :
+         std::ranges::equal_range(objects, header.number, {}, &HeapObject::number)) {
       if (each.bytes != header.bytes) {
         throw damage("an item and its object in the global heap differ in size", wanted.first);
       }

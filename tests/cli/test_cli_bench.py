@@ -69,7 +69,8 @@ def test_reports_on_other_formats(cli, rows, photos, brief):
     assert warm_readers(cli.json("bench", "packed", "--batch-size", 4)) == ["fastread", "h5py"]
 
     with h5py.File("text.h5", "w") as file:
-        file["words"], file["none"] = ["a", "b"], np.zeros(0)
+        file["words"] = np.array([("a",), ("b",)], [("s", h5py.string_dtype())])
+        file["none"] = np.zeros(0)
     assert "h5py, because it holds variable-length" in cli.text("bench", "text.h5", "words")
     assert "no rows" in cli.error("bench", "text.h5", "none")
 

@@ -131,11 +131,13 @@ def test_says_why_h5py_reads_an_array_and_advises_only_what_helps(cli):
     with h5py.File("text.h5", "w") as file:
         words = np.array(["word"] * 140_000, object)
         file.create_dataset("words", data=words, chunks=(70_000,), compression=1)
+        file["records"] = np.array([("a",)], [("s", h5py.string_dtype())])
         file["scalar"] = 1
         file["nowhere"] = h5py.SoftLink("/gone")
     report = cli.json("inspect", "text.h5")
-    assert not arrays_of(report)["words"]["native"]
-    assert "variable-length" in arrays_of(report)["words"]["reason"]
+    assert arrays_of(report)["words"]["native"]
+    assert not arrays_of(report)["records"]["native"]
+    assert "variable-length" in arrays_of(report)["records"]["reason"]
     assert arrays_of(report)["scalar"]["layout"] == "scalar"
     assert report["advice"] == []
 

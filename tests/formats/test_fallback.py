@@ -54,8 +54,9 @@ def test_indexing_and_views_are_numpys(source, key, rows):
 
 @pytest.mark.parametrize("rows", [range(0, 1000, 7), range(100, 900), [5, 5, 999, 0]], ids=str)
 def test_scattered_rows_and_runs_of_one_axis(tmp_path, rows):
-    words = np.array([str(number).encode() for number in range(1000)], object)
-    source = fastread.open(write_hdf5(tmp_path / "data.h5", words, dtype=h5py.string_dtype()))
+    words = np.array([(b"%d" % number,) for number in range(1000)], [("s", h5py.string_dtype())])
+    source = fastread.open(write_hdf5(tmp_path / "data.h5", words))
+    assert not source.native
     assert source.take(rows).tolist() == words[rows].tolist()
 
 

@@ -127,19 +127,6 @@ def test_types_that_h5py_converts_fall_back(path, file_type, data):
     assert_falls_back(write_bytes_as(path, file_type, data), "h5py converts")
 
 
-def test_variable_length_strings_fall_back(path):
-    write_hdf5(path, [["a", ""], ["été", "dd"], ["e", "f"]], dtype=h5py.string_dtype())
-    assert assert_falls_back(path, "variable-length")[1, 0] == "été".encode()
-
-
-def test_variable_length_numbers_fall_back(path):
-    with h5py.File(path, "w") as file:
-        dataset = file.create_dataset("x", (5,), h5py.vlen_dtype("i2"))
-        for row in range(4):
-            dataset[row] = np.arange(row + 1)
-    assert assert_falls_back(path, "variable-length")[2].tolist() == [0, 1, 2]
-
-
 def test_a_compound_with_a_variable_length_member_falls_back(path):
     write_hdf5(path, np.array([(1, "a"), (2, "bb")], [("n", "i8"), ("s", h5py.string_dtype())]))
     assert_falls_back(path, "variable-length")

@@ -31,7 +31,7 @@ def as_source(given: Any, what: str) -> Source[Any]:
 
 def refuse_hugging_face(given: Any) -> None:
     """Its `take` means something else, and its files need not hold its rows."""
-    datasets = sys.modules.get("datasets")
+    datasets: Any = sys.modules.get("datasets")
     if isinstance(given, getattr(datasets, "DatasetDict", ())):
         raise TypeError(
             f"a Hugging Face DatasetDict is no source. Save one of its splits, {list(given)}, with "

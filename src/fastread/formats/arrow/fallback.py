@@ -25,7 +25,8 @@ def fallback_reader(column: Column, shards: Sequence[Shard], reason: str) -> Rea
         owners = np.searchsorted(borders, rows, side="right") - 1
         numbers, firsts = np.unique(owners, return_index=True)
         for number, wanted in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=True):
-            values = field_at(_column_of(*batches[number], column.names[0]), column.names[1:])
+            shard, place = batches[number]
+            values = field_at(_column_of(shard, place, column.names[0]), column.names[1:])
             # Slices, since pyarrow can't `take` from all of these types.
             for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1):
                 yield values.slice(run[0] - borders[number], len(run))

@@ -62,9 +62,13 @@ class ArrowColumn(Reader[_core.ArrowRows], Storage):
 
     def ragged(self, read: _core.ArrowRows, dtype: np.dtype[Any]) -> Ragged:
         """The first node's values, cut up by the second's offsets."""
-        count, _, values = read.items(0)
+        count, is_null, values = read.items(0)
         if self.nodes[0].encoding == Encoding.FIXED and not self._has_offsets:  # of one size
-            return Ragged(values, np.arange(count + 1) * self.nodes[0].width)
+            is_kept = np.ones(count, bool) if is_null is None else is_null == 0
+            width = self.nodes[0].width
+            return Ragged(
+                values.reshape(count, width)[is_kept].ravel(), offsets_of(is_kept * width)
+            )
         return Ragged(values.view(dtype), read.items(1)[2].view(np.int64))
 
     def through_pyarrow(self, read: _core.ArrowRows) -> Any:

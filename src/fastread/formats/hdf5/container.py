@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
-from fastread.formats.hdf5 import files, self_check, virtual
+from fastread.formats.hdf5 import files, heap, self_check, virtual
 from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
 from fastread.formats.hdf5.dimensions import Scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
@@ -216,6 +216,8 @@ class Hdf5File(Container):
     ) -> ArrayReader:
         if home.growing:
             raise NotNative("an SWMR writer has the file open, so it is read as a snapshot")
+        if heap.is_variable_length(dataset):
+            return heap.open_items(dataset, creation, home, name, self._options)
         check_stored_as(dataset.get_type(), dataset.dtype)
         kind = creation.get_layout()
         if kind == h5d.COMPACT:

@@ -107,7 +107,9 @@ class HeapItems(View, Storage):
             raise CorruptDataError("an item claims to be larger than the file", blob.name, name)
         objects = np.empty(len(references), HEAP_OBJECT)
         # Addresses count from the superblock, which follows any user block.
-        objects["collection"] = references["collection"] + np.uint64(blob.start + blob.header_offset)
+        objects["collection"] = references["collection"] + np.uint64(
+            blob.start + blob.header_offset
+        )
         objects["number"] = references["number"]
         objects["bytes"], objects["target"] = lengths * item_bytes, offsets[:-1] * item_bytes
         values, submission = empty((int(offsets[-1]),), self._item), _core.Submission()
