@@ -1,7 +1,7 @@
 # One libFuzzer program for each fuzz_*.cpp. Needs clang; `run` in this folder drives it.
 
 set(sanitizers address,undefined)
-foreach(part codec image record)
+foreach(part codec core image record)
   target_compile_options(${part} PUBLIC -fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all)
   target_compile_definitions(${part} PUBLIC FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endforeach()
@@ -10,6 +10,6 @@ file(GLOB sources CONFIGURE_DEPENDS fuzz_*.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE record codec image)
+  target_link_libraries(${name} PRIVATE core record codec image)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer,${sanitizers})
 endforeach()
