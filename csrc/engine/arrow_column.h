@@ -61,6 +61,7 @@ class Column {
     Node node{Node::Kind(kind), width, {parts.begin(), parts.end()}, std::move(children), {0}};
     for (Part& part : node.parts) {
       part.validity.blob = part.data.blob = numbers_.at(part.data.blob);
+      stored_bytes += part.data.size;
       node.starts.push_back(node.starts.back() + part.length);
     }
     nodes.push_back(std::move(node));
@@ -75,6 +76,7 @@ class Column {
   const std::string name;
   BlobSet blobs;
   std::vector<Node> nodes;
+  uint64_t stored_bytes = 0;
 
  private:
   std::vector<uint32_t> numbers_;  // a file that is given twice has one number in `blobs`

@@ -9,7 +9,8 @@
 namespace fastread::arrow {
 namespace {
 
-constexpr size_t kMaxRowsOnCaller = 1 << 12;
+constexpr size_t kMaxRowsOnCaller = 1 << 16;
+constexpr double kMaxBytesOnCaller = 32 << 20;
 constexpr uint64_t kRecycleFromBytes = 1 << 20;  // below this, malloc reuses memory by itself
 
 struct View {
@@ -76,10 +77,14 @@ ColumnRequest::ColumnRequest(Engine& engine, std::shared_ptr<Counters> counters,
 }
 
 bool ColumnRequest::is_quick() const {
-  const auto& parts = column_.nodes.back().parts;
-  return rows_.size() <= kMaxRowsOnCaller && std::ranges::all_of(rows_, [&](const Range& range) {
-           return parts[range.part].data.codec == StoredBuffer::kNone;
-         });
+  const Node& root = column_.nodes.back();
+  uint64_t rows = 0;
+  for (const Range& range : rows_) {
+    if (root.parts[range.part].data.codec != StoredBuffer::kNone) return false;
+    rows += range.length;
+  }
+  return rows <= kMaxRowsOnCaller &&
+         rows * column_.stored_bytes <= kMaxBytesOnCaller * root.starts.back();
 }
 
 Task ColumnRequest::read() { return take(column_.nodes.size() - 1, std::move(rows_)); }

@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import runpy
 from pathlib import Path
 
@@ -77,3 +78,14 @@ def test_a_nested_column_does_not_hide_another_of_its_name(read):
 
 def test_an_empty_source_is_an_empty_dataset(read, data_file):
     assert read(fastread.open(data_file, "x").subset(slice(0))).take_all() == []
+
+
+def test_nulls_stay_nulls(read, tmp_path):
+    rows = [{"n": None, "s": None, "l": []}, {"n": 2**60 + 1, "s": "a", "l": [1]}] * 2
+    (tmp_path / "x").write_text("\n".join(map(json.dumps, rows)))
+    table = fastread.open(tmp_path / "x")
+    table = fastread.Table({**table, "pair": fastread.stack([table["n"]] * 2, axis=1)})
+    taken = read(table, override_num_blocks=4).take_all()
+    assert [{**row, "l": list(row["l"])} for row in taken] == [
+        {**row, "pair": [row["n"]] * 2} for row in rows
+    ]

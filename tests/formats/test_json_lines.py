@@ -83,6 +83,7 @@ def test_a_broken_line_is_named(tmp_path, broken):
     [
         (json.dumps(ROWS).encode(), "a JSON array"),
         (json.dumps(ROWS[0], indent=2).encode(), "one whole object on each line"),
+        (TEXT.replace(b"\n", b"\r"), "carriage return alone"),
         (TEXT.decode().encode("utf-16"), "save it as UTF-8"),
         (lzma.compress(b"plain words"), "not JSON Lines"),
         (lzma.compress(TEXT)[:-20], "cut short"),

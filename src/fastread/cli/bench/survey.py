@@ -45,6 +45,7 @@ class Survey:
     disk: Disk
     tilings: list[Tiling]
     fallback_reason: str | None
+    fallback_library: str | None
     #: Of all the data, not only of the sample: as it is stored, and what of it is decoded.
     nbytes: int
     decoded_bytes: int
@@ -129,6 +130,7 @@ class _Trial:
             probe([file for file in files if file.size]),
             tilings,
             source.fallback_reason,
+            source._fallback_library,
             int(stored / share),
             int(sum(_decoded_sizes(source)) / share),
             int(_MEMORY_SHARE * allowed_memory() / sharing_processes()),

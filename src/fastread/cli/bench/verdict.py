@@ -29,7 +29,7 @@ _REMOTE_PATHS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    bottleneck: str  # "storage", "decoding", "h5py", "opening files" or "copying"
+    bottleneck: str  # "storage", "decoding", "h5py", "pyarrow", "opening files" or "copying"
     explanation: str
     advice: list[Advice]
 
@@ -46,8 +46,9 @@ def judge(found: Survey) -> Verdict:
         return Verdict("storage", slower, advice)
 
     lead = f"A batch takes {duration(warm.p50)} even from memory"
-    if found.fallback_reason:
-        return Verdict("h5py", f"{lead}. h5py reads it, because {found.fallback_reason}.", advice)
+    if library := found.fallback_library:
+        why = f"{library} reads it, because {found.fallback_reason}."
+        return Verdict(library, f"{lead}. {why}", advice)
     if found.decoded_bytes or found.subject.size:
         return Verdict("decoding", f"{lead}, where only decoding is left to do.", advice)
     if found.subject.format == "images":
@@ -59,7 +60,7 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
     """Why the engine chose the I/O path that it did."""
     if timing.io_path is None:
         return None
-    if timing.io_path == "h5py":
+    if timing.io_path == found.fallback_library:
         return f"because {found.fallback_reason}"
     if timing.io_path in _REMOTE_PATHS:
         return _REMOTE_PATHS[timing.io_path]

@@ -71,7 +71,7 @@ class ArrowColumn(Reader[_core.ArrowRows], Storage):
             )
         return Ragged(values.view(dtype), read.items(1)[2].view(np.int64))
 
-    def through_pyarrow(self, read: _core.ArrowRows) -> Any:
+    def converted(self, read: _core.ArrowRows) -> Any:
         try:
             array = as_pyarrow(read, self.nodes, self.node, self.type)
             array.validate(full=True)
@@ -119,7 +119,7 @@ class ArrowRagged(Reader[Ragged]):
 
         def result() -> Ragged:
             if column.nodes[0].encoding == Encoding.NULL:
-                return column.through_pyarrow(read())  # type: ignore[no-any-return]
+                return column.converted(read())  # type: ignore[no-any-return]
             rows = column.ragged(read(), column.kind.dtype)
             return Ragged(batch.as_output(rows.values), rows.offsets)
 
@@ -135,13 +135,11 @@ class ArrowArray(WholeRowReader):
         super().__init__((column.length, *kind.shape), kind.dtype)
         self.bases, self._column = (column,), column
         encodings = {node.encoding for node in column.nodes}
-        #: Whether the first node's values and nulls are all there is to a row.
-        self._is_flat = kind.name != "objects" and Encoding.NULL not in encodings
-        if kind.shape and Encoding.OFFSETS in encodings:  # a tensor in lists, whose sizes may lie
-            self._is_flat = False
-        self._is_as_stored = (
-            self._is_flat and kind.name == "numbers" and not masked.is_masked(kind.dtype)
-        )
+        # Hugging Face keeps a tensor in lists, whose lengths have to be checked.
+        is_in_lists = bool(kind.shape) and Encoding.OFFSETS in encodings
+        self._needs_pyarrow = kind.name == "objects" or Encoding.NULL in encodings or is_in_lists
+        is_plain = kind.name == "numbers" and not masked.is_masked(kind.dtype)
+        self._is_as_stored = is_plain and not self._needs_pyarrow
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
@@ -158,8 +156,8 @@ class ArrowArray(WholeRowReader):
 
     def _convert(self, read: _core.ArrowRows, out: NDArray[Any]) -> None:
         column = self._column
-        if not self._is_flat:
-            out[...] = column.through_pyarrow(read).reshape(-1)
+        if self._needs_pyarrow:
+            out[...] = column.converted(read).reshape(-1)
             return
         _, is_null, values = read.items(1 if column.kind.name == "text" else 0)
         if column.kind.name == "numbers":

@@ -83,6 +83,8 @@ def _parsed(line: bytes, number: int, blob: Blob, offset: int) -> dict[str, Any]
         cause = f"line {number} is not JSON ({why})"
         if number == 1 and line.strip() == b"{":
             cause += "; JSON Lines has one whole object on each line"
+        elif b"}\r{" in line:
+            cause += "; its lines end with a carriage return alone, and need a line feed"
         raise CorruptDataError(cause, blob.name, offset=offset) from None
     if not isinstance(row, dict):
         raise CorruptDataError(f"line {number} is not a JSON object", blob.name, offset=offset)
