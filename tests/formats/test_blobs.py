@@ -165,7 +165,7 @@ def test_a_format_is_imported_only_when_it_is_recognised(tmp_path):
 
 def test_a_mount_may_renumber_its_files(tmp_path, cache_folder):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["text"] = ["a", "bc"]
+        file["text"] = np.array([("a",), ("bc",)], [("s", h5py.string_dtype())])
     np.savez_compressed(tmp_path / "a.npz", DATA)
     try:
         with SlowMount(tmp_path, renumbering=True) as mount:
@@ -177,7 +177,7 @@ def test_a_mount_may_renumber_its_files(tmp_path, cache_folder):
             mount.renumber()
             assert (mount.path / "a.h5").stat().st_ino != inode
 
-            assert text.take([1]).tolist() == [b"bc"]
+            assert text.take([1]).tolist() == [(b"bc",)]
             assert_reads_as(fastread.open(mount.path / "a.npz"), DATA)
             assert {entry: entry.stat().st_ctime_ns for entry in cache_folder.iterdir()} == built
             os.utime(tmp_path / "a.h5", ns=(1, 1))

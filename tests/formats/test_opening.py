@@ -193,10 +193,8 @@ class TestPatterns:
         assert_reads_as(table["/sample*/target"], LABELS)
         assert isinstance(table["*/data"]._reader, Stored)
 
-    def test_scalars_that_h5py_reads(self, path):
-        with pytest.warns(fastread.FallbackWarning) as caught:
-            texts = fastread.open(path, "*/text")
-        assert (texts.take([10, 2]).tolist(), len(caught)) == ([b"number 10", b"number 2"], 1)
+    def test_scalars_of_variable_length(self, path):
+        assert fastread.open(path, "*/text").take([10, 2]).tolist() == [b"number 10", b"number 2"]
 
     def test_compact_matches(self, tmp_path):
         creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)

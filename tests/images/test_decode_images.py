@@ -223,8 +223,7 @@ def test_every_way_to_hold_the_bytes(tmp_path, noise):
     ]:
         images = pickle.loads(pickle.dumps(decode_images(source, (8, 8))))
         assert_array_equal(images[[2, 1, 1, 0]], expected)
-    with pytest.warns(fastread.FallbackWarning):
-        varying = fastread.open(tmp_path / "a.h5", "varying")
+    varying = fastread.open(tmp_path / "a.h5", "varying")
     assert_array_equal(decode_images(varying, (8, 8))[[2, 1, 1, 0]], expected)
 
 

@@ -14,6 +14,7 @@ import fastread
 from fastread.store import read_ahead
 
 DATA = np.arange(48).reshape(8, 6)
+RECORD = np.dtype([("text", h5py.string_dtype())])  # which only h5py reads
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is read through h5py")
 
@@ -155,8 +156,8 @@ def test_virtual_datasets(web, tmp_path, monkeypatch, mappings, is_native):
 
 def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
     monkeypatch.setattr(read_ahead, "_BUDGET_BYTES", 0)
-    texts = [bytes([97 + number % 26]) * 5000 for number in range(100)]
-    write("a.h5", text=texts)
+    texts = [(bytes([97 + number % 26]) * 5000,) for number in range(100)]
+    write("a.h5", text=np.array(texts, RECORD))
     cached, uncached = (
         fastread.open(f"{web.url}/a.h5", engine=fastread.Engine(disk_cache_bytes=budget))
         for budget in (10**8, 0)
@@ -166,7 +167,7 @@ def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
     assert uncached.stats().requests == len(web.server.requests) > 0
     cached.preload()
 
-    write("a.h5", text=texts[::-1])
+    write("a.h5", text=np.array(texts[::-1], RECORD))
     assert cached[:].tolist() == texts
     with pytest.raises(fastread.CorruptDataError, match=f"{web.url}/a.h5"):
         uncached[:]
@@ -176,7 +177,7 @@ def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
 @pytest.mark.timeout(20)
 def test_fsspecs_thread_collects_nothing_of_h5pys_while_h5py_waits_for_it(memory, monkeypatch):
     monkeypatch.setattr(read_ahead, "_BUDGET_BYTES", 0)
-    write("a.h5", text=["a", "bc"])
+    write("a.h5", text=np.array([("a",), ("bc",)], RECORD))
     memory.upload()
     source = fastread.open(f"{memory.url}/a.h5", engine=fastread.Engine(disk_cache_bytes=0))
     read = type(memory.filesystem).cat_ranges
@@ -191,4 +192,4 @@ def test_fsspecs_thread_collects_nothing_of_h5pys_while_h5py_waits_for_it(memory
 
     handles = [h5py.h5s.create_simple((1,))]
     monkeypatch.setattr(type(memory.filesystem), "cat_ranges", read_among_garbage)
-    assert source.take([1]).tolist() == [b"bc"]
+    assert source.take([1]).tolist() == [(b"bc",)]

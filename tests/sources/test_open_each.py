@@ -185,13 +185,14 @@ def test_units_are_compared_also_from_the_index(tmp_path):
 def test_a_column_that_h5py_reads_warns_once_and_slows_no_other(tmp_path, opened):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for number in range(5):
-            file[f"{number}/task"], file[f"{number}/x"] = ["pick", "place"], [number, 0]
+            file.create_dataset(f"{number}/task", data=[7, 8], scaleoffset=0)
+            file[f"{number}/x"] = [number, 0]
     with pytest.warns(fastread.FallbackWarning, match="4 more") as warned:
         episodes = fastread.open_each(tmp_path / "a.h5", groups="*")
     assert len(warned) == 1
     assert [name for name in opened["arrays"] if name.endswith("x")] == ["0/x"]
     with warnings.catch_warnings(action="error"):
-        assert pickle.loads(pickle.dumps(episodes))[4][0] == {"task": b"pick", "x": 4}
+        assert pickle.loads(pickle.dumps(episodes))[4][0] == {"task": 7, "x": 4}
 
 
 def test_pickles_open_from_the_index(tmp_path, opened):
