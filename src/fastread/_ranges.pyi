@@ -9,3 +9,6 @@ def copy(
     sizes: NDArray[np.int64],
 ) -> None:
     """Copies `sizes[i]` bytes from `source[starts[i]]` to `out[targets[i]]`, without the GIL."""
+
+def first_places(rows: NDArray[np.int64], out: NDArray[np.int64]) -> None:
+    """Sets `out[i]` to the first place in `rows` that holds `rows[i]`."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread import _ranges
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
@@ -33,7 +34,7 @@ class Steps:
         episodes = np.searchsorted(self._first_rows, rows, side="right") - 1
         first, stop = self._borders[episodes, None], self._borders[episodes + 1, None]
         wanted = first + self._before + (rows - self._first_rows[episodes])[:, None] + offsets
-        frames = np.clip(wanted, first, stop - 1)
+        frames = np.minimum(np.maximum(wanted, first), stop - 1)
         return frames, frames != wanted
 
     def locality(self, frames: Locality, offsets: Indices) -> Locality:
@@ -132,14 +133,13 @@ def _fill_once_each(batch: Batch, base: ArrayReader, frames: Indices, out: NDArr
 
     They fill the start of `out`. Those that belong beyond it borrow the places of repeats.
     """
-    distinct, numbers = np.unique(frames, return_inverse=True)
-    count, places = len(distinct), np.arange(len(frames))
-    read_to = np.empty_like(distinct)
-    read_to[numbers[::-1]] = places[::-1]
-    read_to[read_to >= count] = np.flatnonzero(read_to[numbers[:count]] != places[:count])
-    rows = np.empty_like(distinct)
-    rows[read_to] = distinct
+    places, firsts = np.arange(len(frames)), np.empty_like(frames)
+    _ranges.first_places(frames, firsts)
+    is_first = firsts == places
+    count = np.count_nonzero(is_first)
+    borrowed, beyond = np.flatnonzero(~is_first[:count]), count + np.flatnonzero(is_first[count:])
+    rows, read_to = frames[:count].copy(), places.copy()
+    rows[borrowed], read_to[beyond] = frames[beyond], borrowed
     base.fill_rows(batch, rows, None, out[:count])
-    origins = read_to[numbers]
-    if len(wrong := np.flatnonzero(origins != places)):
-        batch.then(lambda: out.__setitem__(wrong, out.take(origins[wrong], axis=0)))
+    if len(wrong := np.concatenate([borrowed, places[count:]])):
+        batch.then(lambda: out.__setitem__(wrong, out.take(read_to[firsts[wrong]], axis=0)))
