@@ -21,7 +21,7 @@ from fastread.readers.stored import Stored
 from fastread.readers.views import Converted
 from fastread.runtime.progress import track
 from fastread.sources.array import Array
-from fastread.sources.concat import concat
+from fastread.sources.concat import concat, variable_of
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import as_row, with_axes
@@ -223,6 +223,7 @@ def _row(container: Container, name: str, decode: bool) -> Array:
     else:
         array = Array(container.reader(name), container.label(name), attrs)
         array = netcdf.as_variable(container, name, array, decode)
+        variable_of(array)  # for `concat`, which would have to find the array again
     if not container.shape(name):  # a scalar already reads as one row
         return array
     row = _one_row(array._reader)

@@ -6,10 +6,10 @@ import os
 import stat
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import BinaryIO
 
 from fastread import _core
@@ -41,7 +41,8 @@ class LocalStore(Store):
         with opened(os.sep):  # frees a descriptor: without one, glob would just find nothing
             pass
         if matches := glob.glob(_escape_folders(name), recursive=True):
-            return list(map(absolute, sorted(matches, key=natural_key)))
+            real_folder = cache(os.path.realpath)
+            return [absolute(match, real_folder) for match in sorted(matches, key=natural_key)]
         raise FileNotFoundError(errno.ENOENT, "No file matches", name)
 
     def children(self, folder: str) -> list[str]:
@@ -94,7 +95,10 @@ class _LocalBlob(Blob):
 
     def cache_key(self) -> tuple[str, Identity]:
         """Between two runs, a tool may well rewrite a file and put its time back."""
-        ends = (self.read(at, _END_BYTES) for at in (0, max(0, self.size - _END_BYTES)))
+        with opened(self.path) as descriptor:
+            ends = [
+                os.pread(descriptor, _END_BYTES, at) for at in (0, max(0, self.size - _END_BYTES))
+            ]
         return os.path.realpath(self.path), (*self.identity, self.ctime_ns, *map(zlib.crc32, ends))
 
     def is_unchanged(self) -> bool:
@@ -157,10 +161,10 @@ def with_home(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> str:
     return name if os.path.lexists(name) else os.path.expanduser(name)
 
 
-def absolute(path: str) -> str:
+def absolute(path: str, real_folder: Callable[[str], str] = os.path.realpath) -> str:
     """Resolves the folder but not a link to a file: HDF5 looks for other files beside the link."""
     folder, name = os.path.split(path)
-    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+    return os.path.normpath(os.path.join(real_folder(folder), name))
 
 
 def _identity(status: os.stat_result, profile: Profile) -> Identity:
