@@ -76,12 +76,13 @@ def open_each(
     episodes = Episodes(paths[0], stored_names(name), groups, Options(engine, decode))
     sources = []
     # One file shows the progress of its groups.
-    progress = track("opening files", len(paths)) if paths[1:] else nullcontext(lambda: None)
+    progress = track("opening files", len(paths)) if paths[1:] else nullcontext()
     with OneWarning(), _no_collections(), progress as advance:
         for each, file in episodes.files(paths):
             with closing(file):
                 sources += [_episode(episodes, each, group, name) for group in file.index.groups]
-            advance()
+            if advance:
+                advance()
     episodes.finish()
     warn_of_fallback(*sources)
     return sources

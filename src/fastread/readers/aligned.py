@@ -138,7 +138,8 @@ class UnitedCodes(_Renumbered[NDArray[Any]], WholeRowReader):
         self._base.fill_rows(batch, within, None, out)
 
         def recode() -> None:
-            codes, is_null = out.reshape(len(rows), -1), np.zeros(1, bool)
+            codes = out.reshape(len(rows), -1)
+            is_null = np.zeros(codes.shape, bool)
             if masked.is_masked(self.dtype):
                 codes, is_null = codes[masked.VALUE], codes[masked.IS_NULL]
             is_given = ~is_null & (codes >= 0)

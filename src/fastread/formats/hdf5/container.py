@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p, h5t
+from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
@@ -16,7 +16,7 @@ from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
 from fastread.formats.hdf5 import files, heap, self_check, virtual
 from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
-from fastread.formats.hdf5.dimensions import Scales
+from fastread.formats.hdf5.dimensions import Scales, is_on_scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
 from fastread.formats.hdf5.filters import prepare_h5py
 from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
@@ -45,6 +45,7 @@ class Hdf5File(Container):
         # A few names are asked about many times in a row.
         self._found: dict[str, Any] = {}
         self._attrs: dict[str, Mapping[str, Any]] = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}
         self._file: Any = files.open_file(self.blob)
         self._scales: Any = Scales(self._file)
         try:
@@ -73,6 +74,8 @@ class Hdf5File(Container):
 
     def dimensions(self, name: str) -> list[Dimension]:
         attrs = self.attrs(name)
+        if not is_on_scales(attrs) and "DIMENSION_LABELS" not in attrs:
+            return []
         with explained(self.path, name):
             scales = self._scales.names(self._get(name), name, attrs)
         labels = attrs.get("DIMENSION_LABELS")
@@ -86,6 +89,8 @@ class Hdf5File(Container):
 
     def full_shape(self, name: str) -> tuple[int, ...]:
         dataset, shape = self._get(name), self.shape(name)
+        if not is_on_scales(self.attrs(name)):
+            return shape
         with explained(self.path, name):
             own: tuple[int, ...] = self._scales.full_shape(dataset, self.attrs(name))
         return own + shape[len(own) :]
@@ -113,11 +118,14 @@ class Hdf5File(Container):
 
     def shape(self, name: str) -> tuple[int, ...]:
         dataset = self._get(name)
+        if name in self._shapes:
+            return self._shapes[name]
         with explained(self.path, name):
             shape: tuple[int, ...] = dataset.shape or ()
             if shape:
                 with suppress(TypeError, ValueError):  # `reader` reports a type that h5py lacks
                     shape += np.empty(0, dataset.dtype).shape[1:]
+        self._shapes[name] = shape
         return shape
 
     def attrs(self, name: str = "") -> Mapping[str, Any]:
@@ -149,11 +157,13 @@ class Hdf5File(Container):
         dataset = self._get(name)
         with explained(self.path, name):
             prepare_h5py(dataset, self.label(name))
+            if dataset.dtype.kind in "iuf" and dataset.shape:  # as coordinates are: twice as quick
+                dataset.read(h5s.ALL, h5s.ALL, values := np.zeros(dataset.shape, dataset.dtype))
+                return values
             return np.asarray(h5py.Dataset(dataset)[...])
 
     def close(self) -> None:
-        self._found.clear()
-        self._attrs.clear()
+        self._forget()
         if self._file is not None:
             files.close_file(self._file)
         # Sources keep this object, and h5py visits each handle that exists whenever a file closes.
@@ -182,11 +192,14 @@ class Hdf5File(Container):
         """h5py's handle on the object, or None if there is no such name."""
         if name not in self._found:
             if len(self._found) == _REMEMBERED_NAMES:
-                self._found.clear()
-                self._attrs.clear()
+                self._forget()
             with explained(self.path, name):
                 self._found[name] = self._open(name)
         return self._found[name]
+
+    def _forget(self) -> None:
+        for remembered in self._found, self._attrs, self._shapes:
+            remembered.clear()
 
     def _open(self, name: str) -> Any:
         link = encode_name(name)
