@@ -15,6 +15,7 @@
 // clang-format on
 
 #include "decode/image/exif.h"
+#include "decode/image/huffman.h"
 
 namespace fastread::image {
 namespace {
@@ -28,6 +29,12 @@ constexpr int kMaxScans = 500;
 // Colour is interpolated, wrongly so in the outermost pixels of a crop.
 constexpr size_t kMarginPixels = 4;
 
+// How libjpeg's jpeg_entropy_decoder starts, in every version. Few systems install its header.
+struct EntropyDecoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+
 // The warnings after which libjpeg makes pixels up. The others are about harmless oddities.
 bool loses_pixels(int warning) {
   return warning == JWRN_HIT_MARKER || warning == JWRN_HUFF_BAD_CODE ||
@@ -35,6 +42,24 @@ bool loses_pixels(int warning) {
          warning == JWRN_ARITH_BAD_CODE ||
 #endif
          warning == JWRN_MUST_RESYNC;
+}
+
+// Most files have the same tables as the one before, and making them takes 3% of a crop's time.
+std::shared_ptr<const HuffmanTable> table_of(const jpeg_decompress_struct& info,
+                                             HuffmanTable::Kind kind, int number) {
+  // On the heap, since the library's thread-local variables must fit a small static block.
+  using Known = std::pair<JHUFF_TBL, std::shared_ptr<const HuffmanTable>>;
+  thread_local std::vector<Known> last(2 * NUM_HUFF_TBLS);
+  auto& [known, table] = last[kind * NUM_HUFF_TBLS + number];
+  const JHUFF_TBL& stored =
+      *(kind == HuffmanTable::kDc ? info.dc_huff_tbl_ptrs : info.ac_huff_tbl_ptrs)[number];
+  if (!table || !std::ranges::equal(known.bits, stored.bits) ||
+      !std::ranges::equal(known.huffval, stored.huffval)) {
+    table =
+        std::make_shared<HuffmanTable>(kind, std::span(stored.bits).subspan<1>(), stored.huffval);
+    known = stored;
+  }
+  return table;
 }
 
 // The row has one byte a pixel, and room for four.
@@ -88,10 +113,47 @@ struct JpegDecoder::State {
     // Cut between two scans, such a file is valid in every other way.
     if (!has_end && jpeg_has_multiple_scans(&info)) throw DamagedImage(kTruncated);
     decode([&] { jpeg_start_decompress(&info); });
+    if (jpeg_has_multiple_scans(&info) || info.arith_code || info.restart_interval) return;
+    scan = HuffmanScan::of({info.src->next_input_byte, info.src->bytes_in_buffer});
+    if (scan) take_over_codes();
   }
 
-  // Skipping the last row too would skip the decoding.
+  void take_over_codes() {
+    for (const int component : std::span(info.MCU_membership, info.blocks_in_MCU)) {
+      const jpeg_component_info& coded = *info.cur_comp_info[component];
+      scan->add_block(component, table_of(info, HuffmanTable::kDc, coded.dc_tbl_no),
+                      table_of(info, HuffmanTable::kAc, coded.ac_tbl_no));
+    }
+    reinterpret_cast<EntropyDecoder*>(info.entropy)->decode_mcu = decode_mcu;
+  }
+
+  // libjpeg asks for every MCU of a row, also for those beside the crop.
+  static boolean decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks) {
+    State& state = *static_cast<State*>(info->client_data);
+    const size_t column = state.mcus_read++ % info->MCUs_per_row;
+    const bool is_wanted = state.wanted_mcus.start <= column && column < state.wanted_mcus.stop;
+    const auto outcome = state.scan->next(is_wanted ? blocks : nullptr);
+    if (outcome == HuffmanScan::kIntact) return TRUE;
+    info->err->msg_code = outcome == HuffmanScan::kBadCode ? JWRN_HUFF_BAD_CODE : JWRN_HIT_MARKER;
+    leave(reinterpret_cast<j_common_ptr>(info));
+  }
+
+  // libjpeg moves `left` back to the start of an MCU, and widens `width` to match.
+  void crop(JDIMENSION& left, JDIMENSION& width) {
+    decode([&] { jpeg_crop_scanline(&info, &left, &width); });
+    const size_t blocks = info.num_components == 1 ? 1 : info.max_h_samp_factor;
+    const size_t mcu_width = blocks * DCTSIZE * info.scale_num / info.scale_denom;
+    wanted_mcus = {left / mcu_width, (left + width + mcu_width - 1) / mcu_width};
+  }
+
   void pass_over_rest() {
+    if (scan) {
+      const size_t all = size_t{info.MCUs_per_row} * info.MCU_rows_in_scan;
+      return decode([&] {
+        while (mcus_read < all) decode_mcu(&info, nullptr);
+      });
+    }
+    // Skipping the last row too would skip the decoding.
     std::vector<uint8_t> last(info.output_width * kPixelBytes);
     decode([&] {
       if (info.output_scanline == info.output_height) return;
@@ -106,6 +168,9 @@ struct JpegDecoder::State {
 
   const std::span<const uint8_t> file;
   bool has_end = false;
+  std::unique_ptr<HuffmanScan> scan;  // null where libjpeg reads the codes itself
+  size_t mcus_read = 0;
+  Pixels wanted_mcus{};  // in each row
   jpeg_decompress_struct info{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
@@ -157,16 +222,14 @@ void JpegDecoder::reduce(unsigned factor) {
   state_->decode([&] { jpeg_calc_output_dimensions(&info); });
 }
 
-Source JpegDecoder::read(Pixels rows, Pixels columns, bool grey, bool check_rest,
-                         std::vector<uint8_t>& buffer) {
+Source JpegDecoder::read(Pixels rows, Pixels columns, bool grey, std::vector<uint8_t>& buffer) {
   auto& info = state_->info;
   info.out_color_space = grey ? JCS_GRAYSCALE : JCS_EXT_RGBX;
   state_->start();
 
-  // libjpeg moves `left` back to the start of a block, and widens `width` to match.
   JDIMENSION left = columns.start - std::min(columns.start, kMarginPixels);
   JDIMENSION width = std::min<size_t>(columns.stop + kMarginPixels, info.output_width) - left;
-  state_->decode([&] { jpeg_crop_scanline(&info, &left, &width); });
+  state_->crop(left, width);
 
   const size_t stride = width * kPixelBytes, height = rows.stop - rows.start;
   if (buffer.size() < height * stride) buffer.resize(height * stride);
@@ -179,7 +242,7 @@ Source JpegDecoder::read(Pixels rows, Pixels columns, bool grey, bool check_rest
       jpeg_read_scanlines(&info, &lines[done], height - done);
     }
   });
-  if (check_rest || !state_->has_end) state_->pass_over_rest();
+  state_->pass_over_rest();
 
   if (grey) std::ranges::for_each(lines, [&](JSAMPROW line) { spread_grey(line, width); });
   return {&buffer[(columns.start - left) * kPixelBytes], height, columns.stop - columns.start,

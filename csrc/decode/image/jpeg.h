@@ -42,12 +42,10 @@ class JpegDecoder {
   // Decodes at a half, a quarter or an eighth of the size, by leaving out fine detail.
   void reduce(unsigned factor);
 
-  // One of these may be called, once. They throw DamagedImage.
+  // One of these may be called, once. They throw DamagedImage, wherever the damage lies.
 
-  // Returns a view of `buffer`. With `grey`, all three channels hold the brightness. Damage below
-  // `rows` goes unnoticed unless `check_rest` is set, or the file is cut short.
-  Source read(Pixels rows, Pixels columns, bool grey, bool check_rest,
-              std::vector<uint8_t>& buffer);
+  // Returns a view of `buffer`. With `grey`, all three channels hold the brightness.
+  Source read(Pixels rows, Pixels columns, bool grey, std::vector<uint8_t>& buffer);
   void check();
 
  private:

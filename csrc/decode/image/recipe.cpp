@@ -143,8 +143,7 @@ bool decode_jpeg(std::span<const uint8_t> file, const Recipe& recipe, uint64_t s
   thread_local std::vector<uint8_t> buffer;
   const Pixels rows = needed(box.rows, reduced.height, target.height, recipe.crop);
   const Pixels columns = needed(box.columns, reduced.width, target.width, recipe.crop);
-  const Source source = decoder.read(rows, columns, recipe.mode == Recipe::kGrey,
-                                     /*check_rest=*/recipe.crop != Recipe::kRandom, buffer);
+  const Source source = decoder.read(rows, columns, recipe.mode == Recipe::kGrey, buffer);
   if (recipe.flip && seed % 2) turn.add_flip();
   fill_row(source, {within(box.rows, rows), within(box.columns, columns)}, turn, recipe,
            row.data());
