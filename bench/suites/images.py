@@ -11,6 +11,7 @@ bytes but not the kernel's record of the folders, for every contender alike.
 import io
 import os
 import random
+import tarfile
 import tempfile
 import time
 import warnings
@@ -277,6 +278,15 @@ def _training_folder(bench: Bench) -> Path:
     return _photographs(bench, "training", 2048, {(500, 375): 1}, _TRAINING_QUALITY)
 
 
+def _training_tar(bench: Bench) -> Path:
+    def write(path: Path) -> None:
+        with tarfile.open(path, "w") as tar:
+            for file in sorted(page_cache.files_in([_training_folder(bench)])):
+                tar.add(file, file.name)
+
+    return bench.file("training.tar", write)
+
+
 def _photographs(
     bench: Bench, name: str, images: int, shares: dict[tuple[int, int], int], quality: int
 ) -> Path:
@@ -315,5 +325,8 @@ CASES = {
     "cold/epoch": cold_epoch,
     "warm/training/folder": partial(
         training, lambda bench: fastread.open_images(_training_folder(bench))["image"]
+    ),
+    "warm/training/tar": partial(
+        training, lambda bench: fastread.open(_training_tar(bench), "jpg")
     ),
 }
