@@ -128,9 +128,9 @@ def cold_epoch(bench: Bench) -> Result:
 
 
 def training(open_column: Callable[[Bench], Any], bench: Bench) -> Result:
-    """`open_column` gives the files of `_training_folder`, in order, wherever they are kept."""
+    """`open_column` gives the files of `training_folder`, in order, wherever they are kept."""
     require("PIL")
-    files = sorted(page_cache.files_in([_training_folder(bench)]))
+    files = sorted(page_cache.files_in([training_folder(bench)]))
     batch_size, threads = _batch_size(bench), fastread.Engine().threads
     column = open_column(bench).preload()
     contents = [file.read_bytes() for file in files]
@@ -274,14 +274,14 @@ def _folder(bench: Bench) -> Path:
     return _photographs(bench, "photographs", 50_000, _SHAPES, _QUALITY)
 
 
-def _training_folder(bench: Bench) -> Path:
+def training_folder(bench: Bench) -> Path:
     return _photographs(bench, "training", 2048, {(500, 375): 1}, _TRAINING_QUALITY)
 
 
 def _training_tar(bench: Bench) -> Path:
     def write(path: Path) -> None:
         with tarfile.open(path, "w") as tar:
-            for file in sorted(page_cache.files_in([_training_folder(bench)])):
+            for file in sorted(page_cache.files_in([training_folder(bench)])):
                 tar.add(file, file.name)
 
     return bench.file("training.tar", write)
@@ -324,7 +324,7 @@ CASES = {
     "cold/first": first_batch,
     "cold/epoch": cold_epoch,
     "warm/training/folder": partial(
-        training, lambda bench: fastread.open_images(_training_folder(bench))["image"]
+        training, lambda bench: fastread.open_images(training_folder(bench))["image"]
     ),
     "warm/training/tar": partial(
         training, lambda bench: fastread.open(_training_tar(bench), "jpg")

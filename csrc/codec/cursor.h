@@ -5,13 +5,19 @@
 
 #include <bit>
 #include <concepts>
+#include <cstring>
 #include <string>
+#include <utility>
 
 #include "codec/decoders.h"
 
 namespace fastread::codec {
 
 static_assert(std::endian::native == std::endian::little, "the decoders load words as they lie");
+
+struct CutShort : DecodeError {
+  using DecodeError::DecodeError;
+};
 
 class Cursor {
  public:
@@ -21,7 +27,7 @@ class Cursor {
   Input rest() const { return rest_; }
 
   Input take(uint64_t size) {
-    if (size > rest_.size()) throw DecodeError(std::string("the ") + format_ + " is cut short");
+    if (size > rest_.size()) fail_cut_short();
     const Input taken = rest_.first(size);
     rest_ = rest_.subspan(size);
     return taken;
@@ -39,7 +45,29 @@ class Cursor {
     return static_cast<T>(value);
   }
 
+  template <std::unsigned_integral T>
+  T little_endian() {
+    T value;
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  // Seven bits a byte, the lowest first.
+  uint64_t varint() {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const uint64_t byte = little_endian<uint8_t>();
+      value |= (byte & 0x7f) << shift;
+      if (byte < 0x80) return value;
+    }
+    throw DecodeError(std::string("the ") + format_ + " is damaged");
+  }
+
  private:
+  [[noreturn]] void fail_cut_short() const {
+    throw CutShort(std::string("the ") + format_ + " is cut short");
+  }
+
   Input rest_;
   const char* format_;
 };

@@ -44,6 +44,7 @@ int32_t zng_inflateInit_(zng_stream* stream, const char* version, int32_t stream
 int32_t zng_inflateReset2(zng_stream* stream, int32_t window_bits);
 int32_t zng_inflate(zng_stream* stream, int32_t flush);
 int32_t zng_inflateEnd(zng_stream* stream);
+uint32_t zng_crc32(uint32_t crc, const void* bytes, uint32_t size);
 constexpr int32_t Z_OK = 0;
 constexpr int32_t Z_STREAM_END = 1;
 constexpr int32_t Z_BUF_ERROR = -5;

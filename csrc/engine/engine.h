@@ -29,6 +29,9 @@ class Runtime {
   const std::optional<BackendKind> forced_backend;
   const uint64_t disk_cache_bytes;
   ChunkCache cache;
+  // Parquet's. Nearly every batch needs the same few, so they stay whatever the cache's budget.
+  static constexpr uint64_t kDictionaryBytes = 64 << 20;
+  ChunkCache dictionaries{kDictionaryBytes};
   ThreadPool workers;  // one for each CPU: they plan, copy and decode
   ThreadPool waiters;  // many more, since they only wait for the storage
 

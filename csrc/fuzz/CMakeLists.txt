@@ -1,7 +1,7 @@
 # One libFuzzer program for each fuzz_*.cpp. Needs clang; `run` in this folder drives it.
 
 set(sanitizers address,undefined)
-foreach(part codec core image record)
+foreach(part codec core image page record)
   target_compile_options(${part} PUBLIC -fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all)
   target_compile_definitions(${part} PUBLIC FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endforeach()

@@ -156,7 +156,6 @@ def test_a_cell_that_keeps_numbers_from_being_numbers_is_named(folder, cell):
         ("jsonl", '{"name": "a.png"}', r", line 1: no file_name among the fields \['name'\]"),
         ("jsonl", '{"file_name": 7}', ", line 1: file_name must be a path, not 7"),
         ("jsonl", '{"file_name": "a.png", "image": 1}', ", line 1: the field 'image'"),
-        ("parquet", "PAR1", ": Parquet metadata is not supported"),
     ],
 )
 def test_broken_metadata_is_named_with_its_line(folder, name, content, message):

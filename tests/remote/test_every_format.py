@@ -79,6 +79,17 @@ def hdf5_episodes_with_one_in_another_file():
             file["data/3"] = h5py.ExternalLink("other.hdf5", "data/0")
 
 
+@case("split=*/*.parquet")
+def parquet_with_and_without_a_page_index():
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = pa.table({"x": list(DATA), "text": list(map(str, DATA))})
+    for split in "ab":
+        Path(f"split={split}").mkdir()
+        pq.write_table(table, f"split={split}/0.parquet", 40, write_page_index=split == "a")
+
+
 @case("*.tfrecord*", fastread.open_tfrecord, features="infer")
 def tfrecord_plain_and_gzipped():
     records = [tfrecord_writer.example(x=tfrecord_writer.integers(r[:5].tolist())) for r in DATA]

@@ -53,6 +53,13 @@ FORMATS = [
         ".npz", signatures.is_zip, "npy:NpzFile", (".npz",), prefetcher="unpack:prefetch_zip"
     ),
     Registered(
+        "Parquet",
+        signatures.is_parquet,
+        "parquet.table:ParquetTable",
+        (".parquet",),
+        all_shards=True,
+    ),
+    Registered(
         "HDF5",
         signatures.is_hdf5,
         "hdf5.remote_container:open_hdf5",
@@ -78,6 +85,9 @@ FORMATS = [
         all_shards=True,
     ),
     Registered("Megatron", signatures.is_megatron, "megatron:Megatron"),
+    Registered(
+        "Parquet", signatures.is_parquet_folder, "parquet.table:ParquetTable", all_shards=True
+    ),
     Registered("images", signatures.is_folder, None),
     Registered(
         "safetensors",

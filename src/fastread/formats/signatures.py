@@ -20,8 +20,11 @@ ARROW_FILE, ARROW_CONTINUATION, FEATHER_1 = b"ARROW1", b"\xff" * 4, b"FEA1"
 _ARROW_STREAM = re.compile(ARROW_CONTINUATION + rb".{3}\0[\x04-\x40]\0\0\0", re.DOTALL)
 # No NUL, which tells it from a safetensors file whose header's length starts with a brace.
 _JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}](?![^\0]{0,5}\0)')
+PARQUET = b"PAR1"
+HIVE_FOLDER = re.compile(r"([^=]+)=(.*)")
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
+_PART = re.compile(r"part[-.]\d")
 _SMALLEST_USER_BLOCK_BYTES = 512
 # Two zero bytes, a type and a rank. NumPy 1 allows no more than 32 axes.
 _IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
@@ -39,10 +42,10 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
         "a pickle, which fastread never loads; save its arrays with numpy.save"
     ),
-    b"PAR1": "a Parquet file, which fastread does not read",
     (b"\xff\xfe{\0", b"\xfe\xff\0{"): "JSON in UTF-16; save it as UTF-8",
     (b"[{", b"[\n", b"[\r\n"): "a JSON array, not JSON Lines; convert it with `jq -c '.[]'`",
     b"TNTIDX": "an index of fairseq's older kind; preprocess again with `--dataset-impl mmap`",
+    b"PARE": "an encrypted Parquet file, which fastread does not read",
     (b"<!DOCTYPE html", b"<!doctype html", b"<html"): "a web page; its download may have failed",
 }
 
@@ -59,6 +62,29 @@ def is_hdf5(head: Head) -> bool:
     if head.data.startswith(HDF5):
         return True
     return isinstance(head.found, Blob) and find_superblock(head.found) is not None
+
+
+def is_parquet(head: Head) -> bool:
+    return head.data.startswith(PARQUET)
+
+
+def is_parquet_folder(head: Head) -> bool:
+    """Hive's, or Spark's of ``part-*`` files. Any other may hold several splits."""
+    if not isinstance(folder := head.found, Folder):
+        return False
+    names = [name for name in folder.children() if not is_hidden(name)]
+    is_partition = HIVE_FOLDER.fullmatch(folder.name.rstrip("/").rpartition("/")[2])
+    is_partitioned = all(map(HIVE_FOLDER.fullmatch, names))
+    if not names or not (is_partition or is_partitioned or all(map(_PART.match, names))):
+        return False
+    if isinstance(first := folder.find(min(names)), Blob):
+        return first.read(0, len(PARQUET)) == PARQUET
+    return is_parquet_folder(Head(b"", first))
+
+
+def is_hidden(name: str) -> bool:
+    """By Hadoop's rule, which hides ``_SUCCESS`` and checksum files."""
+    return name.startswith(("_", "."))
 
 
 def is_tfrecord(head: Head) -> bool:

@@ -67,7 +67,13 @@ def folder() -> Path:
 
 
 def cached(
-    kind: str, source: Blob, key: str, build: Callable[[BinaryIO], object], *, size: int = 0
+    kind: str,
+    source: Blob,
+    key: str,
+    build: Callable[[BinaryIO], object],
+    *,
+    size: int = 0,
+    anew: bool = False,
 ) -> Path:
     """The file that `build` writes for this version of `source`, built at most once.
 
@@ -81,6 +87,8 @@ def cached(
         Whatever else the content depends on, the version of its own format included.
     size : int
         How many bytes `build` will write, where that is known, so that a refusal comes at once.
+    anew : bool
+        Replaces what was built before, for an entry that grows.
 
     Raises
     ------
@@ -89,11 +97,11 @@ def cached(
     """
     place, identity = source.cache_key()
     path, source_identity = _entry_path(kind, place, key), list(identity)
-    if _is_sound(path, source_identity):
+    if not anew and _is_sound(path, source_identity):
         return path
 
     with _locked(path, source.name) as alone:
-        if _is_sound(path, source_identity):
+        if not anew and _is_sound(path, source_identity):
             return path
         part = _part_path(path, unique=not alone)
         if alone:  # makes room: the old entry, and the part of a builder that was killed

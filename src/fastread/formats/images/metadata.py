@@ -16,7 +16,7 @@ import numpy as np
 from fastread._errors import DataWarning
 from fastread.formats.images.listing import Tree, base_name, is_metadata, parent_of
 from fastread.formats.images.spreadsheet import read_csv
-from fastread.formats.images.text import FILE_NAME, IMAGE_FIELD, lines_of, read_jsonl
+from fastread.formats.images.text import FILE_NAME, IMAGE_FIELD, Row, lines_of, read_jsonl
 from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
 from fastread.runtime.warn import warn
@@ -43,7 +43,7 @@ class _Place(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.path}, line {self.line}"
+        return f"{self.path}, {'row' if _is_parquet(self.path) else 'line'} {self.line}"
 
 
 class Metadata:
@@ -74,8 +74,7 @@ class Metadata:
 
     def _add_rows(self, tree: Tree, name: str, prefixes: tuple[str, ...]) -> None:
         path, folder = tree.path(name), parent_of(name)
-        read = read_csv if name.lower().endswith(".csv") else read_jsonl
-        rows = read(lines_of(tree.read(name), path), path)
+        rows = _rows_of(tree.read(name), path)
         if not rows:
             raise ValueError(f"{path} lists no images")
         lists_all_splits = prefixes and not name.startswith(prefixes)
@@ -153,21 +152,31 @@ def metadata_files(tree: Tree, folders: list[str], within: list[str]) -> list[st
     by_folder = defaultdict(list)
     for name in sorted(within):
         by_folder[parent_of(name)].append(name)
-    return [_only_readable(tree, names) for names in by_folder.values()]
+    return [_only_file(tree, names) for names in by_folder.values()]
 
 
-def _only_readable(tree: Tree, names: list[str]) -> str:
-    readable = [name for name in names if not name.lower().endswith(".parquet")]
-    if not readable:
-        raise ValueError(
-            f"{tree.path(names[0])}: Parquet metadata is not supported; save it as metadata.jsonl"
-        )
-    if len(readable) > 1:
+def _only_file(tree: Tree, names: list[str]) -> str:
+    """A text file goes before a Parquet file, which needs an extra."""
+    names = [name for name in names if not _is_parquet(name)] or names
+    if len(names) > 1:
         raise ValueError(
             f"{tree.path(parent_of(names[0]))} has more than one metadata file "
-            f"({', '.join(map(base_name, readable))}); keep one"
+            f"({', '.join(map(base_name, names))}); keep one"
         )
-    return readable[0]
+    return names[0]
+
+
+def _is_parquet(path: str) -> bool:
+    return path.lower().endswith(".parquet")
+
+
+def _rows_of(data: bytes, path: str) -> list[Row]:
+    if _is_parquet(path):
+        from fastread.formats.parquet.footer import read_rows
+
+        return list(enumerate(read_rows(data, path)))
+    read = read_csv if path.lower().endswith(".csv") else read_jsonl
+    return read(lines_of(data, path), path)
 
 
 def _image_fields(rows: list[dict[str, Any]]) -> Iterator[Keys]:

@@ -1,0 +1,104 @@
+"""One Parquet file: its schema, where its column chunks are, and pyarrow's reader of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastread import _core
+from fastread._errors import CorruptDataError
+from fastread.formats.signatures import PARQUET
+from fastread.formats.tables.convert import field_at
+from fastread.formats.tables.shards import Names
+from fastread.store.blob import Blob
+
+#: ChunkMetadata in csrc/decode/page/metadata.h, which explains the fields.
+CHUNK = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("rows", "entries", "nulls", "null_leaves", "compression", "encodings", "data_pages"),
+            *("dictionary_offset", "data_offset", "stored_bytes", "decoded_bytes"),
+            *("index_offset", "index_bytes", "is_elsewhere"),
+        )
+    ]
+)
+
+_TRAILER_BYTES = 8  # the footer's length, and the signature again
+# Most footers are within this much of the end, and so take one read.
+_LIKELY_FOOTER_BYTES = 32 << 10
+
+
+class Footer:
+    """
+    Attributes
+    ----------
+    schema : pyarrow.Schema
+    leaves : pyarrow.parquet.ParquetSchema
+        The columns as they are stored: one for each leaf of `schema`.
+    chunks : numpy.ndarray
+        A `CHUNK` for each leaf of each row group that has rows.
+    """
+
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        footer = _read_footer(blob)
+        try:
+            reader = pq.ParquetFile(pa.BufferReader(footer))
+            self.schema, self.leaves = reader.schema_arrow, reader.schema
+            listed = _core.parquet_chunks(footer, len(self.leaves))
+        except (OSError, ValueError, RuntimeError, pa.ArrowException) as error:
+            raise CorruptDataError(f"its footer can't be read: {error}", blob.name) from None
+        self._metadata = reader.metadata
+        chunks = np.frombuffer(listed, CHUNK).reshape(reader.num_row_groups, len(self.leaves))
+        rows = chunks["rows"].max(axis=1, initial=0)
+        self._groups = np.flatnonzero(rows)
+        self.chunks, self.group_rows = chunks[self._groups], rows[self._groups]
+        self.rows = sum(self.group_rows.tolist())
+        # Some writers leave the total at 0.
+        if len(self.leaves) and reader.metadata.num_rows not in (0, self.rows):
+            raise CorruptDataError("its row groups do not add up to its rows", blob.name)
+
+    def read_group(self, group: int, names: Names) -> pa.ChunkedArray:
+        """A column of a row group, through pyarrow."""
+        with self._reader(names) as reader:
+            table = reader.read_row_group(self._groups[group], [".".join(names)], use_threads=False)
+            if len(table) != self.group_rows[group]:
+                raise pa.ArrowInvalid("a row group does not hold the rows that the footer counts")
+        return field_at(table.column(names[0]), names[1:])
+
+    @contextmanager
+    def _reader(self, names: Names) -> Iterator[pq.ParquetFile]:
+        try:
+            with self.blob.open() as file:
+                yield pq.ParquetFile(file, metadata=self._metadata, page_checksum_verification=True)
+        except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            if getattr(error, "errno", None) or isinstance(error, CorruptDataError):
+                raise
+            raise CorruptDataError(str(error).strip(), self.blob.name, "/".join(names)) from None
+        finally:
+            if not self.blob.is_unchanged():
+                raise self.blob.changed("/".join(names))
+
+
+def read_rows(data: bytes, path: str) -> list[dict[str, Any]]:
+    """All the rows of a small file."""
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+        rows: list[dict[str, Any]] = table.to_pylist()
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise CorruptDataError(str(error).strip(), path) from None
+    return rows
+
+
+def _read_footer(blob: Blob) -> bytes:
+    """With its trailer."""
+    tail = blob.read(max(0, blob.size - _LIKELY_FOOTER_BYTES), _LIKELY_FOOTER_BYTES)
+    size = int.from_bytes(tail[-_TRAILER_BYTES : -len(PARQUET)], "little") + _TRAILER_BYTES
+    if not tail.endswith(PARQUET) or size > blob.size - len(PARQUET):
+        cause = "it has no Parquet footer, so it is cut short or is still being written"
+        raise CorruptDataError(cause, blob.name)
+    return tail[-size:] if size <= len(tail) else blob.read(blob.size - size, size)

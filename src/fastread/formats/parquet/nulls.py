@@ -1,0 +1,56 @@
+"""Whether a column has nulls, which decides its kind. The footer nearly always says."""
+
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from fastread.formats.parquet.leaves import Leaf, items_of
+from fastread.formats.tables.kinds import storage_type
+from fastread.store import cache_folder
+
+
+def may_have_nulls(leaf: Leaf) -> bool:
+    """For a leaf that is in no list. Without statistics a mask is assumed, as it costs little."""
+    return any(leaf.tests) and bool(leaf.chunks["nulls"].any())
+
+
+def has_null_items(leaf: Leaf) -> bool:
+    """For a list of numbers. Its count of nulls includes null and empty lists."""
+    chunks = leaf.chunks
+    if not leaf.tests[-1]:
+        return False
+    if (chunks["null_leaves"] > 0).any():
+        return True
+    return _search(leaf, (chunks["null_leaves"] < 0) & (chunks["nulls"] != 0), rows_count=False)
+
+
+def has_gaps(leaf: Leaf, size: int) -> bool:
+    """Whether a tensor of `size` numbers, or any part of one, is null."""
+    chunks = leaf.chunks
+    if (chunks["nulls"] > 0).any() or (chunks["entries"] != size * chunks["rows"]).any():
+        return True
+    return _search(leaf, chunks["nulls"] < 0, rows_count=True)
+
+
+def _search(leaf: Leaf, is_in_doubt: np.ndarray, rows_count: bool) -> bool:
+    """Reads those row groups, once for each version of the file."""
+    names = tuple(name for name in leaf.route if name is not None)
+
+    def has_null(group: int) -> bool:
+        for array in leaf.footer.read_group(group, names).chunks:
+            array = array.view(storage_type(array.type)) if array.type != pa.null() else array
+            found = rows_count and array.null_count
+            while not found and items_of(array.type) is not None:
+                found = (array := array.flatten()).null_count
+            if found:
+                return True
+        return False
+
+    def build(file: BinaryIO) -> None:
+        file.write(bytes([any(map(has_null, np.flatnonzero(is_in_doubt).tolist()))]))
+
+    if not is_in_doubt.any():
+        return False
+    key = f"column {leaf.number}, version 1"
+    return any(cache_folder.cached("nulls", leaf.footer.blob, key, build).read_bytes())

@@ -1,0 +1,106 @@
+"""One leaf of all the shards, which the core reads."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fastread import _core
+from fastread.formats.parquet import costs
+from fastread.formats.parquet.leaves import Leaf
+from fastread.formats.parquet.saved_index import SavedIndex
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.locality import Locality
+from fastread.readers.reader import Reader, RowCost, Storage
+from fastread.runtime.engine import Engine, default_engine
+
+_PRELOAD_BYTES = 16 << 20
+
+
+class Pages(Reader[_core.PageRows], Storage):
+    """
+    Parameters
+    ----------
+    row_entries
+        How many values each row has: 1, the size of a tensor, or 0 for lists of any length.
+
+    Attributes
+    ----------
+    dtype
+        Of a value as it is stored; None for byte arrays.
+    value_depth
+        That of an item which is not null.
+    """
+
+    def __init__(
+        self, name: str, leaves: Sequence[Leaf], row_entries: int, engine: Engine | None
+    ) -> None:
+        Storage.__init__(self, engine)
+        typed = next((leaf for leaf in leaves if leaf.type != pa.null()), leaves[0])
+        self.type, self.dtype, self.value_depth = typed.type, typed.dtype, len(typed.tests)
+        self._leaves, self._label = leaves, f"{leaves[0].footer.blob.name}:{name}"
+        self._ends = np.cumsum([leaf.footer.rows for leaf in leaves])
+        self.length = int(self._ends[-1])
+        shards = [self._shard(leaf, row_entries) for leaf in leaves]
+        item_depth = 0 if row_entries else typed.route.index(None) + 1
+        self._opened: tuple[_core.PageColumn, SavedIndex] | None = (
+            _core.PageColumn(name, shards, item_depth),
+            SavedIndex(leaves, shards, row_entries),
+        )
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], _core.PageRows]:
+        result = self.read(batch, rows)
+        return lambda: result
+
+    def read(
+        self,
+        batch: Batch,
+        rows: Indices,
+        out: NDArray[Any] | None = None,
+        allows_nulls: bool = True,
+    ) -> _core.PageRows:
+        """The result is filled once the batch has been read. The values go to `out`, if given."""
+        if (opened := self._opened) is None:
+            raise ValueError(f"{self._label} is closed")
+        column, index = opened
+        index.load(rows)
+        if index.growing:
+            batch.then(index.save)
+        engine, counters = batch.account(self.engine, self.counters)
+        rows = np.ascontiguousarray(rows)
+        return column.request(batch.submission, engine, counters, rows, out, allows_nulls)
+
+    def file_of(self, row: int) -> str:
+        return self._leaves[int(np.searchsorted(self._ends, row, side="right"))].footer.blob.name
+
+    def locality(self) -> Locality:
+        return costs.page_locality(costs.chunks_of(self._leaves))
+
+    def row_cost(self) -> RowCost:
+        return costs.row_cost(costs.chunks_of(self._leaves))
+
+    def preload(self) -> None:
+        self.read_through(max(1, int(_PRELOAD_BYTES / max(64, self.locality().row_bytes))))
+
+    def close(self) -> None:
+        opened, self._opened = self._opened, None
+        if opened and self.counters.totals()["chunks_decoded"]:
+            column, index = opened
+            column.drop_from_cache((self.engine or default_engine())._core)
+            index.save(growth=1)
+
+    def _shard(self, leaf: Leaf, row_entries: int) -> _core.ColumnShard:
+        blob = leaf.footer.blob
+        return _core.ColumnShard(
+            blob.core_file(),
+            blob.start,
+            blob.size,
+            leaf.chunks.copy(),
+            value_bytes=0 if self.dtype is None else self.dtype.itemsize,
+            is_boolean=self.dtype is not None and self.dtype.kind == "b",
+            row_entries=row_entries,
+            max_repetition=leaf.lists,
+            depths=leaf.depths,
+        )

@@ -1,0 +1,135 @@
+"""A reader for each kind of column, over the pages of its leaves."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fastread._errors import CorruptDataError
+from fastread.formats.parquet.leaves import INT96, Route
+from fastread.formats.parquet.pages import Pages
+from fastread.formats.parquet.values import as_dtype, assemble
+from fastread.formats.tables.convert import converted, decode_text
+from fastread.formats.tables.shards import Column
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import rows_in
+from fastread.readers.locality import Locality
+from fastread.readers.masked import IS_NULL, VALUE, is_masked, value_dtype
+from fastread.readers.ragged import Ragged
+from fastread.readers.reader import Reader, WholeRowReader
+
+_BYTE = np.dtype(np.uint8)
+
+
+def reader_over(column: Column, leaves: Mapping[Route, Pages]) -> Reader[Any]:
+    if column.kind.name == "objects":
+        return _Objects(column, leaves)
+    [pages] = leaves.values()
+    if column.kind.is_ragged:
+        return _Ragged(column, pages)
+    return (_Text if column.kind.name == "text" else _Numbers)(column, pages)
+
+
+class _Array(WholeRowReader):
+    bases: tuple[Pages, ...]
+
+    def __init__(self, column: Column, *leaves: Pages) -> None:
+        super().__init__((leaves[0].length, *column.kind.shape), column.kind.dtype)
+        self.bases, self._column = leaves, column
+
+    def locality(self) -> Locality:
+        """With the size of a row in the pages, which is what the cache holds."""
+        return Locality.of_columns([pages.locality() for pages in self.bases])
+
+
+class _Numbers(_Array):
+    """Times too."""
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        [pages], rows = self.bases, rows_in(starts, lengths)
+        stored = pages.dtype
+        assert stored is not None
+        allows_nulls = is_masked(self.dtype) or self.dtype.kind in "mM"
+        if not allows_nulls and stored != INT96 and stored.itemsize == self.dtype.itemsize:
+            pages.read(batch, rows, out, allows_nulls)
+            return
+        read, flat = pages.read(batch, rows, None, allows_nulls), out.reshape(-1)
+
+        def convert() -> None:
+            values = flat[VALUE] if is_masked(self.dtype) else flat
+            values[:] = as_dtype(read.values(stored), value_dtype(self.dtype))
+            if is_masked(self.dtype):
+                flat[IS_NULL] = read.item_depths() < pages.value_depth
+            elif allows_nulls:
+                flat[read.item_depths() < pages.value_depth] = "NaT"
+
+        batch.then(convert)
+
+
+class _Text(_Array):
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        [pages] = self.bases
+        read = pages.read(batch, rows_in(starts, lengths))
+
+        def convert() -> None:
+            decode_text(Ragged(read.values(_BYTE), read.byte_offsets()), out, self._column.label)
+            out.reshape(-1)[read.item_depths() < pages.value_depth] = None
+
+        batch.then(convert)
+
+
+class _Objects(_Array):
+    def __init__(self, column: Column, leaves: Mapping[Route, Pages]) -> None:
+        super().__init__(column, *leaves.values())
+        self._leaves = leaves
+        self._type = next((f.type for f in column.fields if f.type != pa.null()), pa.null())
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        rows, column = rows_in(starts, lengths), self._column
+        read = {route: (pages, pages.read(batch, rows)) for route, pages in self._leaves.items()}
+
+        def convert() -> None:
+            try:
+                array = assemble(self._type, column.names, read)
+                array.validate(full=True)
+            except pa.ArrowInvalid as error:
+                raise CorruptDataError(str(error), column.label) from None
+            out.reshape(-1)[:] = converted(array, column.kind)
+
+        batch.then(convert)
+
+
+class _Ragged(Reader[Ragged]):
+    """Bytes, or lists of numbers."""
+
+    def __init__(self, column: Column, pages: Pages) -> None:
+        self.bases, self.length = (pages,), pages.length
+        self._pages, self._kind = pages, column.kind
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        pages, is_bytes = self._pages, self._kind.name == "bytes"
+        read = pages.read(batch, rows, None, allows_nulls=is_bytes)
+        result: list[Ragged] = []
+
+        def convert() -> None:
+            if pages.dtype is None:
+                values, offsets = read.values(_BYTE), read.byte_offsets()
+            elif is_bytes:  # of one length, but a null is empty
+                is_present = read.item_depths() == pages.value_depth
+                values = read.values(pages.dtype)[is_present].view(_BYTE)
+                offsets = np.append(0, np.cumsum(is_present) * pages.dtype.itemsize)
+            else:
+                values = as_dtype(read.values(pages.dtype), self._kind.dtype)
+                offsets = read.item_offsets()
+            result.append(Ragged(batch.as_output(values), offsets))
+
+        batch.then(convert)
+        return lambda: result[0]
