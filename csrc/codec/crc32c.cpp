@@ -1,5 +1,6 @@
 #include "codec/crc32c.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -50,6 +51,19 @@ bool has_instruction() { return __builtin_cpu_supports("sse4.2"); }
   return ~static_cast<uint32_t>(crc);
 }
 
+template <size_t kBlocks>
+[[gnu::target("sse4.2")]] void crc32c_side_by_side(Input bytes, size_t block_bytes,
+                                                   uint32_t* checksums) {
+  uint64_t crcs[kBlocks];
+  for (size_t i = 0; i < kBlocks; ++i) crcs[i] = ~checksums[i];
+  for (size_t at = 0; at < block_bytes; at += kWordBytes) {
+    for (size_t i = 0; i < kBlocks; ++i) {
+      crcs[i] = _mm_crc32_u64(crcs[i], first_word(bytes.subspan(i * block_bytes + at)));
+    }
+  }
+  for (size_t i = 0; i < kBlocks; ++i) checksums[i] = ~static_cast<uint32_t>(crcs[i]);
+}
+
 #elif defined(__aarch64__)
 
 #if defined(__linux__)
@@ -82,6 +96,23 @@ uint32_t crc32c(Input bytes, uint32_t before) {
   if (has_instruction()) return crc32c_by_instruction(bytes, before);
 #endif
   return crc32c_portable(bytes, before);
+}
+
+void crc32c_of_blocks(Input bytes, size_t block_bytes, uint32_t* checksums) {
+#if defined(__x86_64__)
+  constexpr std::array kByCount{crc32c_side_by_side<1>, crc32c_side_by_side<2>,
+                                crc32c_side_by_side<3>, crc32c_side_by_side<4>,
+                                crc32c_side_by_side<5>, crc32c_side_by_side<6>};
+  while (bytes.size() >= block_bytes && block_bytes % kWordBytes == 0 && has_instruction()) {
+    const size_t count = std::min(kByCount.size(), bytes.size() / block_bytes);
+    kByCount[count - 1](bytes, block_bytes, checksums);
+    bytes = bytes.subspan(count * block_bytes);
+    checksums += count;
+  }
+#endif
+  for (size_t at = 0; at < bytes.size(); at += block_bytes, ++checksums) {
+    *checksums = crc32c(bytes.subspan(at, std::min(block_bytes, bytes.size() - at)), *checksums);
+  }
 }
 
 uint32_t crc32c_portable(Input bytes, uint32_t before) {

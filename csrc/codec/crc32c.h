@@ -11,7 +11,11 @@ namespace fastread::codec {
 // CPU's instruction where it has one.
 uint32_t crc32c(std::span<const std::byte> bytes, uint32_t before = 0);
 
-// The same, from tables.
+// Cuts `bytes` into blocks, of which the last may be short, and continues each one's checksum in
+// `checksums`. The instruction takes three cycles but can start at each, so this is far faster.
+void crc32c_of_blocks(std::span<const std::byte> bytes, size_t block_bytes, uint32_t* checksums);
+
+// As crc32c(), from tables.
 uint32_t crc32c_portable(std::span<const std::byte> bytes, uint32_t before = 0);
 
 }  // namespace fastread::codec

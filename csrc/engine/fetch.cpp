@@ -40,7 +40,9 @@ Task Fetch::copy(std::vector<Run> runs, std::byte* out) {
     route.place = Runtime::Place::kLocalDevice;
   }
   const Profile& profile = blobs().profile();
-  const auto reads = disk_cache.coalesce(runs, {profile.gap_bytes, profile.read_bytes});
+  // Where it would only be split again, merging would cost a copy.
+  const uint64_t longest = blobs().any_remote() && out ? kMaxRunBytes : profile.read_bytes;
+  const auto reads = disk_cache.coalesce(runs, {profile.gap_bytes, longest});
   const auto transfer = std::make_shared<RunTransfer>(request_, route.place, reads, runs, out);
   watch(transfer);
   co_await request_.stage([&] { transfer->start(); });

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "codec/crc32c.h"
@@ -22,6 +23,8 @@ constexpr uint64_t kLabelBytes = 1024;  // see disk_cache.py
 constexpr uint64_t kPageBytes = 4096;
 // Room is taken a segment at a time, so a blob has at least 16 unless they would be tiny.
 constexpr uint64_t kFewestSegments = 16, kSmallestSegment = 256 << 10, kLargestSegment = 16 << 20;
+// Copied from a mapping at a time, and checked while it is in the L1 cache.
+constexpr uint64_t kMappedPortionBytes = 12 << 10;
 // How often a file that is being read has its time set, which protects it from eviction.
 constexpr int64_t kTouchIntervalNs = 1'000'000'000;
 
@@ -99,7 +102,8 @@ DiskCopy::DiskCopy(const std::string& folder, const std::string& name, const std
 }
 
 template <class Visit>
-bool DiskCopy::for_each_portion(uint64_t offset, uint64_t bytes, Visit visit) const {
+bool DiskCopy::for_each_portion(uint64_t offset, uint64_t bytes, uint64_t longest,
+                                Visit visit) const {
   if (offset + bytes > size_) return false;
   const uint64_t end = std::min(size_, divide_up(offset + bytes, kBlockBytes) * kBlockBytes);
   for (uint64_t at = offset / kBlockBytes * kBlockBytes; at < end;) {
@@ -110,7 +114,7 @@ bool DiskCopy::for_each_portion(uint64_t offset, uint64_t bytes, Visit visit) co
     const Portion portion{
         .segment = number,
         .offset = at,
-        .bytes = std::min(end, start + length) - at,
+        .bytes = std::min({end, start + length, at + longest}) - at,
         .checksums_at = kLabelBytes + (at - start) / kBlockBytes * sizeof(uint32_t),
         .blocks_at = head + (at - start),
         .file_bytes = head + divide_up(length, kPageBytes) * kPageBytes};
@@ -121,7 +125,7 @@ bool DiskCopy::for_each_portion(uint64_t offset, uint64_t bytes, Visit visit) co
 }
 
 bool DiskCopy::holds(uint64_t offset, uint64_t bytes) const {
-  return for_each_portion(offset, bytes, [&](const Portion& portion) {
+  return for_each_portion(offset, bytes, segment_bytes_, [&](const Portion& portion) {
     const auto segment = find(portion.segment);
     std::vector<uint32_t> checksums(portion.block_count());
     return segment && read_all(*segment->descriptor(), portion.checksums_at, checksums) &&
@@ -130,7 +134,7 @@ bool DiskCopy::holds(uint64_t offset, uint64_t bytes) const {
 }
 
 bool DiskCopy::read(uint64_t offset, std::span<std::byte> into) const {
-  return for_each_portion(offset, into.size(), [&](const Portion& portion) {
+  return for_each_portion(offset, into.size(), segment_bytes_, [&](const Portion& portion) {
     const auto segment = find(portion.segment);
     if (!segment) return false;
     const auto file = segment->descriptor();
@@ -146,34 +150,40 @@ bool DiskCopy::read(uint64_t offset, std::span<std::byte> into) const {
 }
 
 bool DiskCopy::copy_from_mapping(uint64_t offset, std::span<std::byte> into) const {
-  return for_each_portion(offset, into.size(), [&](const Portion& portion) {
+  return for_each_portion(offset, into.size(), kMappedPortionBytes, [&](const Portion& portion) {
     const auto segment = find(portion.segment);
-    const std::byte* file = segment && segment->bytes == portion.file_bytes ? segment->mapped() : 0;
-    bool sound = false;
-    return file && guarded([&] {
-             const auto* checksums = reinterpret_cast<const uint32_t*>(file + portion.checksums_at);
-             sound = are_sound(portion, checksums, file + portion.blocks_at);
-             if (sound) portion.deliver(file + portion.blocks_at, offset, into);
-           }) &&
-           sound;
+    if (!segment || segment->bytes != portion.file_bytes || !segment->mapped()) return false;
+    const std::byte* file = segment->mapped();
+    uint32_t stored[kMappedPortionBytes / kBlockBytes];
+    alignas(64) std::byte blocks[kMappedPortionBytes];
+    const std::span checksums(stored, portion.block_count());
+    bool present = false;
+    const auto copy = [&] {
+      __builtin_prefetch(file + portion.blocks_at);
+      std::memcpy(stored, file + portion.checksums_at, checksums.size_bytes());
+      // Touching absent blocks would fill the page cache with zeros.
+      present = std::ranges::count(checksums, 0u) == 0;
+      if (present) std::memcpy(blocks, file + portion.blocks_at, portion.bytes);
+    };
+    if (!guarded(copy) || !present) return false;
+    portion.deliver(blocks, offset, into);
+    return are_sound(portion, stored, blocks);
   });
 }
 
 bool DiskCopy::reserve(uint64_t offset, uint64_t bytes, uint64_t budget) const {
-  return for_each_portion(offset, bytes, [&](const Portion& portion) {
+  return for_each_portion(offset, bytes, segment_bytes_, [&](const Portion& portion) {
     return find_or_make(portion, budget) != nullptr;
   });
 }
 
 void DiskCopy::store(uint64_t offset, std::span<const std::byte> bytes, uint64_t budget) const {
-  for_each_portion(offset, bytes.size(), [&](const Portion& portion) {
+  for_each_portion(offset, bytes.size(), segment_bytes_, [&](const Portion& portion) {
     const auto segment = find_or_make(portion, budget);
     if (!segment) return true;
     const auto blocks = bytes.subspan(portion.offset - offset, portion.bytes);
-    std::vector<uint32_t> checksums;
-    for (uint64_t at = 0; at < blocks.size(); at += kBlockBytes) {
-      checksums.push_back(checksum(portion.offset + at, blocks.subspan(at)));
-    }
+    std::vector<uint32_t> checksums(portion.block_count());
+    compute_checksums(portion.offset, blocks, checksums);
     const auto file = segment->descriptor();
     return write_all(*file, portion.blocks_at, blocks) &&
            write_all(*file, portion.checksums_at, std::as_bytes(std::span(checksums)));
@@ -230,17 +240,24 @@ void DiskCopy::forget(uint64_t number) const {
   last = segments_.extract(number);
 }
 
-// Of the first block of `bytes`. Never 0, which stands for a block that is absent.
-uint32_t DiskCopy::checksum(uint64_t offset, std::span<const std::byte> bytes) const {
-  const auto block = bytes.first(std::min<uint64_t>(kBlockBytes, bytes.size()));
-  return std::max(1u, codec::crc32c(block, seed_ + static_cast<uint32_t>(offset / kBlockBytes)));
+// None is 0, which stands for a block that is absent.
+void DiskCopy::compute_checksums(uint64_t offset, std::span<const std::byte> blocks,
+                                 std::span<uint32_t> checksums) const {
+  std::iota(checksums.begin(), checksums.end(),
+            seed_ + static_cast<uint32_t>(offset / kBlockBytes));
+  codec::crc32c_of_blocks(blocks, kBlockBytes, checksums.data());
+  std::ranges::replace(checksums, 0u, 1u);
 }
 
-bool DiskCopy::are_sound(const Portion& portion, const uint32_t* checksums,
+bool DiskCopy::are_sound(const Portion& portion, const uint32_t* stored,
                          const std::byte* blocks) const {
-  const std::span bytes(blocks, portion.bytes);
-  for (uint64_t at = 0; at < portion.bytes; at += kBlockBytes, ++checksums) {
-    if (!*checksums || *checksums != checksum(portion.offset + at, bytes.subspan(at))) return false;
+  constexpr uint64_t kBlocksAtOnce = 96;
+  uint32_t computed[kBlocksAtOnce];
+  for (uint64_t at = 0; at < portion.bytes; at += kBlocksAtOnce * kBlockBytes) {
+    const uint64_t bytes = std::min(kBlocksAtOnce * kBlockBytes, portion.bytes - at);
+    const std::span checksums(computed, divide_up(bytes, kBlockBytes));
+    compute_checksums(portion.offset + at, {blocks + at, bytes}, checksums);
+    if (!std::equal(checksums.begin(), checksums.end(), stored + at / kBlockBytes)) return false;
   }
   return true;
 }

@@ -43,16 +43,17 @@ class DiskCopy {
   struct Segment;
   struct Portion;
 
-  // Calls `visit` for the range's share of each segment, while it returns true.
+  // Calls `visit` for the range's share of each segment, cut to `longest`, while it returns true.
   template <class Visit>
-  bool for_each_portion(uint64_t offset, uint64_t bytes, Visit visit) const;
+  bool for_each_portion(uint64_t offset, uint64_t bytes, uint64_t longest, Visit visit) const;
   std::string path_of(uint64_t number) const;
   // Null if there is no such file.
   std::shared_ptr<Segment> find(uint64_t number) const;
   std::shared_ptr<Segment> find_or_make(const Portion& portion, uint64_t budget) const;
   void forget(uint64_t number) const;
-  uint32_t checksum(uint64_t offset, std::span<const std::byte> block) const;
-  bool are_sound(const Portion& portion, const uint32_t* checksums, const std::byte* blocks) const;
+  void compute_checksums(uint64_t offset, std::span<const std::byte> blocks,
+                         std::span<uint32_t> checksums) const;
+  bool are_sound(const Portion& portion, const uint32_t* stored, const std::byte* blocks) const;
 
   const std::string label_;
   const uint64_t size_;
