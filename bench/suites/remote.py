@@ -1,5 +1,6 @@
 """Random rows from a server that answers after 20 ms, at 90 MB/s a connection."""
 
+import compileall
 import ctypes
 import os
 import subprocess
@@ -208,6 +209,7 @@ def first_batch(bench: Bench) -> Result:
     require("pycurl", "aiohttp", "fsspec")
     workload, result = GZIP.sized(bench), Result()
     generator = np.random.default_rng(0)
+    compileall.compile_dir(fastread.__path__[0], quiet=2)  # as pip did for the peers
     for _ in range(bench.size(2, quick=1) * bench.longer):
         wanted = np.sort(generator.choice(workload.rows, FIRST_ROWS, replace=False))
         for name in filter(bench.wants, FIRST_BATCH_PROGRAMS):

@@ -43,6 +43,11 @@ class BlobSet {
   bool any_remote() const { return remote_count_ > 0; }
   bool all_remote() const { return remote_count_ == blobs_.size(); }
 
+  // Whether the user's thread should leave a batch to others. The disk cache is mapped only where
+  // it is local, and requests are never waited for, so after a batch from its mappings none blocks.
+  bool may_block() const { return profile_.may_block && !(all_remote() && *served_all_); }
+  void note_disk_cache_served_all(bool all) const { *served_all_ = all; }
+
   // Whether every blob is a File, which the four below need.
   bool all_files() const { return all_files_; }
   const File& file(uint32_t number) const { return static_cast<const File&>(blob(number)); }
@@ -57,6 +62,7 @@ class BlobSet {
   size_t remote_count_ = 0;
   bool all_files_ = true;
   uint64_t file_bytes_ = 0;
+  std::shared_ptr<std::atomic<bool>> served_all_ = std::make_shared<std::atomic<bool>>();
   std::shared_ptr<ResidencyRecord> residency_ = std::make_shared<ResidencyRecord>();
   std::shared_ptr<PageCachePolicy> page_cache_policy_ = std::make_shared<PageCachePolicy>();
 };

@@ -50,6 +50,7 @@ Task DiskCacheReads::serve_resident(std::vector<Piece>& pieces, Serve& serve) {
   for (const Piece& piece : pieces) work += kCopiesPerByte * length_of(piece);
   co_await request_.share(pieces.size(), work, std::ref(serve_slice));
   std::erase_if(pieces, [&](const Piece& piece) { return served[&piece - pieces.data()]; });
+  blobs_.note_disk_cache_served_all(pieces.empty());
 }
 
 Task DiskCacheReads::copy_resident(std::vector<Run>& runs, std::byte* out) {

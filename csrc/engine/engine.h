@@ -54,7 +54,7 @@ class Runtime {
   PooledBackend mapped_{BackendKind::kMmap, workers};
   PooledBackend resident_pread_{BackendKind::kPread, workers};
   PooledBackend waiting_pread_{BackendKind::kPread, waiters};
-  RemoteBackend remote_{disk_cache_bytes, workers, waiters};
+  RemoteBackend remote_{disk_cache_bytes, waiters};
   std::mutex rings_mutex_;  // guards the two below, which change only once
   std::deque<RingThread> rings_;
   std::exception_ptr refusal_at_start_;

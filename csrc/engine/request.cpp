@@ -82,7 +82,7 @@ struct Request::StageEnd : std::suspend_always {
 void Request::launch(std::shared_ptr<BatchState> batch, bool caller_helps) noexcept {
   batch_ = std::move(batch);
   try {
-    drive(shared_from_this(), caller_helps && is_quick() && !fetch_.blobs().profile().may_block);
+    drive(shared_from_this(), caller_helps && is_quick() && !fetch_.blobs().may_block());
   } catch (...) {
     finish(std::current_exception());
   }

@@ -61,7 +61,7 @@ def test_a_tunnel_is_asked_for_without_the_servers_credentials(certificate, serv
 
 
 def test_credentials_follow_a_redirect_only_within_their_origin(server, other_server):
-    there = other_server.put("there", CONTENT)
+    there = other_server.put("there", CONTENT).removeprefix("http:")
     server.script.extend([status(307, Location="/moved"), status(302, Location=there)])
     url = server.put("blob", CONTENT).replace("//", "//me:password@")
     blob = transport.http_blob("x", (url, CREDENTIALS), size=200_000, etag=server.etags["/blob"])

@@ -143,6 +143,16 @@ def test_timeout_and_cancel_work_as_on_a_disk(server):
     np.testing.assert_array_equal(source.take([2]), array[[2]])
 
 
+def test_a_loader_warns_of_a_stall_and_then_times_out(server):
+    _, source = serve_rows(server, 4)
+    server.always = SILENT
+    with (
+        pytest.warns(fastread.StallWarning, match=r"x\.npy"),
+        pytest.raises(fastread.ReadTimeout, match=r"x\.npy"),
+    ):
+        next(iter(fastread.Loader(source, 2, warn_after=0.05, timeout=0.3)))
+
+
 def test_ctrl_c_ends_a_wait_for_the_server_or_the_signer(server):
     array, source = serve_rows(server, 4)
     released = threading.Event()

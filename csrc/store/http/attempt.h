@@ -29,7 +29,7 @@ struct Outcome {
 
 class Attempt {
  public:
-  // Sends it. The loop reports its end with `this`.
+  // Sends it. The loop reports its end with `this`, and `owner` is the caller's own.
   Attempt(EventLoop& loop, const HttpBlob& blob, const Address& address, ByteRange range,
           Traffic& traffic, void* owner);
   Attempt(const Attempt&) = delete;

@@ -64,7 +64,7 @@ void HttpClient::run() {
   Clock::time_point next_review, next_sweep;
   while (true) {
     loop_.wait(job_count_ ? next_review : Clock::time_point::max());
-    std::shared_lock lock(transfers_mutex());
+    std::lock_guard lock(transfers_mutex());
     loop_.advance();
     while (const auto ended = loop_.next_ended()) {
       Attempt& attempt = *static_cast<Attempt*>(ended->owner);

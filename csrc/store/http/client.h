@@ -6,7 +6,6 @@
 // Threads: submit() may be called from any. All else runs on the client's own.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <mutex>
 #include <random>

@@ -12,8 +12,7 @@ namespace {
 constexpr long kInitAll = 3;
 
 constinit Curl loaded{};
-// Never destroyed. A child gets a new one, since only the thread that locked this kind may unlock.
-constinit std::shared_mutex* transfers = nullptr;
+auto& transfers = *new std::mutex;  // never destroyed, since exit leaves it locked
 
 bool load(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -46,10 +45,10 @@ bool load(const std::string& path) {
   if (const auto code = global_init(kInitAll)) throw std::runtime_error(loaded.easy_strerror(code));
 
   // Both are registered after OpenSSL's and the process's own, and so run before them.
-  transfers = new std::shared_mutex;
-  pthread_atfork([] { transfers->lock(); }, [] { transfers->unlock(); },
-                 [] { transfers = new std::shared_mutex; });
-  std::atexit([] { transfers->lock(); });
+  const auto lock = [] { transfers.lock(); };
+  const auto unlock = [] { transfers.unlock(); };
+  pthread_atfork(lock, unlock, unlock);
+  std::atexit(lock);
   return true;
 }
 
@@ -59,6 +58,6 @@ void load_curl(const std::string& library) { [[maybe_unused]] static bool once =
 
 const Curl& curl() { return loaded; }
 
-std::shared_mutex& transfers_mutex() { return *transfers; }
+std::mutex& transfers_mutex() { return transfers; }
 
 }  // namespace fastread

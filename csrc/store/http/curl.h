@@ -6,7 +6,7 @@
 
 #include <cstddef>
 #include <memory>
-#include <shared_mutex>
+#include <mutex>
 #include <string>
 
 namespace fastread {
@@ -101,8 +101,8 @@ using CurlHandle = std::unique_ptr<void, void (*)(void*)>;
 void load_curl(const std::string& library);
 const Curl& curl();
 
-// Held shared by a thread while it runs transfers. A fork waits for it, so that the child inherits
-// none of OpenSSL's locks, and so does exit, which frees OpenSSL's tables.
-std::shared_mutex& transfers_mutex();
+// Held by the client's thread while it runs transfers. A fork waits for it, so that the child
+// inherits none of OpenSSL's locks, and so does exit, which frees OpenSSL's tables.
+std::mutex& transfers_mutex();
 
 }  // namespace fastread

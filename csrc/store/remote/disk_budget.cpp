@@ -1,7 +1,7 @@
 #include "store/remote/disk_budget.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -77,16 +77,14 @@ bool charge(const Descriptor& ledger, const fs::path& folder, const NewSegment& 
                      usage.stored_checksum == usage.checksum();
   if (!sound) usage = count_and_evict(folder, UINT64_MAX, 0);
 
-  const fs::space_info disk = fs::space(folder);
-  if (budget == kTenthOfDisk) budget = (disk.available + usage.bytes) / 10;
-  const uint64_t spare = std::min<uint64_t>(kSpareDiskBytes, disk.capacity / 20);
-  if (segment.bytes > budget || disk.available < spare + segment.bytes) return false;
+  if (budget == kTenthOfDisk) budget = (fs::space(folder).available + usage.bytes) / 10;
+  if (segment.bytes > budget) return false;
 
   const uint64_t most = budget - segment.bytes;
   if (usage.bytes > most && usage.oldest_use_ns < segment.opened_at_ns) {
     usage = count_and_evict(folder, most, segment.opened_at_ns);
   }
-  const bool fits = usage.bytes <= most;
+  const bool fits = usage.bytes <= most && disk_has_room(ledger.number(), segment.bytes);
   if (fits) usage.bytes += segment.bytes;
   usage.stored_checksum = usage.checksum();
   return pwrite(ledger.number(), &usage, sizeof usage, 0) == sizeof usage && fits;
@@ -101,6 +99,13 @@ bool create(const NewSegment& segment) {
 }
 
 }  // namespace
+
+bool disk_has_room(int descriptor, uint64_t bytes) {
+  struct statvfs disk;
+  if (fstatvfs(descriptor, &disk) != 0) return false;
+  const uint64_t unit = disk.f_frsize;
+  return disk.f_bavail * unit >= std::min(kSpareDiskBytes, disk.f_blocks * unit / 20) + bytes;
+}
 
 bool make_segment(const NewSegment& segment, uint64_t budget) try {
   const fs::path folder = fs::path(segment.path).parent_path();

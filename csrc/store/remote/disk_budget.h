@@ -34,6 +34,9 @@ struct NewSegment {
   int64_t opened_at_ns;  // when its blob was
 };
 
+// Whether the disk that this file is on can take `bytes` more, and still leave others some room.
+bool disk_has_room(int descriptor, uint64_t bytes);
+
 // Makes the file, and its folder, unless it is there. False if the budget or the disk has no room.
 bool make_segment(const NewSegment& segment, uint64_t budget);
 

@@ -185,7 +185,8 @@ void DiskCopy::store(uint64_t offset, std::span<const std::byte> bytes, uint64_t
     std::vector<uint32_t> checksums(portion.block_count());
     compute_checksums(portion.offset, blocks, checksums);
     const auto file = segment->descriptor();
-    return write_all(*file, portion.blocks_at, blocks) &&
+    return disk_has_room(file->number(), blocks.size()) &&
+           write_all(*file, portion.blocks_at, blocks) &&
            write_all(*file, portion.checksums_at, std::as_bytes(std::span(checksums)));
   });
 }

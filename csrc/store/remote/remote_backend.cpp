@@ -105,10 +105,8 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
           self->place(*item, range, std::as_bytes(std::span(bytes)));
         });
       };
-      // Both pools have a thread by now, so this can't fail for want of one.
-      RemoteBackend& backend = self->backend_;
-      ThreadPool& pool = backend.disk_budget_ ? backend.waiters_ : backend.workers_;
-      pool.post(self->reads_->owner(), 1, std::move(use));
+      // This pool has a thread by now, so this can't fail for want of one.
+      self->backend_.waiters_.post(self->reads_->owner(), 1, std::move(use));
     };
     ++item->unfinished;
     try {

@@ -1,7 +1,7 @@
 // The backend for sets with a remote blob in them. A read comes from the disk cache if it is there.
 // Otherwise it becomes one request, or several if it is large, and what they bring is kept.
 //
-// Ownership: it borrows its pools. Threads: as backend.h says.
+// Ownership: it borrows its pool. Threads: as backend.h says.
 #pragma once
 
 #include "store/backend.h"
@@ -12,8 +12,8 @@ namespace fastread {
 class RemoteBackend : public Backend {
  public:
   // A budget of 0 leaves the disk cache alone.
-  RemoteBackend(uint64_t disk_budget, ThreadPool& workers, ThreadPool& waiters)
-      : disk_budget_(disk_budget), workers_(workers), waiters_(waiters) {}
+  RemoteBackend(uint64_t disk_budget, ThreadPool& waiters)
+      : disk_budget_(disk_budget), waiters_(waiters) {}
 
   void run(std::shared_ptr<ReadSet> reads) override;
 
@@ -21,7 +21,6 @@ class RemoteBackend : public Backend {
   class Download;
 
   const uint64_t disk_budget_;
-  ThreadPool& workers_;
   ThreadPool& waiters_;
 };
 
