@@ -99,14 +99,13 @@ void HeapRequest::place(std::span<const std::byte> collection,
     std::memcpy(&header, collection.data() + position, sizeof header);
     position += sizeof header;
     if (!header.number || header.bytes > collection.size() - position) break;
-    for (HeapObject& each :
-         std::ranges::equal_range(objects, header.number, {}, &HeapObject::number)) {
-      if (each.bytes != header.bytes) {
+    auto each = std::ranges::lower_bound(objects, header.number, {}, &HeapObject::number);
+    for (; each != objects.end() && each->number == header.number; ++each, --missing) {
+      if (each->bytes != header.bytes) {
         throw damage("an item and its object in the global heap differ in size", wanted.first);
       }
-      std::memcpy(out_ + each.target, collection.data() + position, each.bytes);
-      each.bytes = -1;  // so that no second object of this number counts
-      --missing;
+      std::memcpy(out_ + each->target, collection.data() + position, each->bytes);
+      each->bytes = -1;  // so that no second object of this number counts
     }
     position += (header.bytes + 7) / 8 * 8;
   }

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <coroutine>
 #include <exception>
+#include <utility>
 
 namespace fastread {
 
@@ -36,8 +37,11 @@ class [[nodiscard]] Task {
     std::exception_ptr error;
   };
 
-  Task(const Task&) = delete;
-  ~Task() { handle_.destroy(); }
+  // Clang 14 moves a coroutine's result.
+  Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, {})) {}
+  ~Task() {
+    if (handle_) handle_.destroy();
+  }
 
   bool await_ready() const { return false; }
   bool await_suspend(std::coroutine_handle<> caller) const {
@@ -52,7 +56,7 @@ class [[nodiscard]] Task {
  private:
   explicit Task(Handle handle) : handle_(handle) {}
 
-  const Handle handle_;
+  Handle handle_;
 };
 
 }  // namespace fastread
