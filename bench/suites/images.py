@@ -287,6 +287,22 @@ def _training_tar(bench: Bench) -> Path:
     return bench.file("training.tar", write)
 
 
+def _training_parquet(bench: Bench) -> Path:
+    """As `datasets` writes images: their bytes and paths, in groups of 100 rows."""
+
+    def write(path: Path) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        files = sorted(page_cache.files_in([training_folder(bench)]))
+        rows = [{"image": {"bytes": file.read_bytes(), "path": file.name}} for file in files]
+        options = {"compression": "none", "use_dictionary": False, "row_group_size": 100}
+        pq.write_table(pa.Table.from_pylist(rows), path, **options)
+
+    require("pyarrow")
+    return bench.file("training.parquet", write)
+
+
 def _photographs(
     bench: Bench, name: str, images: int, shares: dict[tuple[int, int], int], quality: int
 ) -> Path:
@@ -328,5 +344,8 @@ CASES = {
     ),
     "warm/training/tar": partial(
         training, lambda bench: fastread.open(_training_tar(bench), "jpg")
+    ),
+    "warm/training/parquet": partial(
+        training, lambda bench: fastread.open(_training_parquet(bench), "image/bytes")
     ),
 }

@@ -38,7 +38,11 @@ def write_arrow(path, files):
         writer.write_table(table)
 
 
-@pytest.mark.parametrize("write", [write_tar, write_hdf5, write_arrow])
+def write_parquet(path, files):
+    pytest.importorskip("pyarrow.parquet").write_table(as_datasets_has_them(files), path)
+
+
+@pytest.mark.parametrize("write", [write_tar, write_hdf5, write_arrow, write_parquet])
 def test_a_column_of_two_shards(tmp_path, noise, write):
     files = []
     for side, kind in (20, "JPEG"), (9, "PNG"):
