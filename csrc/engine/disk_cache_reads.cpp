@@ -87,10 +87,11 @@ template <class Piece>
 std::vector<MergedRead> DiskCacheReads::coalesce(std::vector<Piece>& pieces,
                                                  MergeLimits limits) const {
   if (!budget_) return fastread::coalesce(std::span(pieces), limits);
-  const std::span cached(std::ranges::partition(pieces, [&](const Piece& piece) {
+  const auto is_missing = [&](const Piece& piece) {
     const DiskCopy* copy = is_range(piece) ? copy_of(piece.blob) : nullptr;
     return !copy || !copy->holds(piece.offset, length_of(piece));
-  }));
+  };
+  const std::span cached(std::partition(pieces.begin(), pieces.end(), is_missing), pieces.end());
   const size_t missing = pieces.size() - cached.size();
   auto reads = fastread::coalesce(std::span(pieces).first(missing), limits);
   const MergeLimits within_blocks{DiskCopy::kBlockBytes - 1, kLocalProfile.read_bytes};
