@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: bench build demo lint test test-core
 
-demo: build
+demo: .venv/has-demo build
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-test build

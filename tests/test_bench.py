@@ -177,7 +177,8 @@ def test_the_soak_refuses_without_the_disk_space(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_the_demo_compares_with_h5py():
+def test_the_demo_compares_three_kinds_of_data():
+    pytest.importorskip("aiohttp")
     run = python("examples/demo.py")
     assert run.returncode == 0, run.stderr
-    assert run.stdout.count(" ms") == 4
+    assert run.stdout.count("x  ") == 4
