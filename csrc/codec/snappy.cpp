@@ -84,8 +84,11 @@ class Decoder {
         break;
       }
       const size_t type = code % 4;
-      const std::byte* from = type == kLiteral ? in + consumed + 1 : out + produced - distance;
-      consumed += 1 + (type == kLiteral ? code / 4 + 1 : type);
+      // By a mask and an index, since GCC turns a conditional into a branch.
+      const std::byte* const sources[] = {out + produced - distance, in + consumed + 1};
+      const std::byte* const from = sources[type == kLiteral];
+      const size_t literal_mask = (type - 1) >> 8;
+      consumed += 1 + type + ((code / 4 + 1) & literal_mask);
       const size_t bytes = tag.bytes;
       move<16>(from, out + produced);
       if (bytes > 16) [[unlikely]] {

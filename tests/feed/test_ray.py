@@ -89,3 +89,13 @@ def test_nulls_stay_nulls(read, tmp_path):
     assert [{**row, "l": list(row["l"])} for row in taken] == [
         {**row, "pair": [row["n"]] * 2} for row in rows
     ]
+
+
+def test_parquet_columns(read, tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rows = [{"n": 1, "text": None, "tokens": [3, 4]}, {"n": None, "text": "b", "tokens": []}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "x.parquet")
+    found = read(fastread.open(tmp_path / "x.parquet")).take_all()
+    assert [row | {"tokens": list(row["tokens"])} for row in found] == rows
