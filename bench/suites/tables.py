@@ -1,7 +1,8 @@
 """Random rows of Parquet, beside pyarrow on the same file and Lance and `datasets` on their copies.
 
 warm     batches of 256 rows of two columns, with no chunk cache and the index already built
-cold     the same, with the files evicted
+saved    the same, with fastread on the `datasets` folder too
+cold     as warm, with the files evicted
 first    from the evicted Parquet file and no index to the first batch, so the peers first convert
 tenfold  ten times the rows, the shards or the batch, against fastread on the plain workload
 
@@ -69,7 +70,8 @@ class Workload:
         datasets = _datasets()
         features = {"x": datasets.Image(decode=False), "label": datasets.Value("int64")}
         schema = datasets.Features(features).arrow_schema
-        datasets.Dataset(table.cast(schema)).to_parquet(path)
+        # Without a fingerprint it would hash the table, which fails past 2 GB.
+        datasets.Dataset(table.cast(schema), fingerprint=self.name).to_parquet(path)
 
     def copies(self, bench: Bench, count: int, *, shards: int) -> list[Path]:
         """The table `count` times over, in that many files."""
@@ -290,6 +292,17 @@ def warm(workload: Workload, bench: Bench) -> Result:
     return _with_rates(result)
 
 
+def saved(workload: Workload, bench: Bench) -> Result:
+    """Both read the `datasets` folder."""
+    folder = workload.saved(bench)
+    contenders = [with_fastread(folder), with_datasets(folder)]
+    result = bench.race_warm(contenders, workload.draw(bench), [folder])
+    floor, goal = (1, 1.5) if workload.name == "media" else (2, 4)
+    result.expect_speedup("datasets", floor)
+    result.expect_speedup("datasets", goal, "goal")
+    return _with_rates(result)
+
+
 def cold(workload: Workload, bench: Bench) -> Result:
     peers, files = _peers(workload, bench)
     contenders = [with_fastread(_indexed(files[0])), *peers]
@@ -356,8 +369,9 @@ def tenfold(workload: Workload, bench: Bench) -> Result:
     return result
 
 
+_KINDS = {"warm": warm, "saved": saved, "cold": cold, "first": first_batch, "tenfold": tenfold}
 CASES = {
     f"{name}/{workload.name}": partial(case, workload)
-    for name, case in {"warm": warm, "cold": cold, "first": first_batch, "tenfold": tenfold}.items()
+    for name, case in _KINDS.items()
     for workload in WORKLOADS
 }
