@@ -66,11 +66,19 @@ Task ArrayRequest::read() {
     dataset_.blobs().residency().note_absent();  // so the next stage probes closely
   }
   while (!planner_.done() && !stopped()) co_await fetch().copy(planner_.next_wave(), out_);
-  if (!planner_.chunks().empty() && !stopped()) co_await read_chunks();
+  if (planner_.chunks().empty() || stopped()) co_return;
+  co_await read_chunks();
+  if (dataset_.has_lazy_blobs()) co_await verify_indexes();
 }
 
 Task ArrayRequest::read_chunks() {
-  Needs needs = find_chunks();
+  ShardLookup shards(*this);
+  Needs needs = find_chunks(shards);
+  const auto found = [&](uint32_t wanted, ChunkLocation location) {
+    note(needs, wanted, location);
+  };
+  if (!shards.empty()) co_await shards.locate(found);
+  met_absent_ = shards.met_absent();
   if (!needs.lookup.empty()) co_await follow_lookups(needs);
   if (out_ && !needs.nothing.empty()) {
     const uint64_t all =
@@ -79,9 +87,12 @@ Task ArrayRequest::read_chunks() {
                    [&](size_t first, size_t end) { place_known(needs, first, end); });
   }
   needs.nothing.clear();  // decoding may evict them
+  if (!needs.unfiltered.empty()) co_await copy_unfiltered(needs.unfiltered);
   if (needs.decoding.empty()) co_return;
 
-  const FetchOptions options{.verify_first = decodes_ && runtime().cache.budget() > 0,
+  // A whole blob is closed after its read, and so can't be verified later.
+  const bool verifies_first = runtime().cache.budget() > 0 || needs.has_whole_blobs;
+  const FetchOptions options{.verify_first = decodes_ && verifies_first,
                              .trivial_use = !decodes_,
                              .preloading = !out_,
                              .unused = !decodes_};
@@ -89,17 +100,22 @@ Task ArrayRequest::read_chunks() {
   co_await fetch().read(std::move(needs.decoding), use, options);
 }
 
-void ArrayRequest::Needs::add(uint32_t wanted, ChunkLocation location) {
+void ArrayRequest::note(Needs& needs, uint32_t wanted, ChunkLocation location) const {
   location.extent.tag = wanted;
-  skipped[wanted] = location.skipped;
+  needs.skipped[wanted] = location.skipped;
   if (location.state == ChunkLocation::kUnwritten) {
-    nothing.emplace_back(wanted, nullptr);
+    needs.nothing.emplace_back(wanted, nullptr);
+  } else if (location.state == ChunkLocation::kIndirect) {
+    needs.lookup.push_back(location.extent);
+  } else if (index_of(planner_.chunks()[wanted]).layout().filtered()) {
+    needs.decoding.push_back(location.extent);
+    needs.has_whole_blobs = needs.has_whole_blobs || location.extent.kind != Extent::kRange;
   } else {
-    (location.state == ChunkLocation::kStored ? decoding : lookup).push_back(location.extent);
+    needs.unfiltered.push_back(location.extent);
   }
 }
 
-ArrayRequest::Needs ArrayRequest::find_chunks() {
+ArrayRequest::Needs ArrayRequest::find_chunks(ShardLookup& shards) {
   const auto wanted = planner_.chunks();
   std::vector<ChunkCache::Key> keys(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -115,15 +131,17 @@ ArrayRequest::Needs ArrayRequest::find_chunks() {
   needs.decoding.reserve(misses);
   needs.skipped.resize(wanted.size());
   for (uint32_t i = 0; i < wanted.size(); ++i) {
-    const ChunkIndex& index = *dataset_.array(wanted[i].member).index;
+    const ChunkIndex& index = index_of(wanted[i]);
     const auto location =
         index.find(wanted[i].number, dataset_.stack()[wanted[i].member].blob, fetch());
-    if (!cached[i]) {
-      needs.add(i, location);
-      continue;
+    if (cached[i]) {
+      needs.nothing.emplace_back(i, std::move(cached[i]));
+      if (location.extent.bytes > 0) fetch().depend_on(location.extent);
+    } else if (location.state == ChunkLocation::kInShard) {
+      shards.add(index, wanted[i].number, i);
+    } else {
+      note(needs, i, location);
     }
-    needs.nothing.emplace_back(i, std::move(cached[i]));
-    if (location.state != ChunkLocation::kUnwritten) fetch().depend_on(location.extent);
   }
   return needs;
 }
@@ -132,12 +150,36 @@ Task ArrayRequest::follow_lookups(Needs& needs) {
   std::mutex mutex;
   const auto follow = [&](const Fetched& fetched) {
     const WantedChunk& wanted = planner_.chunks()[fetched.extent.tag];
-    const auto location = dataset_.array(wanted.member).index->follow(wanted.number, fetched);
+    const auto location = index_of(wanted).follow(wanted.number, fetched);
     std::lock_guard lock(mutex);
-    needs.add(fetched.extent.tag, location);
+    note(needs, fetched.extent.tag, location);
   };
   const FetchOptions options{.verify_first = true};
   co_await fetch().read(std::move(needs.lookup), follow, options);
+}
+
+Task ArrayRequest::copy_unfiltered(const std::vector<Extent>& chunks) {
+  for (const Extent& chunk : chunks) {
+    const bool is_full = planner_.add_runs(planner_.chunks()[chunk.tag], chunk.blob, chunk.offset);
+    if (is_full || &chunk == &chunks.back()) co_await fetch().copy(planner_.take_runs(), out_);
+  }
+}
+
+Task ArrayRequest::verify_indexes() {
+  std::vector<bool> seen(dataset_.stack().size());
+  std::vector<const ChunkIndex*> due;
+  bool may_block = false;
+  for (const WantedChunk& wanted : planner_.chunks()) {
+    if (seen[wanted.member]) continue;
+    seen[wanted.member] = true;
+    const auto check = index_of(wanted).check_after(met_absent_);
+    if (check != ChunkIndex::Check::kNone) due.push_back(&index_of(wanted));
+    may_block = may_block || check == ChunkIndex::Check::kBlocking;
+  }
+  const auto verify = [&](size_t first, size_t end) {
+    for (size_t i = first; i < end; ++i) due[i]->verify();
+  };
+  co_await share_calls(due.size(), may_block, std::ref(verify));
 }
 
 void ArrayRequest::place_known(const Needs& needs, size_t first, size_t end) const {
@@ -164,7 +206,11 @@ void ArrayRequest::decode(const Fetched& stored, uint32_t skipped) {
   const auto place = [&](auto put) {
     if (out_) planner_.for_each_block(wanted, put);
   };
-  if (!stored.buffer) return place([&](const Block& block) { array.decoder.fill(block, out_); });
+  if (!stored.buffer) {
+    met_absent_ = true;
+    array.index->check_absent(wanted.number);
+    return place([&](const Block& block) { array.decoder.fill(block, out_); });
+  }
 
   // A batch ahead of this one may have decoded the chunk since this one was planned.
   ChunkCache& cache = runtime().cache;

@@ -1,11 +1,11 @@
 // Reads a selection of a dataset: first the bytes that are stored as they are, then the chunks that
-// need no read, being cached or never written, and last the chunks that have to be decoded.
+// need no read, being cached or never written, and last the chunks that had to be looked up.
 //
 // Ownership: it borrows the output. Threads: as request.h says.
 #pragma once
 
 #include "engine/dataset.h"
-#include "engine/request.h"
+#include "engine/shard_lookup.h"
 
 namespace fastread {
 
@@ -41,10 +41,9 @@ class ArrayRequest final : public Request {
   // The planner's chunks by what they need. Each is known by its place in Planner::chunks().
   struct Needs {
     std::vector<std::pair<uint32_t, ChunkCache::Chunk>> nothing;  // null if it was never written
-    std::vector<Extent> lookup, decoding;
+    std::vector<Extent> lookup, decoding, unfiltered;
     std::vector<uint32_t> skipped;  // for each chunk
-
-    void add(uint32_t wanted, ChunkLocation location);
+    bool has_whole_blobs = false;
   };
 
   Task read() override;
@@ -52,15 +51,23 @@ class ArrayRequest final : public Request {
   std::string name_for(const ReadError& error) const override { return dataset_.name_for(error); }
 
   Task read_chunks();
-  Needs find_chunks();
+  Needs find_chunks(ShardLookup& shards);
+  void note(Needs& needs, uint32_t wanted, ChunkLocation location) const;
   Task follow_lookups(Needs& needs);
+  Task copy_unfiltered(const std::vector<Extent>& chunks);
+  Task verify_indexes();
   void place_known(const Needs& needs, size_t first, size_t end) const;
   void decode(const Fetched& stored, uint32_t skipped);
+
+  const ChunkIndex& index_of(const WantedChunk& wanted) const {
+    return *dataset_.array(wanted.member).index;
+  }
 
   const Dataset& dataset_;  // kept by the Fetch
   Planner planner_;
   std::byte* const out_ = nullptr;  // null in a preload
   bool decodes_ = true;
+  std::atomic<bool> met_absent_ = false;
 };
 
 }  // namespace fastread

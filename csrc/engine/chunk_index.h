@@ -13,6 +13,7 @@ struct ChunkLocation {
     kUnwritten,  // it holds the fill value, as does a kWholeIfPresent blob that is absent
     kStored,
     kIndirect,  // the extent, such as a shard's index, says where it is: see follow()
+    kInShard,   // ShardLookup finds it
   };
 
   State state = kUnwritten;
@@ -36,6 +37,14 @@ class ChunkIndex {
   virtual ChunkLocation find(uint64_t chunk, uint32_t blob, Fetch& fetch) const = 0;
   // Given the verified bytes of an indirect location, returns a direct one. Throws ReadError.
   virtual ChunkLocation follow(uint64_t /*chunk*/, const Fetched&) const { return {}; }
+
+  // Throws ReadError if a kWholeIfPresent blob that was not found does not mean the fill value.
+  virtual void check_absent(uint64_t /*chunk*/) const {}
+  // Whether verify() is due after a batch's reads. `met_absent` says that a blob was not there.
+  enum class Check { kNone, kQuick, kBlocking };
+  virtual Check check_after(bool /*met_absent*/) const { return Check::kNone; }
+  // Throws ReadError unless the array is still the one that was opened.
+  virtual void verify() const {}
 
  protected:
   explicit ChunkIndex(Layout layout) : layout_(std::move(layout)) {}

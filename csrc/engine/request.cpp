@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint64_t kBytesPerThread = 256 << 10;  // copying them takes as long as waking one does
 constexpr uint64_t kMaxSliceBytes = 2 << 20;
+constexpr uint64_t kBytesPerCall = 16 << 10;  // copied in the time that looking up a path takes
 
 // Unwinds a request whose batch has stopped. The reason is kept elsewhere.
 struct Stopped {};
@@ -118,7 +119,8 @@ void Request::finish(std::exception_ptr error) noexcept {
     if (error) std::rethrow_exception(error);
   } catch (ReadError& failure) {
     if (failure.dataset.empty()) failure.dataset = name_for(failure);
-    error = std::make_exception_ptr(failure);
+    // A download that was cancelled must not hide the other request's error that stopped it.
+    error = failure.code == ECANCELED ? nullptr : std::make_exception_ptr(failure);
   } catch (...) {
     // Other errors are about no blob.
   }
@@ -165,6 +167,16 @@ Task Request::share(size_t items, uint64_t bytes, std::function<void(size_t, siz
   co_await stage([&] {
     if (width > 1) workers.post(this, width - 1, [slices] { slices->take_part(/*helping=*/true); });
     slices->take_part(/*helping=*/false);
+  });
+}
+
+Task Request::share_calls(size_t items, bool may_block, std::function<void(size_t, size_t)> work) {
+  if (!may_block || items == 0) co_return co_await share(items, items * kBytesPerCall, work);
+  const auto slices = std::make_shared<Slices>(*this, items, items, work);
+  ThreadPool& waiters = runtime_->waiters;
+  co_await stage([&] {
+    waiters.post(this, std::min(items, waiters.size()),
+                 [slices] { slices->take_part(/*helping=*/true); });
   });
 }
 

@@ -45,6 +45,9 @@ class Request : public std::enable_shared_from_this<Request> {
   // all as copying `bytes` does. This thread takes part, and the workers too if that pays.
   Task share(size_t items, uint64_t bytes, std::function<void(size_t first, size_t end)> work);
 
+  // The same for things that each take a system call or, if they `may_block`, a round trip.
+  Task share_calls(size_t items, bool may_block, std::function<void(size_t, size_t)> work);
+
   // A stage of any other kind. `start` leads to one call of end_stage(), on any thread that holds
   // the request, unless it throws with nothing in flight.
   Task stage(std::function<void()> start);

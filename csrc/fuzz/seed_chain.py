@@ -1,12 +1,15 @@
-"""Fills a folder with inputs for fuzz_chain.cpp: chunks as h5py and hdf5plugin write them."""
+"""Fills a folder with inputs for fuzz_chain.cpp: chunks as h5py and numcodecs write them."""
 
+import gzip
 import io
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 import h5py
 import hdf5plugin
+import numcodecs
 import numpy as np
 
 # In the order of the target's kNames. Bitshuffle is followed by its forms with lz4 and zstd.
@@ -29,6 +32,13 @@ CHAINS = [
     *([compressor] for compressor in COMPRESSORS),
     *([compressor, LZF] for compressor in COMPRESSORS if compressor != LZF),
 ]
+# Zarr's, by their places in kNames.
+ENCODERS = {
+    12: gzip.compress,
+    13: lambda data: zlib.compress(data, wbits=-zlib.MAX_WBITS),
+    14: numcodecs.LZ4().encode,
+    15: numcodecs.CRC32C().encode,
+}
 # A recipe, then an empty Blosc chunk that claims a block of 256 MiB, which Blosc would allocate.
 HUGE_BLOCK = struct.pack("<HHBB4s", 8, 1, 0, 0, bytes([IDS.index(32001)])) + struct.pack(
     "<4B4I", 2, 1, 0, 1, 0, 1 << 28, 20, 0
@@ -63,6 +73,9 @@ def main(folder: Path) -> None:
     for i, array in enumerate(arrays):
         for j, chain in enumerate(CHAINS):
             (folder / f"{i}-{j}").write_bytes(seed(array, chain))
+        for place, encode in ENCODERS.items():
+            recipe = struct.pack("<HHBB4s", array.nbytes, array.itemsize, 0, 0, bytes([place]))
+            (folder / f"{i}-zarr-{place}").write_bytes(recipe + bytes(encode(array.tobytes())))
 
 
 if __name__ == "__main__":

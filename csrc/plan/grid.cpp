@@ -1,5 +1,7 @@
 #include "plan/grid.h"
 
+#include <algorithm>
+#include <numeric>
 #include <stdexcept>
 
 namespace fastread {
@@ -13,7 +15,8 @@ uint64_t checked_product(uint64_t a, uint64_t b) {
 
 }  // namespace
 
-Grid::Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint64_t item_size)
+Grid::Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint64_t item_size,
+           std::span<const int64_t> order)
     : chunk_bytes_(item_size), item_size_(item_size), axes_(shape.size()) {
   if (shape.empty() || shape.size() > kMaxRank || chunk.size() != shape.size()) {
     throw std::invalid_argument("an array and its chunks must have the same 1 to 32 axes");
@@ -31,6 +34,17 @@ Grid::Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint6
     chunks_across_ = chunk_count_;
     chunk_count_ = checked_product(chunk_count_, chunks);
     if (axis > 0 && chunk[axis] != shape[axis]) keeps_rows_whole_ = false;
+  }
+  if (order.empty()) return;
+  std::vector<int64_t> all(rank());
+  std::iota(all.begin(), all.end(), 0);
+  if (!std::ranges::is_permutation(order, all)) {
+    throw std::invalid_argument("the order of a chunk must have each axis once");
+  }
+  keeps_rows_whole_ = keeps_rows_whole_ && std::ranges::is_sorted(order);
+  uint64_t stride = item_size;
+  for (size_t place = rank(); place-- > 0; stride *= chunk[order[place]]) {
+    axes_[order[place]].stride = stride;
   }
 }
 

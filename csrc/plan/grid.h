@@ -65,15 +65,18 @@ class Grid {
   using Origin = std::array<int64_t, kMaxRank>;
 
   // Throws std::invalid_argument if the ranks differ or a size is past what 63 bits can count.
-  Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint64_t item_size);
+  // `order` has the axes as a chunk stores them, the slowest first. It is empty for C order.
+  Grid(std::span<const int64_t> shape, std::span<const int64_t> chunk, uint64_t item_size,
+       std::span<const int64_t> order = {});
 
   size_t rank() const { return axes_.size(); }
   int64_t size(size_t axis) const { return axes_[axis].size; }
   uint64_t item_size() const { return item_size_; }
   uint64_t chunk_count() const { return chunk_count_; }
+  uint64_t chunks_along(size_t axis) const { return axes_[axis].chunks; }
   uint64_t chunk_bytes() const { return chunk_bytes_; }  // edge chunks are stored whole
   int64_t chunk_rows() const { return chunk_rows_; }
-  uint64_t chunk_row_bytes() const { return axes_[0].stride; }
+  uint64_t chunk_row_bytes() const { return axes_[0].stride; }  // from one row to the next
   // How many chunks hold a part of each row. Their numbers are consecutive.
   uint64_t chunks_across() const { return chunks_across_; }
   // Whether each row lies in one chunk, with no padding, as in a contiguous array.

@@ -50,7 +50,12 @@ std::vector<Run> Planner::next_wave(size_t run_limit) {
     if (selection_.whole_rows() && band_top_ == 0) plan_plain_rows(run_limit);
     if (!done()) plan_next_box();
   }
-  return std::exchange(runs_, {});
+  return take_runs();
+}
+
+bool Planner::add_runs(const WantedChunk& chunk, uint32_t blob, uint64_t offset) {
+  for_each_block(chunk, [&](const Block& block) { add_block(blob, offset, block); });
+  return runs_.size() >= kWaveRuns;
 }
 
 bool Planner::rows_are_runs() const {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "plan/run.h"
@@ -52,6 +53,11 @@ class Planner {
   // Complete once done().
   std::span<const WantedChunk> chunks() const { return chunks_; }
   uint64_t block_count() const { return block_count_; }  // of all those chunks
+
+  // Plans the runs of one of chunks(), which has proved to be stored as it is. Says whether they
+  // now make a wave.
+  bool add_runs(const WantedChunk& chunk, uint32_t blob, uint64_t offset);
+  std::vector<Run> take_runs() { return std::exchange(runs_, {}); }
 
   // Calls visit(block) for everything that the selection takes from one of chunks().
   template <class Visit>

@@ -21,8 +21,16 @@ File::File(FileVersion version) : version_(std::move(version)) {
 File::File(const std::string& path) : File(path, open_for_reading(path)) {}
 
 File::File(const std::string& path, std::shared_ptr<const Descriptor> opened)
-    : version_(current_version(path, *opened)) {
+    : version_(current_version(path, *opened)), known_by_path_(true) {
   slot_.keep(std::move(opened));
+}
+
+std::shared_ptr<const File> File::for_ranges(const std::string& path) {
+  const auto opened = open_for_reading(path);
+  const std::shared_ptr<File> file(new File(path, opened));
+  os::disable_readahead(opened->number());
+  file->filesystem_ = os::filesystem_of(opened->number());
+  return file;
 }
 
 std::shared_ptr<const Descriptor> File::descriptor(bool direct) const {
@@ -50,7 +58,13 @@ void File::read(uint64_t offset, std::span<std::byte> into) const {
 void File::verify(uint64_t end) const {
   const int number = slot_.number();
   const auto now = number >= 0 ? os::status_of(number) : os::status_of(name().c_str());
-  if (!now || !version_.matches(*now)) version_.check_contents(*descriptor(), end);
+  if (now && version_.matches(*now)) return;
+  version_.check_contents(*descriptor(), known_by_path_ ? size() : end);
+}
+
+bool File::is_at_its_path() const {
+  const auto now = os::status_of(name().c_str());
+  return now && version_.matches(*now);
 }
 
 Residency File::residency(uint64_t offset) const {

@@ -28,6 +28,8 @@ class File final : public Blob {
   explicit File(FileVersion version);
   // Whichever version is there now, which must be a regular file.
   explicit File(const std::string& path);
+  // The same, for one that will be read in part, again and again.
+  static std::shared_ptr<const File> for_ranges(const std::string& path);
 
   const std::string& name() const override { return version_.path; }
   const Profile& profile() const override {
@@ -39,6 +41,8 @@ class File final : public Blob {
   // Relies on a write changing the file's time before it changes any byte.
   void verify(uint64_t end) const override;
   const File* as_file() const override { return this; }
+  // Whether opening its path would still give this version.
+  bool is_at_its_path() const;
 
   // With `direct`, for reads past the page cache, whose offsets and lengths are multiples of
   // direct_block(). That is a guess until the kernel has accepted it, and 0 once it has refused
@@ -68,6 +72,8 @@ class File final : public Blob {
   const std::byte* map(bool required) const;
 
   const FileVersion version_;
+  // Then it has no samples, by which to tell a file that was cut short from one that was rewritten.
+  const bool known_by_path_ = false;
   mutable FileMapping mapping_{version_.size};
   mutable DescriptorSlot slot_, direct_slot_;
   mutable std::atomic<uint32_t> direct_block_ = 512;

@@ -338,3 +338,35 @@ class CacheLoan:
     def __init__(self, engine: Engine, size: int) -> None: ...
 
 def request_verification(submission: Submission, engine: Engine, blobs: Sequence[Blob]) -> None: ...
+
+# _bindings/zarr.pxi
+
+class Folder: ...
+
+@final
+class Directory(Folder):
+    def __init__(self, path: str, on_network: bool) -> None: ...
+
+@final
+class Archive(Folder):
+    def __init__(self, blob: Blob, members: Sequence[tuple[str, int, int, int]]) -> None: ...
+
+@final
+class HttpFolder(Folder):
+    def __init__(self, prefix: HttpBlob) -> None: ...
+
+@final
+class ZarrMetadata:
+    def __init__(self, folder: Folder, key: str, text: bytes) -> None: ...
+
+@final
+class ZarrIndex(ChunkIndex):
+    def __init__(
+        self,
+        grid: tuple[Sequence[int], Sequence[int], int, Sequence[int]],
+        filtered: bool,
+        folder: Folder,
+        keys: tuple[str, str, int],
+        sharding: Any,
+        metadata: ZarrMetadata | None,
+    ) -> None: ...

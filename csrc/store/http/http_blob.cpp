@@ -42,6 +42,20 @@ void HttpBlob::get(Get request) const {
                      std::move(request));
 }
 
+std::shared_ptr<const HttpBlob> HttpBlob::extended(const std::string& suffix) const {
+  const RemoteObject named{name() + suffix, {}, object().place, "", object().cache_folder};
+  const auto own = address();
+  std::vector<std::string> fields;
+  if (own) fields.push_back(own->url);
+  const auto blob = std::make_shared<HttpBlob>(named, Validators{}, fields, signer_, settings_);
+  if (own) {
+    Address longer = *own;
+    longer.url.insert(std::min(own->url.find('?'), own->url.size()), suffix);
+    blob->address_ = std::make_shared<Address>(std::move(longer));
+  }
+  return blob;
+}
+
 std::shared_ptr<const Address> HttpBlob::address() const {
   std::lock_guard lock(process_mutex());
   return address_;

@@ -36,6 +36,9 @@ class HttpBlob final : public RemoteBlob {
   void get(Get request) const override;
   BackendKind backend() const override { return BackendKind::kHttp; }
 
+  // The blob whose name has `suffix` added, which must need no escaping in a URL.
+  std::shared_ptr<const HttpBlob> extended(const std::string& suffix) const;
+
   const HttpSettings& settings() const { return settings_; }
   const std::shared_ptr<const Callback>& signer() const { return signer_; }
 

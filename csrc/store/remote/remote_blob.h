@@ -71,6 +71,7 @@ class RemoteBlob : public Blob, public std::enable_shared_from_this<RemoteBlob> 
   }
 
  protected:
+  const RemoteObject& object() const { return object_; }
   // Learns the size, or says whether it is still the same.
   bool pin_size(uint64_t size) const;
   virtual std::string version() const { return object_.version; }

@@ -60,13 +60,13 @@ def open(
     storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Any:
-    """Opens arrays in HDF5, netCDF-4, .npy, .npz, safetensors or IDX files, for random reads.
+    """Opens arrays in HDF5, netCDF-4, Zarr, .npy, .npz, safetensors or IDX, for random reads.
 
     The format is told from the content. Only metadata is read, and no file is written to.
 
     Parameters
     ----------
-    path : path, URL, glob, list of paths, h5py.Dataset or numpy.memmap
+    path : path, URL, glob, list of paths, h5py.Dataset, zarr.Array or numpy.memmap
         Several files are joined along the rows: a glob's in natural order, a list's as given.
     name : str, list of str or dict, optional
         An array; or a group, a list of names or a dict such as ``{"x": "train/images"}``, which

@@ -79,7 +79,7 @@ def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
             "Each image costs one open and one read. That is cheap on a local disk and slow on a "
             "network; `fastread bench` measures it here."
         ]
-    if files.count == 1 and subject.format != "TFRecord":
+    if subject.format == "Zarr" or (files.count == 1 and subject.format != "TFRecord"):
         return []
     hosts = files.count // _SHARDS_PER_HOST
     size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"

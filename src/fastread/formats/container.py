@@ -82,6 +82,10 @@ class Container(ABC):
         """One for each axis of an array, or none if the file names none."""
         return []
 
+    def has_dimension_names(self, name: str) -> bool:
+        """Whether an array has `dimensions` even if it has no attributes."""
+        return False
+
     def is_bare_dimension(self, name: str) -> bool:
         """Whether `name` only holds the place of a dimension, and has no data."""
         return False

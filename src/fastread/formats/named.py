@@ -76,7 +76,7 @@ def _default_name(container: Container) -> str:
             f"{container.path} has no array with rows, only scalars or nothing; "
             f"it holds {_listing(container)}"
         )
-    if container.format == ".npz":
+    if container.format in (".npz", "Zarr"):
         return ""
     raise ValueError(
         f"{container.path} holds several arrays, so give the name of one, or a list of names; "

@@ -13,6 +13,7 @@ from fastread.formats.container import Container
 from fastread.formats.format import Format, Head, Name, Options
 from fastread.formats.tar import signature as tar
 from fastread.formats.unpack import unpack_stream
+from fastread.formats.zarr.signature import is_zarr
 from fastread.runtime.progress import track
 from fastread.store.blob import Blob, Folder
 from fastread.store.paths import OPENING_THREADS, find, map_blobs, store_of
@@ -49,6 +50,7 @@ FORMATS = [
         "tar", tar.is_tar, "tar.table:TarShards", tar.SUFFIXES, unpacks=True, all_shards=True
     ),
     Registered(".npy", signatures.is_npy, "npy:NpyFile", (".npy",), unpacks=True),
+    Registered("Zarr", is_zarr, "zarr.container:ZarrStore"),
     Registered(
         ".npz", signatures.is_zip, "npy:NpzFile", (".npz",), prefetcher="unpack:prefetch_zip"
     ),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread import _core
 from fastread.readers.batch import Shape
 from fastread.store.blob import Blob
 
@@ -50,13 +51,24 @@ class Layout:
     ) -> Self:
         return cls(file, name, shape, dtype, np.array([(0, offset, 0, 0)], CHUNK))
 
-    def core_table(self) -> NDArray[np.void]:
-        """`table`, with its offsets counted from the start of the blob's `core_file`."""
-        if not self.file.start:
-            return np.ascontiguousarray(self.table)
-        table = self.table.copy()
-        table["offset"] += np.uint64(self.file.start)
-        return table
+    @property
+    def is_in_file(self) -> bool:
+        """Whether `file` holds the chunks, and does not just describe them."""
+        return True
+
+    def core_index(self) -> _core.ChunkIndex:
+        table = self.table
+        if self.file.start:  # the core counts from the start of the blob's `core_file`
+            table = table.copy()
+            table["offset"] += np.uint64(self.file.start)
+        return _core.ChunkTable(
+            self.file.core_file(),
+            self.shape,
+            self.chunks or tuple(max(1, size) for size in self.shape),
+            self.dtype.itemsize,
+            np.ascontiguousarray(table),
+            bool(self.codecs),
+        )
 
 
 def is_too_large(shape: Shape, dtype: np.dtype[Any]) -> bool:

@@ -90,7 +90,8 @@ class Stored(ArrayReader, Storage, Keepable):
     def verify(self, batch: Batch, rows: Indices) -> None:
         assert self.units
         shards = self.units.segments_with(rows)
-        verify_files(batch, self.engine, (self.layouts[shard].file for shard in shards))
+        layouts = (self.layouts[shard] for shard in shards)
+        verify_files(batch, self.engine, (each.file for each in layouts if each.is_in_file))
 
     def file_of(self, row: int) -> str:
         ends = np.cumsum([layout.shape[0] for layout in self.layouts])
@@ -117,10 +118,4 @@ class Stored(ArrayReader, Storage, Keepable):
 
 
 def _array(layout: Layout) -> _core.StoredArray:
-    file = layout.file.core_file()
-    chunks = layout.chunks or tuple(max(1, size) for size in layout.shape)
-    table = layout.core_table()
-    index = _core.ChunkTable(
-        file, layout.shape, chunks, layout.dtype.itemsize, table, bool(layout.codecs)
-    )
-    return _core.StoredArray(layout.name, index, layout.codecs, layout.fill)
+    return _core.StoredArray(layout.name, layout.core_index(), layout.codecs, layout.fill)

@@ -299,6 +299,8 @@ def _in_memory(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
 
 def _can_be_reopened(values: Any) -> bool:
     """Any other h5py.Dataset is loaded, so that it outlives its file's handle all the same."""
+    if isinstance(values, getattr(sys.modules.get("zarr"), "Array", ())):
+        return True
     is_dataset = isinstance(values, getattr(sys.modules.get("h5py"), "Dataset", ()))
     if not (is_dataset and values.shape):
         return False

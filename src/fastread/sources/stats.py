@@ -7,7 +7,8 @@ from typing import Self
 
 from fastread.readers.reader import Storage
 
-_PATHS = "uring", "direct", "pread", "mmap", "http", "fsspec", "disk_cache", "h5py", "pyarrow"
+_LIBRARIES = "h5py", "pyarrow", "zarr-python"
+_PATHS = "uring", "direct", "pread", "mmap", "http", "fsspec", "disk_cache", *_LIBRARIES
 
 
 class _ReadsByPath(dict[str, int]):
@@ -29,8 +30,8 @@ class Stats:
         Read requests, or copies from a mapping.
     reads_by_path : dict
         `reads` by ``"uring"``, ``"direct"`` (io_uring past the page cache), ``"pread"``,
-        ``"mmap"``, ``"http"``, ``"disk_cache"``, and the fallbacks ``"fsspec"``, ``"h5py"`` and
-        ``"pyarrow"``. An unused path gives 0.
+        ``"mmap"``, ``"http"``, ``"disk_cache"``, and the fallbacks ``"fsspec"``, ``"h5py"``,
+        ``"pyarrow"`` and ``"zarr-python"``. An unused path gives 0.
     cache_hits, cache_misses, chunks_decoded : int
         Filtered chunks, each counted once a batch.
     read_seconds, decode_seconds : float

@@ -80,6 +80,10 @@ class Store(ABC):
         """For reading a file whole, where a request for its size first would double the cost."""
         return self.blob(path).core_file()
 
+    def core_folder(self, path: str) -> _core.Folder:
+        """For the core to find files by their names. Not where there is a `fallback_reason`."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Folder:

@@ -81,6 +81,15 @@ class FilesystemStore(RemoteStore):
                 path = self._url(name, info)
                 yield path.removeprefix(folder).lstrip("/"), path
 
+    def core_folder(self, path: str) -> _core.Folder:
+        with self._service(path) as service:
+            sign = partial(self._address, service.folder_version(self._key(path)))
+            ca_bundle, proxy = service.ca_bundle, service.proxy
+        prefix = transport.http_blob(
+            f"{path}/", None, sign=sign, place=self.place, ca_bundle=ca_bundle, proxy=proxy
+        )
+        return _core.HttpFolder(prefix)
+
     def _blob(self, path: str, info: Info) -> Blob:
         name, key = str(path), self._key(path)
         if (size := info.get("size")) is None:

@@ -54,6 +54,11 @@ class LocalStore(Store):
             status = os.fstat(descriptor)
         return Folder(self, path) if stat.S_ISDIR(status.st_mode) else blob_of(path, status)
 
+    def core_folder(self, path: str) -> _core.Folder:
+        """Its device is known from the file by which the folder was recognised."""
+        profile = _profiles_by_device.get(os.stat(path).st_dev, _DISK)
+        return _core.Directory(path, profile.remote)
+
 
 LOCAL = LocalStore()
 

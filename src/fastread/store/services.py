@@ -64,6 +64,10 @@ class Service:
         texts = (str(each.timestamp() if isinstance(each, datetime) else each) for each in values)
         return self.etag(info) or " ".join(texts)
 
+    def folder_version(self, key: str) -> str:
+        """One that all files in a folder share. Most stores have none."""
+        return ""
+
     def address(self, key: str, version: str) -> Address:
         raise NotImplementedError(self.fallback_reason)
 
@@ -205,6 +209,9 @@ class _HuggingFace(Service):
             repo = hub.repo_info(file.repo_id, repo_type=file.repo_type, revision=file.revision)
             self._commits.setdefault(branch, repo.sha or "")
         return self._commits[branch]
+
+    def folder_version(self, key: str) -> str:
+        return self.version(key, {})
 
     def address(self, key: str, version: str) -> Address:
         from huggingface_hub import hf_hub_url, utils

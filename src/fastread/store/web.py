@@ -52,7 +52,8 @@ class WebStore(RemoteStore):
     def glob(self, pattern: str) -> list[str]:
         """``*`` makes it a pattern, since ``?`` begins the query."""
         if "*" not in pattern:
-            return [Url(pattern, self)]
+            is_zarr_node = ".zarr/" in pattern and not posixpath.splitext(pattern)[1]
+            return [Url(pattern.rstrip("/") + "/" if is_zarr_node else pattern, self)]
         folder = pattern[: pattern.rindex("/", 0, pattern.index("*"))]
         matches = self._matches(Url(folder, self), pattern[len(folder) + 1 :].split("/"))
         if paths := sorted(set(matches), key=lambda path: natural_key(unquote(path))):
@@ -90,6 +91,9 @@ class WebStore(RemoteStore):
     def core_blob(self, path: str) -> _core.HttpBlob:
         """Kept, since the first reply pins its version."""
         return self._whole.get(path) or self._whole.setdefault(path, self._connect(path))
+
+    def core_folder(self, path: str) -> _core.Folder:
+        return _core.HttpFolder(self._connect(f"{path}/"))
 
     def join(self, folder: str, name: str) -> str:
         return super().join(folder, name.replace("%", "%25").replace("?", "%3F"))

@@ -37,7 +37,7 @@ def own_name(container: Container, stored: str) -> str:
 def as_variable(container: Container, name: str, array: Array, decode: bool) -> Array:
     """`array`, which reads `name`, decoded if asked, and with what `concat` compares."""
     is_described = array._attrs or array.dtype.metadata or array.dtype.names
-    if not (is_described or loom.is_matrix(container, name)):
+    if not (is_described or container.has_dimension_names(name) or loom.is_matrix(container, name)):
         return array
     codes = _codes(array.dtype)
     is_on_dimensions = array._attrs and container.shape(name)

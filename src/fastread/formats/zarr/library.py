@@ -1,0 +1,118 @@
+"""zarr-python, reading through our folders and blobs."""
+
+import asyncio
+import errno
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from fastread._errors import CorruptDataError
+from fastread.formats.zarr.hierarchy import Json, Node, read_document
+from fastread.store.blob import Blob, Folder
+from fastread.store.local import LOCAL
+
+try:
+    import zarr
+    from zarr.abc import store as stores
+    from zarr.storage import StorePath
+except ImportError as error:
+    raise ImportError('Zarr needs zarr-python 3: pip install "fastread[zarr]"') from error
+
+
+def parsed(node: Node, label: str) -> Any:
+    """The `zarr.Array` that a node describes. Making it reads nothing."""
+    metadata = {key: value for key, value in node.metadata.items() if key != "attributes"}
+    text = json.dumps(metadata)
+    if '"id": "pickle"' in text:
+        raise ValueError(f"{label} holds pickles, which fastread never loads")
+    try:
+        # It warns of what other libraries may be unable to read, which is the writer's concern.
+        with warnings.catch_warnings(action="ignore"):
+            return zarr.Array.from_dict(StorePath(_Snapshot(node.folder)), json.loads(text))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ValueError(f"zarr-python can't read the metadata of {label}: {cause}") from None
+
+
+@contextmanager
+def for_one_batch(node: Node, array: Any) -> Iterator[Any]:
+    """`array` on one version of each file, with the checks that the core makes after a batch."""
+    snapshot = _Snapshot(node.folder)
+    try:
+        yield zarr.Array(zarr.AsyncArray(array.metadata, StorePath(snapshot)))
+    except Exception:
+        snapshot.verify(node)  # that a file was rewritten explains it better
+        raise
+    snapshot.verify(node)
+
+
+class _Snapshot(stores.Store):
+    """Finds each file once, so that a shard's index and its chunks come from one version."""
+
+    supports_writes = supports_deletes = supports_listing = False
+
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(read_only=True)
+        self._folder = folder
+        self._found: dict[str, Blob | None] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if self._folder.store.is_remote:
+            data = await asyncio.to_thread(self._read, key, byte_range)
+        else:
+            data = self._read(key, byte_range)
+        return None if data is None else prototype.buffer.from_bytes(data)
+
+    async def get_partial_values(self, prototype: Any, key_ranges: Any) -> Any:
+        return [await self.get(key, prototype, byte_range) for key, byte_range in key_ranges]
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError("this store only reads chunks")
+
+    exists = set = delete = list = list_prefix = list_dir = _refuse
+
+    def verify(self, node: Node) -> None:
+        is_remote = self._folder.store.is_remote  # whose requests are each pinned to a version
+        for blob in self._found.values():
+            if blob and not is_remote and not blob.is_unchanged():
+                raise blob.changed()
+        if None not in self._found.values() and (is_remote or not node.text):
+            return
+        if not (now := read_document(self._folder, node.key)):
+            cause = "the array's metadata is gone, so its store has been removed or moved"
+            raise FileNotFoundError(errno.ENOENT, cause, self._folder.name)
+        if node.text and _lasting(now[0]) != _lasting(node.metadata):
+            cause = "the array has been replaced since it was opened; open it again"
+            raise CorruptDataError(cause, now[1].name)
+
+    def _read(self, key: str, wanted: Any) -> bytes | None:
+        if key not in self._found:
+            self._found.setdefault(key, self._find(key))
+        if not (blob := self._found[key]):
+            return None
+        if isinstance(wanted, stores.RangeByteRequest):
+            return blob.read(wanted.start, wanted.end - wanted.start)
+        if isinstance(wanted, stores.SuffixByteRequest):
+            return blob.read(max(0, blob.size - wanted.suffix), wanted.suffix)
+        return blob.read(wanted.offset if wanted else 0, blob.size)
+
+    def _find(self, key: str) -> Blob | None:
+        store, path = self._folder.store, self._folder.subfolder(key).path
+        try:
+            return store.blob(path)
+        except FileNotFoundError:
+            if store is LOCAL and os.path.islink(path):
+                raise CorruptDataError("it is a link to a file that is missing", path) from None
+            return None
+
+
+def _lasting(metadata: Json) -> str:
+    """All but what appending changes. As text, in which NaN equals itself."""
+    fields = {key: value for key, value in metadata.items() if key not in ("shape", "attributes")}
+    return json.dumps(fields, sort_keys=True)

@@ -1,0 +1,112 @@
+"""Zarr stores at URLs."""
+
+import pickle
+import shutil
+import warnings
+
+import mock_services
+import numpy as np
+import pytest
+
+import fastread
+from fastread.store import transport
+
+zarr = pytest.importorskip("zarr", minversion="3.1")
+pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+
+DATA = np.random.default_rng(0).integers(1, 1000, (24, 10), "i4")
+LAYOUTS = {
+    "chunks": {},
+    "shards": {"shards": (12, 10)},
+    "plain": {"shards": (12, 10), "compressors": None},
+    "slow": {"compressors": [{"name": "numcodecs.bz2", "configuration": {}}]},
+}
+every_name = pytest.mark.parametrize("name", LAYOUTS)
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    root = zarr.open_group(path := tmp_path_factory.mktemp("zarr"))
+    for name, layout in LAYOUTS.items():
+        root.create_array(name, shape=(36, 10), dtype="i4", chunks=(4, 10), **layout)[:24] = DATA
+    return path
+
+
+@pytest.fixture(autouse=True)
+def copied(written, folder):
+    shutil.copytree(written, folder / "a.zarr")
+
+
+def opened(store, name=None, path="a.zarr", disk_cache_bytes=0):
+    engine = fastread.Engine(cache_bytes=0, disk_cache_bytes=disk_cache_bytes)
+    with warnings.catch_warnings(action="ignore", category=fastread.FallbackWarning):
+        return fastread.open(
+            f"{store.url}/{path}", name, storage_options=store.options, engine=engine
+        )
+
+
+@pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")
+@pytest.mark.parametrize("path", ["a.zarr", "a.zip"])
+def test_a_folder_and_a_zip_file_on_every_store(store, path):
+    shutil.make_archive("a", "zip", "a.zarr")
+    store.upload()
+    table = pickle.loads(pickle.dumps(opened(store, path=path)))
+    assert table["chunks"].native == (path == "a.zip" or not store.url.startswith("memory"))
+    batch = table.take([23, 30, 0])
+    for name in LAYOUTS:
+        assert batch[name].tolist() == [DATA[23].tolist(), [0] * 10, DATA[0].tolist()]
+
+
+def test_consolidated_metadata_spares_requests_and_listings(web):
+    zarr.consolidate_metadata("a.zarr")
+    assert len(opened(web).columns) == 4
+    targets = {target for _, target, _ in web.server.requests}
+    assert targets == {"/a.zarr/zarr.json", "/a.zarr/chunks/c/0/0"}
+
+
+def test_the_url_of_an_array_within_a_store(web):
+    np.testing.assert_array_equal(opened(web, path="a.zarr/shards")[:24], DATA)
+
+
+def test_a_zarr_array_at_a_url_is_native(web):
+    pytest.importorskip("aiohttp")
+    source = fastread.open(zarr.open_array(f"{web.url}/a.zarr", path="shards", mode="r"))
+    np.testing.assert_array_equal(source[:24], DATA)
+    assert source.stats().reads_by_path["http"]
+
+
+@pytest.mark.parametrize("name", ["chunks", "shards", "plain"])
+def test_what_was_read_once_comes_from_the_disk_cache(web, name):
+    source = opened(web, name, disk_cache_bytes=10**8)
+    source[:24]
+    web.server.requests.clear()
+    np.testing.assert_array_equal(source[:24], DATA)
+    assert not web.server.requests
+
+
+@every_name
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_refusal_is_never_the_fill_value(web, name, status, monkeypatch):
+    monkeypatch.setitem(transport._RETRY_POLICY, "tries", 1)
+    source = opened(web, name)
+    monkeypatch.setattr(mock_services.Web, "route", lambda self, key: self.send(status))
+    with pytest.raises(OSError, match=f"{status}.*a.zarr/{name}/c/|a.zarr/{name}/c/.*{status}"):
+        source[0]
+
+
+@every_name
+def test_a_store_that_has_vanished_is_an_error(web, name):
+    source = opened(web, name)
+    shutil.rmtree("a.zarr")
+    with pytest.raises(FileNotFoundError, match="removed or moved"):
+        source[0]
+
+
+@pytest.mark.parametrize("name", ["chunks", "shards", "plain"])
+def test_a_rewritten_object_is_an_error_and_a_new_one_is_read(web, name):
+    source = opened(web, name)
+    source.take([0, 30])
+    zarr.open_array(f"a.zarr/{name}")[...] = 7
+    assert (source[30] == 7).all()
+    with pytest.raises(fastread.CorruptDataError, match="changed"):
+        source[1]
