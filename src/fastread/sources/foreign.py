@@ -31,13 +31,16 @@ def as_source(given: Any, what: str) -> Source[Any]:
 
 def refuse_hugging_face(given: Any) -> None:
     """Its `take` means something else, and its files need not hold its rows."""
-    datasets: Any = sys.modules.get("datasets")
-    if isinstance(given, getattr(datasets, "DatasetDict", ())):
+    datasets = sys.modules.get("datasets")
+    is_dict, is_one = (
+        isinstance(given, getattr(datasets, n, ())) for n in ("DatasetDict", "Dataset")
+    )
+    if is_dict:
         raise TypeError(
             f"a Hugging Face DatasetDict is no source. Save one of its splits, {list(given)}, with "
             "save_to_disk(folder), and use fastread.open(folder)"
         )
-    if isinstance(given, getattr(datasets, "Dataset", ())):
+    if is_one:
         folders = {os.path.dirname(each["filename"]) for each in given.cache_files}
         stored = (
             f" Its files in {', '.join(sorted(folders))} can be opened too, but they show no "
