@@ -112,7 +112,7 @@ def test_repack_keeps_a_list_that_one_record_has(tmp_path, capsys):
 
 @pytest.mark.parametrize(("wrong", "right"), [("lable", "label"), ("piont", "points")])
 def test_a_misspelt_name_gets_the_nearest(shards, wrong, right):
-    hint = f"no feature '{wrong}' in .*tfrecord.*the nearest name is '{right}'"
+    hint = f"no feature '{wrong}' in .*tfrecord.*did you mean '{right}'"
     with pytest.warns(fastread.DataWarning, match=hint) as caught:
         table = fastread.open_tfrecord(shards, {wrong: (int, None), "other": (int, None)})
     assert len(caught) == 1
@@ -126,7 +126,7 @@ def test_a_misspelt_name_gets_the_nearest(shards, wrong, right):
 def test_many_absent_features_get_one_short_warning(shards):
     with pytest.warns(fastread.DataWarning, match="and 997 more") as caught:
         fastread.open_tfrecord(shards, {f"x{n}": (int, None) for n in range(1000)})
-    assert str(caught[0].message).count("nearest") == 3
+    assert str(caught[0].message).count("no feature") == 3
 
 
 @pytest.mark.filterwarnings("error")

@@ -8,6 +8,7 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 from fastread.runtime.engine import Engine
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.store.blob import Blob, Folder
@@ -86,7 +87,8 @@ class Format(ABC):
                 if name.startswith(f"{outer}/") and isinstance(table := self.source(outer), Table):
                     field: Source[Any] = reduce(getitem, name[len(outer) + 1 :].split("/"), table)
                     return field
-            raise KeyError(f"no column {name!r} in {self.label}; it has {list(known)}")
+            hint = did_you_mean(name, known)
+            raise KeyError(f"no column {name!r} in {self.label}; it has {list(known)}{hint}")
 
         if isinstance(name, str):
             return column(name)

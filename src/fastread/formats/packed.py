@@ -26,6 +26,7 @@ from fastread.formats.container import Container
 from fastread.readers.memory import InMemory
 from fastread.readers.ragged import Lists
 from fastread.readers.views import Converted
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.array import Array, as_array
 from fastread.sources.ragged import RaggedArray, checked_offsets
 from fastread.sources.source import Source
@@ -52,7 +53,8 @@ def open_packed(container: Container, name: str | Sequence[str] | None) -> Sourc
             return _source(container, node)
         if container.is_array(name):  # a part of a column, as h5py shows it
             return container.array(name)
-        raise KeyError(f"no column {name!r} in {container.path}; it has {list(nodes)[1:]}")
+        hint = did_you_mean(name, nodes)
+        raise KeyError(f"no column {name!r} in {container.path}; it has {list(nodes)[1:]}{hint}")
 
     if name is None or isinstance(name, str):
         return column(name or "")

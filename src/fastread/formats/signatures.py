@@ -31,6 +31,11 @@ _IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
 # The header's length, and the start of a JSON object.
 _SAFETENSORS = re.compile(rb'.{8}\{\s*["}]', re.DOTALL)
 
+# A zip file whose first member is the pickle, or before PyTorch 1.6 a pickled magic number.
+_TORCH = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl|\x80\x02\x8a\nl\xfc\x9cF", re.DOTALL)
+# After the header of its first page.
+_LMDB = re.compile(rb".{16}\xde\xc0\xef\xbe", re.DOTALL)
+
 _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
     b"\x0e\x03\x13\x01": "HDF4, not HDF5; convert it with `h4toh5`",
@@ -38,6 +43,11 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
         "classic netCDF, not netCDF-4; convert it with `nccopy -k nc4`"
     ),
     b"MATLAB 5.0": "a MATLAB file from before v7.3; save it again with '-v7.3'",
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): (
+        "a TIFF image or stack. Save a stack with numpy.save(path, tifffile.imread(stack)); "
+        "for one image a file, give its folder to fastread.open_images"
+    ),
+    b"SQLite format 3": "an SQLite database; export its table to Parquet",
     (b"\x89PNG", b"\xff\xd8\xff"): "an image; give its folder to fastread.open_images",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
         "a pickle, which fastread never loads; save its arrays with numpy.save"
@@ -55,7 +65,7 @@ def is_npy(head: Head) -> bool:
 
 
 def is_zip(head: Head) -> bool:
-    return head.data.startswith(ZIP)
+    return head.data.startswith(ZIP) and not _TORCH.match(head.data)
 
 
 def is_hdf5(head: Head) -> bool:
@@ -147,4 +157,11 @@ def describe(head: bytes) -> str | None:
         return "empty"
     if _records.starts_with_header(head):
         return "a TFRecord file; open it with fastread.open_tfrecord"
+    if _TORCH.match(head):
+        return (
+            "a PyTorch file from torch.save, whose pickle fastread never loads; save its tensors "
+            "with safetensors.torch.save_file"
+        )
+    if _LMDB.match(head):
+        return "an LMDB database, which fastread does not read; write its values to a tar file"
     return next((what for start, what in _FOREIGN.items() if head.startswith(start)), None)

@@ -11,6 +11,7 @@ from fastread.readers.batch import Batch, Indices
 from fastread.readers.locality import Locality
 from fastread.readers.mixture import Mixture
 from fastread.readers.reader import Reader
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.concat import concat
 from fastread.sources.foreign import as_source
 from fastread.sources.source import Source
@@ -97,7 +98,8 @@ class Table(Source[dict[str, Any]]):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             if key not in self._columns:
-                raise KeyError(f"no column {key!r} in {self._label}; it has {self.columns}")
+                hint = did_you_mean(key, self._columns)
+                raise KeyError(f"no column {key!r} in {self._label}; it has {self.columns}{hint}")
             return self._columns[key]
         if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
             table = self._with({name: self[name] for name in key})

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from fastread._errors import DataWarning
 from fastread.formats.images.listing import Tree, base_name, parent_of
+from fastread.runtime.spelling import did_you_mean
 from fastread.runtime.warn import warn
 
 SPLIT_OF_KEYWORD = {
@@ -77,7 +78,8 @@ def select(tree: Tree, split: str | None, classes: Collection[str]) -> Selection
     if not chosen:
         names = ", ".join(each.folder for each in found)
         cause = f"its splits are {names}" if found else "it has none, so leave split out"
-        raise ValueError(f"{tree.root} has no split {split!r}: {cause}")
+        hint = did_you_mean(split, (each.folder for each in found))
+        raise ValueError(f"{tree.root} has no split {split!r}: {cause}{hint}")
     if split.lower() in SPLIT_OF_KEYWORD:
         _report_doubt(tree, split, chosen, passed_over)
     return Selection([each.folder for each in chosen], _grouped(found))

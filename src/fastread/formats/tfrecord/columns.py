@@ -1,6 +1,5 @@
 """Decides the columns: from what the scan saw of the features, or from the user's dict."""
 
-import difflib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -14,6 +13,7 @@ from fastread.formats.container import listing
 from fastread.formats.tfrecord.index import Kind, SeenFeature
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Shape
+from fastread.runtime.spelling import did_you_mean
 from fastread.store.paths import label_of
 
 Features = str | Iterable[str] | Mapping[str, Any]
@@ -126,8 +126,7 @@ def _column_names(held: Collection[_Key]) -> list[str]:
 
 def _absence(name: str, shards: Sequence[Shard], held: Collection[_Key]) -> str:
     names = _column_names(held)
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)
-    hint = f"; the nearest name is {nearest[0]!r}, among {listing(names)}" if nearest else ""
+    hint = f"; it has {listing(names)}{did_you_mean(name, names)}" if names else ""
     return f"no feature {name!r} in {_label(shards)}{hint}"
 
 
