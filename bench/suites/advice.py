@@ -29,6 +29,7 @@ from fastread.cli.bench import disk
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, survey
 from fastread.cli.bench.verdict import judge
 from fastread.cli.contents import contents_of
+from fastread.cli.groups import by_pattern
 from fastread.cli.inspect import judge_layouts
 from fastread.cli.subject import Subject
 from tests.slow_mount import MountUnavailable, SlowMount
@@ -57,7 +58,7 @@ def _output(*arguments: object) -> str:
 def _inspected(path: Path) -> list[Advice]:
     """With no cache, as the copy is timed."""
     subject = Subject.find(str(path))
-    return judge_layouts(subject, contents_of(subject).entries, cache_bytes=0)[0]
+    return judge_layouts(subject, by_pattern(contents_of(subject).entries), cache_bytes=0)[0]
 
 
 def _benched(bench: Bench, subject: Subject, batch_size: int, **limits: int) -> list[Advice] | None:

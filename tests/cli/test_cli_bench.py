@@ -199,7 +199,7 @@ def surveyed(tall):
         ssd = disk.Disk("ext4", "/", False, True, 1e-5, 1e-4, GB)
         subject = Subject.find(str(tall))
         sizes = stored * GB, decoded * GB, 8 * GB, 2 * GB
-        return Survey(subject, 256, "rows", 10**6, ssd, [tiling], None, *sizes, timings)
+        return Survey(subject, 256, "rows", 10**6, ssd, [tiling], None, None, *sizes, timings)
 
     return make
 

@@ -2,13 +2,15 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from operator import lt
 from typing import Literal
 
 from fastread.cli.output import Page
 from fastread.cli.subject import IMAGE_FORMATS, Subject
+from fastread.cli.text import times
 from fastread.cli.tiling import Tiling
 from fastread.store.blob import Blob
 from fastread.store.paths import find
@@ -26,11 +28,13 @@ class Advice:
     kind: Kind
     reason: str
     step: str
+    #: The way of reading that it is for.
+    access: str = "random rows"
 
 
 def print_advice(page: Page, advice: Sequence[Advice]) -> None:
     for each in advice:
-        page.line(each.reason)
+        page.line(f"For {each.access}: {each.reason}")
         page.line(f"  {each.step}", "bold green")
 
 
@@ -43,13 +47,41 @@ def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]
     """One command for all `problems`, which are by name."""
     if not problems or subject.format not in ("HDF5", ".npy"):
         return []
-    name = max(problems, key=lambda name: problems[name].nbytes)
-    others = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+    name = max(problems, key=lambda name: problems[name].count * problems[name].nbytes)
+    others = f" (and {len(problems) - 1} more)" if len(problems) > 1 and not subject.patch else ""
     reason = f"The layout of {name or subject.given}{others} is slow: {problems[name].problem}."
+    todo = "Repack it"
     if subject.is_remote and subject.format == "HDF5":
-        copy = replace(subject, given=os.path.basename(subject.given))
-        return [Advice("repack", f"{reason} Download and repack it:", repack_command(copy))]
-    return [Advice("repack", f"{reason} Repack it:", repack_command(subject))]
+        subject, todo = (
+            replace(subject, given=os.path.basename(subject.given)),
+            "Download and repack it",
+        )
+    step = repack_command(subject)
+    if subject.patch and name and subject.format == "HDF5":
+        if "*" in name:
+            return []
+        step += f" --name {shlex.quote(name)}"  # the other arrays' chunks may suit their patches
+    return [Advice("repack", f"{reason} {todo}:", step, subject.access)]
+
+
+def notes_on_patches(
+    subject: Subject, tilings: Iterable[Tiling], advice: Sequence[Advice]
+) -> list[str]:
+    """Where chunks of whole rows, which `repack` writes, may not be what the user needs."""
+    tiled = [
+        t for t in tilings if t.filters and t.chunks and any(map(lt, t.chunks[1:], t.shape[1:]))
+    ]
+    if subject.patch and (gain := min((t.gain for t in tiled), default=1)) < 1:
+        return [
+            f"Don't repack it: chunks of whole rows would make a patch {times(1 / gain)} the work."
+        ]
+    if (
+        not subject.patch
+        and any(t.problem for t in tiled)
+        and any(a.kind == "repack" for a in advice)
+    ):
+        return ["If you read crops, repacking can make them slower. Give their shape with --patch."]
+    return []
 
 
 def repack_command(subject: Subject) -> str:

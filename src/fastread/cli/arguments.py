@@ -4,17 +4,23 @@ import argparse
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from fastread import __version__
 from fastread.cli.text import printable
+from fastread.runtime.spelling import did_you_mean
 
 COMPRESSIONS = "keep", "none", "gzip", "lzf", "lz4", "zstd"
 
 _EXAMPLES = {
-    "inspect": ["inspect train.h5", "inspect 'shards/*.tfrecord' --json"],
+    "inspect": [
+        "inspect train.h5",
+        "inspect 'shards/*.tfrecord' --json",
+        "inspect scan.h5 --patch 64,64,64",
+    ],
     "bench": ["bench train.h5 images --batch-size 512", "bench photos/ train --size 224 224"],
     "repack": ["repack train.h5 fast.h5", "repack photos/ packed/ --shard-size 500MB"],
     "cache": ["cache", "cache --clear"],
@@ -32,6 +38,13 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """The options. Exits after `--help`, or with a message if they are wrong."""
     parser = _parser()
+    command = next(iter(sys.argv[1:] if argv is None else argv), "-")
+    if (
+        command not in _EXAMPLES
+        and (hint := did_you_mean(command, _EXAMPLES))
+        and command[0] != "-"
+    ):
+        parser.error(f"no command {command!r}{hint}")
     options, extra = parser.parse_known_args(argv)
     if extra:
         hint = "; put a glob in quotes" if os.path.exists(extra[0]) else ""
@@ -72,6 +85,7 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", metavar="PATH", help=_PATH_HELP)
     add("name", metavar="NAME", nargs="?", help="an array, a group, a feature or an image split")
+    add("--patch", type=_shape, metavar="N,N", help="a sample is a crop of this shape, not a row")
     _add_storage_options(parser)
     add = parser.add_argument_group("for a raw array, which has no header").add_argument
     add("--dtype", help="NumPy's name for it, such as float32 or '>u2'")

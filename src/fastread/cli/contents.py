@@ -1,20 +1,25 @@
-"""The arrays that a subject holds, each described without reading its rows."""
+"""The arrays that a subject holds, each described from its metadata."""
 
 import os
 import posixpath
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from operator import le
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fastread.cli.subject import IMAGE_ARCHIVE, IMAGE_FORMATS, Subject
 from fastread.cli.text import explain
 from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
 from fastread.formats import registry
-from fastread.formats.format import UNREADABLE, Item, Options
+from fastread.formats.format import UNREADABLE, Format, Item, Options
 from fastread.formats.images import splits_of
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.readers.batch import Shape
 from fastread.readers.reader import RowCost
 from fastread.runtime.progress import track
 from fastread.sources.array import Array
@@ -28,6 +33,8 @@ from fastread.store.urls import Url
 
 # A layout in which a row costs more times its size than this does not suit random rows.
 _COSTLY_ROW_RATIO = 4
+# How many are read to learn the size of rows that only point to their values.
+_SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Entry:
     worst: Tiling | None = None
     #: Of a column that has no tiling.
     cost: RowCost | None = None
+    is_readable: bool = True
 
     @property
     def filters(self) -> tuple[str, ...]:
@@ -64,6 +72,8 @@ class Entry:
 
     @property
     def nbytes(self) -> float:
+        if self.worst and self.worst.patch:
+            return self.worst.nbytes / self.worst.shape[0] * (self.shape[0] or 0)
         return self.row_bytes * (self.shape[0] or 0 if self.shape else 0)
 
 
@@ -74,6 +84,10 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     #: Where they are not those of the subject's paths.
     file_sizes: list[int] | None = None
+    #: Whether `open` knows what to give without a name.
+    needs_no_name: bool = False
+    #: Of images, the one that was asked for, or else the first.
+    split: str | None = None
 
 
 def contents_of(subject: Subject) -> Contents:
@@ -82,37 +96,48 @@ def contents_of(subject: Subject) -> Contents:
     if subject.format == "TFRecord":
         return _records(subject)
     if subject.format == "raw":
-        return Contents(list(_entries("", subject.open())))
+        return Contents(list(_entries("", replace(subject, patch=None).open(), subject.patch)))
 
-    shards, attributes = [], None
+    shards, attributes, needs_no_name = [], {}, False
     with closing(registry.opened(subject.paths, Options())) as formats:
         for format in formats:
             items, attrs = format.contents(subject.name)
-            shards.append((format.label, [entry for item in items for entry in _described(item)]))
-            attributes = attributes if len(shards) > 1 else _as_text(attrs)
-    contents = Contents(_joined(shards), attributes or {})
+            entries = [entry for item in items for entry in _described(item, subject.patch)]
+            if not shards:
+                attributes, needs_no_name = _as_text(attrs), not subject.name and _opens(format)
+            shards.append((format.label, entries))
+    entries = _joined(shards)
+    contents = Contents(entries, attributes, needs_no_name=needs_no_name)
     contents.notes.extend(dict.fromkeys(entry.cost.why for entry in contents.entries if entry.cost))
     if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in shards[0][1]):
         contents.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
     return contents
 
 
-def _described(item: Item) -> list[Entry]:
+def _opens(format: Format) -> bool:
+    with suppress(*UNREADABLE), warnings.catch_warnings(action="ignore"):
+        format.open(None)
+        return True
+    return False
+
+
+def _described(item: Item, patch: Shape | None) -> list[Entry]:
     """One array that can't be read spoils no other."""
     if item.error:
-        return [Entry(item.name, item.shape, reason=explain(item.error))]
+        return [Entry(item.name, item.shape, reason=explain(item.error), is_readable=False)]
     if item.source is None:
         return [Entry(item.name, (), item.dtype, "scalar", native=True)]
     try:
-        return list(_entries(item.name, item.source))
+        return list(_entries(item.name, item.source, patch))
     except UNREADABLE as error:
-        return _described(item._replace(error=error))
+        return _described(item._replace(error=error), patch)
 
 
-def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
+def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iterator[Entry]:
+    """What `patch` does not fit gets no costs."""
     if isinstance(source, Table):
         for column in source.columns:
-            yield from _entries(posixpath.join(name, column), source[column])
+            yield from _entries(posixpath.join(name, column), source[column], patch)
         return
     assert isinstance(source, Array | RaggedArray | SparseArray)
     shape = (len(source), None) if isinstance(source, RaggedArray) else source.shape
@@ -126,8 +151,13 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
         try:
             source.dense()
         except ValueError as error:
-            yield replace(entry, layout="CSC", reason=explain(error))
+            yield replace(entry, layout="CSC", reason=explain(error), is_readable=False)
             return
+    if patch:
+        if not isinstance(source, Array) or not _fits(patch, source.shape):
+            yield entry
+            return
+        source = source.patches(patch)
     if cost := source._reader.row_cost():
         yield replace(
             entry,
@@ -140,19 +170,38 @@ def _entries(name: str, source: Source[Any]) -> Iterator[Entry]:
     if not (tilings := list(tilings_of(source._reader, len(source)))):
         yield entry
         return
-    worst = max(tilings, key=_badness)
+    worst = max(tilings, key=badness)
     # A sparse row is in two arrays. Any other source's several arrays are alternatives.
     summed = tilings if isinstance(source, SparseArray) else [worst]
-    yield replace(
-        entry,
-        layout=_layout(source, worst),
-        row_bytes=sum(tiling.row_bytes for tiling in summed),
-        cost_bytes=sum(tiling.cost_bytes for tiling in summed),
-        worst=worst,
+    row_bytes = sum(tiling.row_bytes for tiling in summed)
+    cost_bytes = sum(tiling.cost_bytes for tiling in summed)
+    if source.dtype.hasobject and len(source):
+        rows = np.unique(np.linspace(0, len(source) - 1, _SAMPLED_ROWS, dtype=int))
+        # The chunks hold only references, whose cost comes on top.
+        row_bytes, extra = _size_of(source.take(rows)) / len(rows), cost_bytes - row_bytes
+        cost_bytes = row_bytes + extra
+    layout = _layout(source, worst)
+    yield replace(entry, layout=layout, row_bytes=row_bytes, cost_bytes=cost_bytes, worst=worst)
+
+
+def _fits(patch: Shape, shape: Shape) -> bool:
+    return len(patch) <= len(shape) and all(map(le, patch, shape))
+
+
+def _size_of(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value.encode(errors="replace") if isinstance(value, str) else value)
+    if not isinstance(value, np.ndarray | np.generic):
+        return 0
+    if not value.dtype.hasobject:
+        return value.nbytes
+    fields = value.dtype.names
+    return sum(
+        map(_size_of, [np.asarray(value)[name] for name in fields] if fields else value.flat)
     )
 
 
-def _badness(tiling: Tiling | None) -> tuple[bool, float]:
+def badness(tiling: Tiling | None) -> tuple[bool, float]:
     return (bool(tiling.problem), tiling.gain) if tiling else (False, 0)
 
 
@@ -176,13 +225,20 @@ def _joined(shards: list[tuple[str, list[Entry]]]) -> list[Entry]:
             if (before.shape[1:], before.dtype) != (entry.shape[1:], entry.dtype):
                 misfits[entry.name] = path
             elif before is not entry and before.shape and entry.shape:
-                worse = max(before, entry, key=lambda e: (not e.native, _badness(e.worst)))
+                worse = max(before, entry, key=lambda e: (not e.native, badness(e.worst)))
                 rows = (before.shape[0] or 0) + (entry.shape[0] or 0)
                 joined[entry.name] = replace(worse, shape=(rows, *entry.shape[1:]))
     for name, path in misfits.items():
         reason = f"the files can't be read as one: {path} and {first} differ in it"
-        joined[name] = replace(joined[name], native=False, reason=reason)
-    return list(joined.values())
+        joined[name] = replace(joined[name], native=False, reason=reason, is_readable=False)
+    return [_counting_all_files(entry) for entry in joined.values()] if shards[1:] else shards[0][1]
+
+
+def _counting_all_files(entry: Entry) -> Entry:
+    """Many small shards matter as much as one large file."""
+    if not (entry.worst and entry.worst.nbytes):
+        return entry
+    return replace(entry, worst=replace(entry.worst, count=entry.nbytes / entry.worst.nbytes))
 
 
 def _records(subject: Subject) -> Contents:
@@ -215,7 +271,7 @@ def _images(subject: Subject) -> Contents:
             image = replace(image, layout="one file a row", row_bytes=mean, cost_bytes=mean)
         entries += [image, *others]
         attributes |= _as_text(table._meaning)
-    return Contents(entries, attributes, file_sizes=sizes)
+    return Contents(entries, attributes, file_sizes=sizes, split=splits[0])
 
 
 def _sizes(paths: Sequence[str]) -> list[int]:

@@ -1,12 +1,25 @@
 """``fastread inspect``: what the files hold, and what a random row of it costs."""
 
+import math
 import statistics
 from argparse import Namespace
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any
 
-from fastread.cli.advice import Advice, layout_advice, print_advice, suits_a_loader
+import numpy as np
+
+from fastread.cli.advice import (
+    Advice,
+    layout_advice,
+    notes_on_patches,
+    print_advice,
+    suits_a_loader,
+)
 from fastread.cli.contents import Contents, Entry, contents_of
+from fastread.cli.example import opening_line
+from fastread.cli.groups import are_rows, by_pattern, folded
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import times
@@ -17,9 +30,9 @@ from fastread.runtime.progress import counted, size_in_words
 # What tf.data's authors advise for shards that are read from start to end.
 _SEQUENTIAL_SHARD_BYTES = 100_000_000
 _SHARDS_PER_HOST = 10
-# Of a longer list of arrays, the largest are shown. The JSON has them all.
-_MOST_ROWS_SHOWN = 100
-_MOST_ATTRIBUTE_CHARACTERS = 200
+# So that the report fits a screen. The JSON has everything.
+_MOST_ROWS_SHOWN = 12
+_ATTRIBUTE_CHARACTERS, _VALUE_CHARACTERS = 240, 60
 
 
 @dataclass(frozen=True)
@@ -33,44 +46,75 @@ class _Files:
 
 def execute(options: Namespace) -> None:
     subject = Subject.from_options(options)
+    if lacks_dtype := subject.format == "raw" and not subject.raw:
+        subject = replace(subject, raw=(np.dtype(np.uint8), (), 0))
     contents = contents_of(subject)
+    if subject.patch and not any(entry.row_bytes for entry in contents.entries):
+        raise ValueError(f"a patch of shape {subject.patch} fits no array in {subject.given}")
     sizes = contents.file_sizes or [file.size for file in subject.files()]
     files = _Files(len(sizes), sum(sizes), min(sizes), statistics.median_low(sizes), max(sizes))
-    advice, notes = judge_layouts(subject, contents.entries, default_engine().cache_bytes)
-    contents.notes.extend(notes)
-    contents.notes.extend(_notes_on_files(subject, files))
+    if lacks_dtype:
+        contents.notes.append(
+            "The files have no header, so they are shown as bytes. Give --dtype and --row-shape: "
+            f"a row's size in bytes divides {math.gcd(*sizes):,}, unless there is an --offset."
+        )
+    alike = by_pattern(contents.entries)
+    advice, notes = judge_layouts(subject, alike, default_engine().cache_bytes)
+    contents.notes.extend([*notes, *_notes_on_files(subject, files)])
+    python = opening_line(subject, contents, alike)
     if options.json:
         report = {
             "path": subject.given,
             "format": subject.format,
+            "patch": subject.patch,
             "files": asdict(files),
             "arrays": list(map(_as_json, contents.entries)),
             "attributes": contents.attributes,
             "notes": contents.notes,
             "advice": list(map(asdict, advice)),
+            "python": python,
         }
         print_json(report)
-    else:
-        _print(subject, contents, files, advice)
+        return
+    page = Page()
+    _print(page, subject, contents, alike, files)
+    if advice:
+        page.heading("Advice")
+        print_advice(page, advice)
+    elif not any(entry.reason or entry.is_costly for entry in _judged(alike).values()):
+        page.line(f"The layout suits {subject.access}.")
+    if python:
+        page.heading("Open it")
+        page.line(f"  {python}", "bold green")
 
 
 def judge_layouts(
-    subject: Subject, entries: list[Entry], cache_bytes: int
+    subject: Subject, alike: dict[str, list[Entry]], cache_bytes: int
 ) -> tuple[list[Advice], list[str]]:
-    """The advice, and a note on what needs none under a loader."""
-    problems = {e.name: e.worst for e in entries if e.worst and e.worst.problem}
-    compressed = [entry for entry in entries if entry.filters and entry.shape]
+    """The advice, and notes on what needs none under a loader or may be read in patches."""
+    tilings = {name: entry.worst for name, entry in _judged(alike).items() if entry.worst}
+    problems = {name: tiling for name, tiling in tilings.items() if tiling.problem}
+    compressed = [entry for entry in chain(*alike.values()) if entry.filters and entry.shape]
     rows = sum(entry.shape[0] or 0 for entry in compressed)
     decodes = decodes_an_epoch(rows, sum(entry.nbytes for entry in compressed), cache_bytes)
+    if subject.patch and decodes > 1:  # patches overlap, so an epoch is many times the data
+        decodes = math.inf
     left = {name: each for name, each in problems.items() if not suits_a_loader(each, decodes)}
-    if len(left) == len(problems):
-        return layout_advice(subject, left), []
-    often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
-    note = (
-        f"A random row costs its whole chunks. But with the cache of {size_in_words(cache_bytes)}, "
-        f"a fully shuffled Loader decodes each chunk only {often}."
-    )
-    return layout_advice(subject, left), [note]
+    advice = layout_advice(subject, left)
+    notes = notes_on_patches(subject, tilings.values(), advice)
+    if len(left) < len(problems):
+        often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
+        notes.append(
+            f"A random {subject.sample} costs its whole chunks. But with the cache of "
+            f"{size_in_words(cache_bytes)}, a fully shuffled Loader decodes each chunk "
+            f"only {often}."
+        )
+    return advice, notes
+
+
+def _judged(alike: dict[str, list[Entry]]) -> dict[str, Entry]:
+    """One entry for each pattern. Arrays that are read whole have no layout to judge."""
+    return {name: folded(name, each) for name, each in alike.items() if not are_rows(name, each)}
 
 
 def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
@@ -79,14 +123,14 @@ def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
             "Each image costs one open and one read. That is cheap on a local disk and slow on a "
             "network; `fastread bench` measures it here."
         ]
-    if subject.format == "Zarr" or (files.count == 1 and subject.format != "TFRecord"):
+    if len(subject.paths) == 1 and subject.format != "TFRecord":
         return []
     hosts = files.count // _SHARDS_PER_HOST
     size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
     number = f"enough for {counted(hosts, 'host')}" if hosts else "too few for one host"
     return [
         "fastread reads any row of any shard directly, so their count and sizes affect only the "
-        "time to open them.",
+        "time to open them. If each is an episode, fastread.open_each keeps them apart.",
         "A sequential reader such as tf.data wants shards of 100 MB or more each, and ten or more "
         f"per host. For it, these are {size}, and {number}.",
     ]
@@ -109,8 +153,9 @@ def _as_json(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Advice]) -> None:
-    page = Page()
+def _print(
+    page: Page, subject: Subject, contents: Contents, alike: dict[str, list[Entry]], files: _Files
+) -> None:
     page.line(f"{subject.given}: {subject.format}, {size_in_words(files.bytes)}", "bold")
     if files.count > 1:
         smallest, median, largest = map(
@@ -118,28 +163,35 @@ def _print(subject: Subject, contents: Contents, files: _Files, advice: list[Adv
         )
         page.line(f"{files.count:,} files of {smallest} to {largest}; the median is {median}")
 
-    shown = contents.entries
-    if len(shown) > _MOST_ROWS_SHOWN:
-        shown = sorted(shown, key=lambda entry: -entry.nbytes)[:_MOST_ROWS_SHOWN]
-    headers = "Name", "Shape", "Dtype", "Layout", "Filters", "Native", "Row", "Row costs"
+    if len(contents.entries) <= _MOST_ROWS_SHOWN:
+        alike = {entry.name: [entry] for entry in contents.entries}
+    largest_first = sorted(alike, key=lambda name: -sum(entry.nbytes for entry in alike[name]))
+    chosen = set(largest_first[:_MOST_ROWS_SHOWN])
+    shown = [
+        folded(f"{name} ({len(each):,})" if each[1:] else each[0].name, each)
+        for name, each in alike.items()
+        if name in chosen
+    ]
+    sample = subject.sample.title()
+    headers = "Name", "Shape", "Dtype", "Layout", "Filters", "Native", sample, f"{sample} costs"
     page.table(headers, map(_cells, shown), numeric=headers[-2:])
-    if hidden := len(contents.entries) - len(shown):
+    if hidden := len(alike) - len(shown):
         page.line(f"and {hidden:,} smaller; --json lists them all")
+    page.line()
     if contents.attributes:
-        cells = ([name, _shortened(value)] for name, value in contents.attributes.items())
-        page.table(["Attribute", "Value"], cells)
-
-    reasons = [f"{entry.name or subject.given}: {entry.reason}" for entry in shown if entry.reason]
-    if reasons or contents.notes:
-        page.line()
-    for note in *reasons, *contents.notes:
+        pairs = (
+            f"{name}={_shortened(value, _VALUE_CHARACTERS)}"
+            for name, value in contents.attributes.items()
+        )
+        page.line(f"Attributes: {_shortened(', '.join(pairs), _ATTRIBUTE_CHARACTERS)}")
+    names_by_reason = defaultdict(list)
+    for entry in shown:
+        if entry.reason:
+            names_by_reason[entry.reason].append(entry.name or subject.given)
+    for reason, names in names_by_reason.items():
+        page.line(f"{', '.join(names)}: {reason}")
+    for note in contents.notes:
         page.line(note)
-    if advice:
-        page.heading("Advice")
-        print_advice(page, advice)
-    elif not any(entry.reason or entry.is_costly for entry in shown):
-        page.line()
-        page.line("The layout suits random rows.")
 
 
 def _cells(entry: Entry) -> list[str]:
@@ -158,6 +210,6 @@ def _cells(entry: Entry) -> list[str]:
     ]
 
 
-def _shortened(text: str) -> str:
-    cut = text[:_MOST_ATTRIBUTE_CHARACTERS]
+def _shortened(text: str, most: int) -> str:
+    cut = text[:most]
     return text if cut == text else f"{cut}..."

@@ -13,7 +13,7 @@ from fastread.readers.layout import Layout
 from fastread.readers.reader import Reader
 from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored
-from fastread.readers.views import Transposed
+from fastread.readers.views import Patches, Transposed
 from fastread.readers.whole_files import WholeFiles
 from fastread.sources.source import Source
 
@@ -55,7 +55,10 @@ _CODEC_NAMES = {
 
 @dataclass(frozen=True)
 class Tiling:
-    """How an array is cut up in its file. `chunks` is None if it is contiguous."""
+    """How an array is cut up in its file. `chunks` is None if it is contiguous.
+
+    With a `patch`, a row is one such box at a random place, as in `Array.patches`.
+    """
 
     shape: Shape
     item_bytes: int
@@ -70,6 +73,9 @@ class Tiling:
     by_column: bool = False
     #: Whether only h5py decodes one of its filters.
     has_foreign_filter: bool = False
+    patch: Shape | None = None
+    #: How many arrays like it there are, as in a file of episodes.
+    count: float = 1
 
     @property
     def nbytes(self) -> int:
@@ -77,15 +83,18 @@ class Tiling:
 
     @property
     def row_bytes(self) -> float:
-        return self.span * math.prod(self.shape[1:]) * self.item_bytes
+        return math.prod(self._box) * self.item_bytes
 
     @property
     def pieces(self) -> float:
         """In how many places an average row lies."""
-        if not self.chunks:
-            return 1
-        across = (-(-size // width) for size, width in zip(self.shape, self.chunks, strict=True))
-        return math.prod(list(across)[1:]) * (1 + max(0, self.span - 1) / self.chunks[0])
+        widths = list(map(min, self.chunks or self.shape, self.shape))
+        if self.filters or not self.patch:
+            return self._chunks_touched
+        # A patch is in one piece only along the last axis that it cuts, and those after it.
+        cut = max((axis for axis, n in enumerate(self.patch) if n < widths[axis]), default=0)
+        strips = math.prod(map(min, self.patch[:cut], widths))
+        return self._chunks_touched * min(strips, self._pages_across(widths))
 
     @property
     def cost_bytes(self) -> float:
@@ -113,17 +122,19 @@ class Tiling:
     @property
     def problem(self) -> str | None:
         """What repacking would mend, if that is worth it."""
-        if not self.curable or self.nbytes < _FEWEST_BYTES_THAT_MATTER:
+        if not self.curable or self.count * self.nbytes < _FEWEST_BYTES_THAT_MATTER:
             return None
-        if self.has_foreign_filter:
+        if self.has_foreign_filter and (not self.patch or self.gain >= 1):
             return f"only h5py decodes its filters ({', '.join(self.filters)})"
-        if self.gain < _GAIN_WORTH_REPACKING:
+        # `repack` goes by rows, so it must pay for those too.
+        if min(self.gain, replace(self, patch=None).gain) < _GAIN_WORTH_REPACKING:
             return None
+        sample = "patch" if self.patch else "row"
         if self.decodes_other_rows:
             cost = f"{self.cost_in_rows:,.0f} times its own size"
-            return f"its chunks make one random row decode {cost}"
+            return f"its chunks make one random {sample} decode {cost}"
         cause = "Fortran order scatters" if self.by_column else "its chunks scatter"
-        return f"{cause} one row over {self.pieces:,.0f} places in the file"
+        return f"{cause} one {sample} over {self.pieces:,.0f} places in the file"
 
     def for_random_rows(self) -> Self:
         """Contiguous, or with filters, in chunks of a few whole rows."""
@@ -138,6 +149,24 @@ class Tiling:
             parts = -(-math.prod(row) * self.item_bytes // max(wanted_bytes, _LARGEST_CHUNK_BYTES))
             row[axis] = -(-size // parts)
         return max(1, height), *row
+
+    @property
+    def _box(self) -> tuple[float, ...]:
+        return self.patch or (self.span, *self.shape[1:])
+
+    @property
+    def _chunks_touched(self) -> float:
+        if not self.chunks:
+            return 1
+        axes = zip(self.shape, self._box, self.chunks, strict=True)
+        return math.prod(
+            min(-(-size // width), 1 + max(0, n - 1) / width) for size, n, width in axes
+        )
+
+    def _pages_across(self, widths: list[int]) -> float:
+        """Of the rows that a patch crosses in one chunk. Strips that share a page are one piece."""
+        rows = min(self._box[0], widths[0])
+        return max(1, rows * math.prod(widths[1:]) * self.item_bytes / PAGE_BYTES)
 
     @property
     def _work(self) -> float:
@@ -163,6 +192,14 @@ def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
         tiling = Tiling(reader.shape, reader.dtype.itemsize, reader.chunks, names_of(filters), span)
         is_foreign = not all(filter.codec() for filter in filters)
         yield replace(tiling, curable=not reader.dtype.hasobject, has_foreign_filter=is_foreign)
+    elif isinstance(reader, Patches):
+        patch = reader.shape[1:]
+        for each in tilings_of(reader.base, reader.base.length):
+            yield (
+                replace(each, patch=patch)
+                if len(each.shape) == len(patch)
+                else replace(each, curable=False)
+            )
     elif isinstance(reader, Transposed):
         columns = max(1, reader.length), *(1,) * (len(reader.shape) - 1)
         yield Tiling(reader.shape, reader.dtype.itemsize, columns, by_column=True)

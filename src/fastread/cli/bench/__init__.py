@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from fastread.cli.advice import print_advice
+from fastread.cli.advice import notes_on_patches, print_advice
 from fastread.cli.bench import plot
 from fastread.cli.bench.survey import Survey, survey
 from fastread.cli.bench.timing import Timing
@@ -20,6 +20,7 @@ def execute(options: Namespace) -> None:
         plot.check(options.plot, subject)
     found = survey(subject, options.batch_size)
     verdict = judge(found)
+    found.notes += notes_on_patches(subject, found.tilings, verdict.advice)
     if options.json:
         _print_json(found, verdict)
     else:
@@ -45,6 +46,7 @@ def _print_json(found: Survey, verdict: Verdict) -> None:
     report = {
         "path": found.subject.given,
         "name": found.subject.name,
+        "patch": found.subject.patch,
         "batch_size": found.batch_size,
         "storage": asdict(found.disk),
         "timings": timings,
@@ -64,10 +66,11 @@ def _print(found: Survey, verdict: Verdict) -> None:
         f"{duration(disk.latency_seconds)}, and reading in order gives "
         f"{size_in_words(disk.bytes_per_second)}/s"
     )
-    headers = "State", "Reader", "p50", "p99", "Rows/s", "Against fastread", "Batches"
+    rate = "Patches/s" if found.subject.patch else "Rows/s"
+    headers = "State", "Reader", "p50", "p99", rate, "Against fastread", "Batches"
     page.table(headers, (_cells(found, timing) for timing in found.timings), numeric=headers[2:])
     page.line()
-    page.line(f"Times are for a batch of {found.batch_size:,} random rows.")
+    page.line(f"Times are for a batch of {found.batch_size:,} {found.subject.access}.")
     for timing in found.timings:
         if timing.reader == "fastread" and timing.io_path:
             page.line(

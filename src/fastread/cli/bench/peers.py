@@ -18,6 +18,7 @@ from fastread.readers.ragged import Ranges
 from fastread.readers.reader import Reader
 from fastread.readers.sparse import SparseRows
 from fastread.readers.stored import Stored
+from fastread.readers.views import Patches
 from fastread.sources.table import Together
 from fastread.store.blob import Blob
 from fastread.store.local import LOCAL
@@ -34,17 +35,25 @@ class _Column(NamedTuple):
 
 def peers_for(reader: Reader[Any], is_hdf5: bool) -> tuple[str, list[Opener]]:
     """A peer's name and its ways to read, of which the faster counts. There may be none."""
+    by_patch: list[_Way] = []
+    if isinstance(reader, Patches):
+        by_patch, reader = [partial(_by_patch, reader)], reader.base
     columns = list(_columns(reader))
     arrays = [column for column in columns if column]
     layouts = [layout for column in arrays for layout in column.layouts]
     if not columns or None in columns or any(each.file.store is not LOCAL for each in layouts):
         return "", []
+    if by_patch and len(layouts) > 1:  # a patch may cross the files' borders
+        return "", []
     if not is_hdf5 and not any(layout.chunks for layout in layouts):
-        return "memmap", [partial(_opened, arrays, _mapped, lambda a, rows: a.take(rows, axis=0))]
+        ways = by_patch or [lambda array, rows: array.take(rows, axis=0)]
+        return "memmap", [partial(_opened, arrays, _mapped, way) for way in ways]
     if not (is_hdf5 and all(map(_is_a_dataset, layouts))):
         return "", []
     import_plugins()
-    return "h5py", [partial(_opened, arrays, _dataset, way) for way in (_by_loop, _by_list)]
+    return "h5py", [
+        partial(_opened, arrays, _dataset, way) for way in by_patch or (_by_loop, _by_list)
+    ]
 
 
 def peers_for_images(files: Sequence[Blob]) -> tuple[str, list[Opener]]:
@@ -112,6 +121,14 @@ def _read(shards: list[Any], firsts: Indices, column: _Column, rows: Indices, wa
         return way(shards[0], rows)
     numbers = np.searchsorted(firsts, rows, side="right") - 1
     return [way(shards[n], rows[numbers == n] - firsts[n]) for n in np.unique(numbers)]
+
+
+def _by_patch(patches: Patches, dataset: Any, rows: Indices) -> Any:
+    batch = np.empty((len(rows), *patches.shape[1:]), dataset.dtype)
+    starts = patches.corners(rows)
+    for place in np.argsort(rows).tolist():
+        batch[place] = dataset[*map(slice, starts[place], starts[place] + batch.shape[1:])]
+    return batch
 
 
 def _by_list(dataset: Any, rows: Indices) -> Any:

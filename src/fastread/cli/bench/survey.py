@@ -122,6 +122,11 @@ class _Trial:
         self._row_cost = max([row_bytes, *(tiling.cost_bytes for tiling in tilings)])
         # How many rows come into memory with one.
         self._sharing = math.ceil(max([PAGE_BYTES / row_bytes, *(t.cost_in_rows for t in tilings)]))
+        if subject.patch:  # which overlap, so that one fetch serves very many
+            self._sharing = math.ceil(self._row_cost * self._length / max(1, stored))
+        # Many small arrays, such as episodes' or shards', matter as much as one large one.
+        alike = Counter((t.shape[1:], t.item_bytes) for t in tilings)
+        tilings = [replace(t, count=alike[t.shape[1:], t.item_bytes] / share) for t in tilings]
         self.found = found = Survey(
             subject,
             batch_size,

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastread.cli.advice import FEW_DECODES, Advice, layout_advice, repack_command, suits_a_loader
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
@@ -35,6 +35,12 @@ class Verdict:
 
 
 def judge(found: Survey) -> Verdict:
+    verdict = _judged(found)
+    advice = [replace(each, access=found.subject.access) for each in verdict.advice]
+    return replace(verdict, advice=advice)
+
+
+def _judged(found: Survey) -> Verdict:
     cold, warm = found.timing("cold"), found.timing("warm")
     assert warm is not None
     waits = cold is not None and cold.p50 >= _CLEAR_GAIN * warm.p50

@@ -1,0 +1,191 @@
+"""What a new user meets: crops, episodes, raw shards, misspelt names and files of other kinds."""
+
+import json
+import pickle
+import shlex
+import shutil
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import tfrecord_writer as tf
+
+import fastread
+from fastread.cli.bench import disk, peers, timing
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(timing, "_SECONDS", 0.005)
+    monkeypatch.setattr(disk, "_PROBE_SECONDS", 0.005)
+
+
+def opened(cli, *arguments):
+    """Runs the last line of the report."""
+    line = cli.text("inspect", *arguments).splitlines()[-1].strip()
+    assert line == cli.json("inspect", *arguments)["python"]
+    names = {"fastread": fastread}
+    exec(line, names)
+    return names[line.split()[0]]
+
+
+@pytest.fixture
+def volume(cli, cache_of):
+    cache_of(0)
+    values = np.random.default_rng(0).integers(64, size=(64, 128, 128)).astype("u2")
+    with h5py.File("scan.h5", "w") as file:
+        file.create_dataset("ct", data=values, chunks=(16, 16, 16), compression=1)
+        file["spacing"] = np.ones(3)
+    return values
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["bench", "--batch-size", 2]])
+def test_repack_is_advised_for_rows_and_not_for_crops(cli, volume, command):
+    by_row = cli.json(*command, "scan.h5", "ct")
+    assert ("repack", "random rows") in [(a["kind"], a["access"]) for a in by_row["advice"]]
+    assert "--patch" in " ".join(by_row["notes"])
+
+    by_patch = cli.json(*command, "scan.h5", "ct", "--patch", "16,16,16")
+    assert all(a["kind"] != "repack" and "(16, 16, 16)" in a["access"] for a in by_patch["advice"])
+    assert "Don't repack" in " ".join(by_patch["notes"])
+
+
+def test_a_patch_costs_what_the_core_decodes(cli, volume):
+    array, spacing = cli.json("inspect", "scan.h5", "--patch", "8,8,8")["arrays"]
+    assert (array["shape"], array["row_bytes"], spacing["row_bytes"]) == ([64, 128, 128], 1024, 0)
+    crops = opened(cli, "scan.h5", "--patch", "8,8,8")
+    for row in np.random.default_rng(0).integers(len(crops), size=300):
+        crops.take([row])
+    decoded = crops.stats().chunks_decoded / 300 * 16**3 * 2
+    assert array["row_cost_bytes"] == pytest.approx(decoded, rel=0.2)
+    assert "fits no array" in cli.error("inspect", "scan.h5", "--patch", "65,1")
+
+
+def test_repack_is_advised_for_the_one_array_whose_patches_it_helps(cli, volume):
+    (advice,) = cli.json("inspect", "scan.h5", "--patch", "1,128,128")["advice"]
+    assert shlex.split(advice["step"])[-2:] == ["--name", "ct"]
+    assert "For random patches of (1,): " in cli.text("inspect", "scan.h5", "--patch", 1)
+
+
+def test_the_peer_reads_the_same_patches(cli, volume):
+    crops = fastread.open("scan.h5", "ct").patches((3, 4))
+    name, (opener,) = peers.peers_for(crops._reader, is_hdf5=True)
+    with opener() as read:
+        np.testing.assert_array_equal(read(np.array([900, 5]))[0], crops.take([900, 5]))
+    assert name == "h5py"
+
+
+@pytest.mark.parametrize("group", ["demo_{}".format, lambda n: f"{n * 2654435761:x}"])
+def test_episodes_are_one_line_and_are_judged_together(cli, cache_of, group):
+    cache_of(0)
+    with h5py.File("lift.h5", "w") as file:
+        file["mask/train"] = np.arange(9)
+        for number in range(30):
+            episode, steps = file.create_group(f"data/{group(number)}"), 40 + number
+            frames = np.zeros((steps, 32, 32), "u1")
+            episode.create_dataset("obs/image", data=frames, chunks=frames.shape, compression=1)
+            episode["actions"], episode["goal"] = np.zeros((steps, 7)), np.zeros(3)
+    lines = cli.text("inspect", "lift.h5").splitlines()
+    assert len(lines) < 20
+    assert any("*/actions (30)" in line and "(varies, 7)" in line for line in lines)
+    report = cli.json("inspect", "lift.h5")
+    assert len(report["arrays"]) == 91
+
+    episodes = opened(cli, "lift.h5")
+    assert sorted(map(len, episodes)) == list(range(40, 70))
+    assert episodes[0].columns == ["obs/image", "actions"]
+    (advice,) = report["advice"]
+    written = cli.json(*shlex.split(advice["step"])[1:])["open"]
+    assert cli.json("inspect", written)["advice"] == []
+
+
+def test_many_unlike_arrays_and_attributes_fit_a_screen(cli):
+    with h5py.File("wide.h5", "w") as file:
+        for count in range(1, 60):
+            file["x" * count] = np.zeros(count)
+            file.attrs["a" * count] = "text " * 50
+    assert len(cli.text("inspect", "wide.h5").splitlines()) <= 24
+    assert len(opened(cli, "wide.h5")) == 59
+
+
+def test_a_variable_length_row_has_its_real_size(cli):
+    with h5py.File("clips.h5", "w") as file:
+        clips = file.create_dataset("clips", (200,), h5py.vlen_dtype("f4"))
+        for row in range(200):
+            clips[row] = np.zeros(400 + row, "f4")
+        file["text"] = np.array(["é" * 50] * 3, h5py.string_dtype())
+        file["pairs"] = np.array([(1, "abc")], [("n", "i4"), ("s", h5py.string_dtype())])
+    sizes = {a["name"]: a["row_bytes"] for a in cli.json("inspect", "clips.h5")["arrays"]}
+    assert sizes == {"clips": pytest.approx(2000, rel=0.01), "text": 100, "pairs": 7}
+
+
+def test_a_folder_of_raw_shards(cli):
+    Path("tokens").mkdir()
+    Path("tokens/meta.json").write_text("{}")
+    for number in 2, 3:
+        np.full((number, 64), 7, "u2").tofile(f"tokens/{number}.bin")
+    report = cli.json("inspect", "tokens")
+    assert (report["format"], report["files"]["count"]) == ("raw", 2)
+    assert "divides 128" in report["notes"][0]
+    assert "--dtype" in cli.error("bench", "tokens")
+    described = "tokens", "--dtype", "u2", "--row-shape", 64
+    np.testing.assert_array_equal(opened(cli, *described)[:], np.full((5, 64), 7))
+    assert cli.json("bench", *described)["timings"]
+
+
+def test_the_last_line_opens_the_data(cli, rows, tall, photos):
+    assert opened(cli, tall).shape == opened(cli, tall, "x").shape == rows.shape
+    with h5py.File("splits.h5", "w") as file:
+        file["train/x"], file["train/y"], file["test/x"] = rows, rows[:, 0], rows[:9]
+    assert opened(cli, "splits.h5").columns == ["train/x", "train/y"]
+    with h5py.File("frames.h5", "w") as file:
+        for number in range(20):
+            file[f"frame_{number}"] = np.zeros((4, 5))
+    assert opened(cli, "frames.h5").shape == (20, 4, 5)
+
+    Path("it's [1]").mkdir()
+    for number in range(2):
+        np.save(f"it's [1]/{number}.npy", rows)
+    assert len(opened(cli, "it's [1]")) == 2 * len(rows)
+    tf.write(Path("records"), [tf.example(n=tf.integers([n])) for n in range(5)])
+    assert opened(cli, "records")["n"][:].tolist() == list(range(5))
+    Path("lines.jsonl").write_text(json.dumps({"a": 1, "b": "text"}))
+    assert opened(cli, "lines.jsonl").columns == ["a", "b"]
+    assert len(opened(cli, photos)) == 12
+    for split in "train", "val":
+        shutil.copytree(photos, f"sets/{split}")
+    assert len(opened(cli, "sets")) == 12
+
+
+def test_a_misspelt_name_gets_the_right_one(cli, photos):
+    Path("lines.jsonl").write_text(json.dumps({"label": 1}))
+    shutil.copytree(photos, "sets/train")
+    cli.text("repack", photos, "packed.h5")
+    for arguments, right in {
+        "inspcet lines.jsonl": "inspect",
+        "inspect lines.jsonl lable": "label",
+        "inspect packed.h5 Image": "image",
+        "inspect sets trian": "train",
+    }.items():
+        assert f"did you mean {right!r}?" in cli.error(*arguments.split())
+    assert "did you mean" not in cli.error("inspect", "lines.jsonl", "zzz")
+    with pytest.raises(KeyError, match="did you mean 'label'"):
+        fastread.open("lines.jsonl")["labels"]
+
+
+def test_files_of_other_kinds_are_named(cli):
+    image = pytest.importorskip("PIL.Image")
+    page = image.new("L", (4, 4))
+    page.save("stack.tif", save_all=True, append_images=[page])
+    Path("list.pkl").write_bytes(pickle.dumps([1]))
+    Path("old.pt").write_bytes(pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2))
+    with zipfile.ZipFile("new.pt", "w") as archive:
+        archive.writestr("new/data.pkl", pickle.dumps([1]))
+    Path("db").mkdir()
+    Path("db/data.mdb").write_bytes(bytes(16) + (0xBEEFC0DE).to_bytes(4, "little") + bytes(99))
+    Path("db/lock.mdb").write_bytes(bytes(64))
+    kinds = {"stack.tif": "TIFF", "list.pkl": "a pickle", "db/data.mdb": "LMDB", "db": "LMDB"}
+    for path, kind in (kinds | dict.fromkeys(["old.pt", "new.pt"], "torch.save")).items():
+        assert kind in cli.error("inspect", path)
