@@ -159,6 +159,22 @@ def test_the_last_line_opens_the_data(cli, rows, tall, photos):
     assert len(opened(cli, "sets")) == 12
 
 
+@pytest.mark.parametrize("module", ["parquet", "feather"])
+def test_a_compressed_table_is_known_to_be_decoded(cli, module):
+    arrow, writer = pytest.importorskip("pyarrow"), pytest.importorskip(f"pyarrow.{module}")
+    write = writer.write_table if module == "parquet" else writer.write_feather
+    Path("shards").mkdir()
+    table = arrow.table({"n": np.arange(50_000) % 3, "text": list(map(str, range(50_000)))})
+    write(table, f"shards/0.{module}", compression="zstd")
+    assert opened(cli, "shards").columns == ["n", "text"]
+    report = cli.json("inspect", "shards")
+    assert report["arrays"][0]["row_bytes"] == 8
+    assert "each chunk only once" in report["notes"][-1]
+    report = cli.json("bench", "shards", "--batch-size", 4)
+    assert report["timings"][-1]["state"] == "cached"
+    assert report["bottleneck"] != "copying"
+
+
 def test_a_misspelt_name_gets_the_right_one(cli, photos):
     Path("lines.jsonl").write_text(json.dumps({"label": 1}))
     shutil.copytree(photos, "sets/train")

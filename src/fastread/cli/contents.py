@@ -1,5 +1,6 @@
 """The arrays that a subject holds, each described from its metadata."""
 
+import math
 import os
 import posixpath
 import warnings
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastread.cli.subject import IMAGE_ARCHIVE, IMAGE_FORMATS, Subject
 from fastread.cli.text import explain
@@ -98,7 +100,8 @@ def contents_of(subject: Subject) -> Contents:
     if subject.format == "raw":
         return Contents(list(_entries("", replace(subject, patch=None).open(), subject.patch)))
 
-    shards, attributes, needs_no_name = [], {}, False
+    shards: list[tuple[str, list[Entry]]] = []
+    attributes, needs_no_name = {}, False
     with closing(registry.opened(subject.paths, Options())) as formats:
         for format in formats:
             items, attrs = format.contents(subject.name)
@@ -159,12 +162,15 @@ def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iter
             return
         source = source.patches(patch)
     if cost := source._reader.row_cost():
+        row_bytes = cost.row_bytes
+        if cost.codecs and isinstance(source, Array):  # a dictionary's codes are smaller
+            row_bytes = max(row_bytes, math.prod(source.shape[1:]) * source.dtype.itemsize)
         yield replace(
             entry,
             layout=cost.layout,
             cost=cost,
-            row_bytes=cost.row_bytes,
-            cost_bytes=cost.cost_bytes,
+            row_bytes=row_bytes,
+            cost_bytes=max(row_bytes, cost.cost_bytes),
         )
         return
     if not (tilings := list(tilings_of(source._reader, len(source)))):
@@ -191,14 +197,14 @@ def _fits(patch: Shape, shape: Shape) -> bool:
 def _size_of(value: Any) -> int:
     if isinstance(value, str | bytes):
         return len(value.encode(errors="replace") if isinstance(value, str) else value)
-    if not isinstance(value, np.ndarray | np.generic):
+    if not isinstance(value, np.ndarray | np.generic):  # such as a reference
         return 0
-    if not value.dtype.hasobject:
-        return value.nbytes
-    fields = value.dtype.names
-    return sum(
-        map(_size_of, [np.asarray(value)[name] for name in fields] if fields else value.flat)
-    )
+    array: NDArray[Any] = np.asarray(value)
+    if not array.dtype.hasobject:
+        return array.nbytes
+    fields = array.dtype.names
+    parts: list[Any] = [array[name] for name in fields] if fields else list(array.flat)
+    return sum(map(_size_of, parts))
 
 
 def badness(tiling: Tiling | None) -> tuple[bool, float]:

@@ -102,7 +102,14 @@ def judge_layouts(
     left = {name: each for name, each in problems.items() if not suits_a_loader(each, decodes)}
     advice = layout_advice(subject, left)
     notes = notes_on_patches(subject, tilings.values(), advice)
-    if len(left) < len(problems):
+    if left and not advice:  # `repack` does not write this format
+        name, tiling = max(left.items(), key=lambda pair: pair[1].nbytes)
+        notes.append(
+            f"For {subject.access}, the layout of {name or subject.given} is slow: "
+            f"{tiling.problem}. Write it again in chunks of {tiling.row_chunks()}."
+        )
+    has_costly_pages = any(entry.cost and entry.is_costly for entry in compressed)
+    if len(left) < len(problems) or (has_costly_pages and decodes == 1):
         often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
         notes.append(
             f"A random {subject.sample} costs its whole chunks. But with the cache of "

@@ -198,7 +198,8 @@ def _commonest_files(folder: Folder) -> list[str]:
     for name in sorted(folder.children(), key=natural_key):
         if not name.startswith((".", "_", "README", "LICENSE")) and not name.endswith(_NOTES):
             by_suffix[posixpath.splitext(name)[1].strip(".0123456789")].append(name)
-    found = map(folder.find, max(by_suffix.values(), key=len, default=[]))
+    names: list[str] = max(by_suffix.values(), key=len, default=[])
+    found = map(folder.find, names)
     return [each.path for each in found if isinstance(each, Blob)]
 
 

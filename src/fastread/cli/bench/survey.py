@@ -18,6 +18,7 @@ from fastread.cli.subject import Subject
 from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
 from fastread.feed.loader import Loader
 from fastread.readers.batch import Indices
+from fastread.readers.reader import Reader, RowCost
 from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import track
 from fastread.runtime.resources import allowed_memory, sharing_processes
@@ -99,6 +100,8 @@ class _Trial:
         if not len(source):
             raise ValueError(f"{source._label} has no rows to time")
         tilings, description = list(tilings_of(source._reader, len(source))), source._description()
+        source.take([0])  # so that no timing pays for an import or an index
+        units = list(_costs_of_units(source))
         if subject.format == "images":
             paths = image_files_of(source).paths
             most = _MOST_REMOTE_IMAGES if blob_at(paths[0]).profile.remote else _MOST_IMAGES
@@ -119,7 +122,8 @@ class _Trial:
         self._evict = partial(evict, [file.path for file in files if file.is_file])
         self._watch = Stopwatch(self._length, batch_size)
         row_bytes = max(1, stored / self._length)
-        self._row_cost = max([row_bytes, *(tiling.cost_bytes for tiling in tilings)])
+        costs = [t.cost_bytes for t in tilings] + [unit.cost_bytes for unit in units]
+        self._row_cost = max([row_bytes, *costs])
         # How many rows come into memory with one.
         self._sharing = math.ceil(max([PAGE_BYTES / row_bytes, *(t.cost_in_rows for t in tilings)]))
         if subject.patch:  # which overlap, so that one fetch serves very many
@@ -137,7 +141,10 @@ class _Trial:
             source.fallback_reason,
             source._fallback_library,
             int(stored / share),
-            int(sum(_decoded_sizes(source)) / share),
+            int(
+                (sum(_decoded_sizes(source)) + len(source) * sum(u.row_bytes for u in units))
+                / share
+            ),
             int(_MEMORY_SHARE * allowed_memory() / sharing_processes()),
             default_engine().cache_bytes,
         )
@@ -240,6 +247,12 @@ def _decoded_sizes(source: Source[Any]) -> Iterator[int]:
     for layout in layouts_of(source):
         if layout.codecs and layout.chunks:
             yield len(layout.table) * math.prod(layout.chunks) * layout.dtype.itemsize
+
+
+def _costs_of_units(source: Source[Any]) -> Iterator[RowCost]:
+    """Of columns whose rows are compressed together, as in Parquet's pages or Arrow's batches."""
+    costs = (storage.row_cost() for storage in source._storages() if isinstance(storage, Reader))
+    return (cost for cost in costs if cost and cost.codecs and cost.cost_bytes > cost.row_bytes)
 
 
 def _bytes_of(files: list[Blob]) -> int:

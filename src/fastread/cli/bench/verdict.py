@@ -127,12 +127,17 @@ def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
         )
         megabytes = math.ceil(needed / 10**6)
         yield Advice("cache", reason, f"engine=fastread.Engine(cache_bytes={megabytes * 10**6:_})")
-    elif _decodes(found) > FEW_DECODES and any(t.decodes_other_rows for t in found.tilings):
+    elif _decodes(found) > FEW_DECODES and _rows_share_chunks(found):
         reason = (
             f"Decoded, its {size} are far beyond the cache, and rows share their chunks. An order "
             "that is less random decodes each chunk once an epoch:"
         )
         yield Advice("shuffle", reason, _loader(found, 'shuffle="chunks"'))
+
+
+def _rows_share_chunks(found: Survey) -> bool:
+    """What is decoded and has no tiling is in pages or record batches, of many rows each."""
+    return not found.tilings or any(tiling.decodes_other_rows for tiling in found.tilings)
 
 
 def _decodes(found: Survey) -> float:
