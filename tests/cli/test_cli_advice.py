@@ -179,7 +179,12 @@ def test_a_misspelt_name_gets_the_right_one(cli, photos):
     Path("lines.jsonl").write_text(json.dumps({"label": 1}))
     shutil.copytree(photos, "sets/train")
     cli.text("repack", photos, "packed.h5")
+    with h5py.File("robot.h5", "w") as file:
+        file["obs/wrist_image"], file["actions"] = np.zeros(2), np.zeros(2)
     for arguments, right in {
+        "inspect robot.h5 action": "actions",
+        "bench robot.h5 wrist_img": "obs/wrist_image",
+        "inspect robot.h5 ob": "obs",
         "inspcet lines.jsonl": "inspect",
         "inspect lines.jsonl lable": "label",
         "inspect packed.h5 Image": "image",
@@ -205,3 +210,5 @@ def test_files_of_other_kinds_are_named(cli):
     kinds = {"stack.tif": "TIFF", "list.pkl": "a pickle", "db/data.mdb": "LMDB", "db": "LMDB"}
     for path, kind in (kinds | dict.fromkeys(["old.pt", "new.pt"], "torch.save")).items():
         assert kind in cli.error("inspect", path)
+        with pytest.raises(ValueError, match=kind):
+            fastread.open(path)

@@ -19,6 +19,7 @@ from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.array import Array
 from fastread.store.blob import Blob, Folder, natural_key
 
@@ -140,7 +141,9 @@ class Container(ABC):
     def require(self, name: str) -> None:
         """Raises a KeyError that lists what the file holds, unless it holds `name`."""
         if name not in self:
-            raise KeyError(f"no {name!r} in {self.path}; it holds {listing(self.names())}")
+            names = list(self.names())
+            hint = did_you_mean(name, names)
+            raise KeyError(f"no {name!r} in {self.path}; it holds {listing(names)}{hint}")
 
     def label(self, name: str) -> str:
         """The file and the name in it, for messages."""

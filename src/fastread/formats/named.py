@@ -20,6 +20,7 @@ from fastread.readers.reshaped import Reshaped
 from fastread.readers.stored import Stored
 from fastread.readers.views import Converted
 from fastread.runtime.progress import track
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.array import Array
 from fastread.sources.concat import concat, variable_of
 from fastread.sources.source import Source
@@ -104,7 +105,7 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
     if name not in container:
         if container.is_array(""):
             raise KeyError(f"no {name!r} in {container.path}; it is one array, so give no name")
-        raise KeyError(f"no {name!r} in {container.path}; it holds {_listing(container)}")
+        raise _absence(container, name)
     if matlab.is_empty(container, name):
         return matlab.open_empty(container, name)
     if (stored := netcdf.stored_name(container, name)) not in container:
@@ -124,11 +125,21 @@ def variable_names(container: Container) -> Iterator[str]:
         yield netcdf.own_name(container, name)
 
 
+def _absence(container: Container, name: str) -> KeyError:
+    names = _names_to_type(container)
+    hint = did_you_mean(name, [*sorted(names), *sorted(set(map(posixpath.dirname, names)))])
+    return KeyError(f"no {name!r} in {container.path}; it holds {listing(names)}{hint}")
+
+
 def _listing(container: Container) -> str:
-    """The names to type: a sparse matrix's or a categorical column's, not those of its parts."""
+    return listing(_names_to_type(container))
+
+
+def _names_to_type(container: Container) -> set[str]:
+    """A sparse matrix's or a categorical column's, not those of its parts."""
     parents = {name: posixpath.dirname(name) for name in variable_names(container)}
     wholes = {group for group in set(parents.values()) - {""} if is_encoded(container, group)}
-    return listing({parent if parent in wholes else name for name, parent in parents.items()})
+    return {parent if parent in wholes else name for name, parent in parents.items()}
 
 
 def _group(container: Container, group: str, decode: bool) -> Table:

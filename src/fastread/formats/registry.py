@@ -196,7 +196,8 @@ def _imported(place: str) -> Any:
 
 def _refusal(found: Blob | Folder) -> Exception:
     if isinstance(found, Folder):
-        return found.is_no_file()
+        database = found.find("data.mdb")  # LMDB is a folder to its users
+        return _refusal(database) if isinstance(database, Blob) else found.is_no_file()
     start = found.read(0, _HEAD_BYTES)
     inner = signatures.inflated(start, _HEAD_BYTES) or b""
     readable = [each for each in FORMATS if each.opener]
