@@ -8,8 +8,9 @@ import pytest
 import fastread
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+IMPORT = re.compile(r"^(?:import|from) (\w+)", re.MULTILINE)
 
 
 def name_of(page):
@@ -19,8 +20,8 @@ def name_of(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name_of)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text()
-    if re.search(r"^(import|from) tfrecord", text, re.MULTILINE):
-        pytest.importorskip("tfrecord")
+    for package in IMPORT.findall("".join(EXAMPLE.findall(text))):
+        pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.finditer(text):
@@ -39,6 +40,14 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_api_page_covers_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in fastread.__all__ if f"`{name}" not in page] == []
+def test_the_reference_lists_the_public_names():
+    page = (ROOT / "docs" / "reference.md").read_text()
+    listed = re.findall(r"^::: fastread\.(\w+)$", page, re.MULTILINE)
+    assert sorted(listed) == sorted(fastread.__all__)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    names = re.findall(r"`([\w/]+\.(?:py|pyx|pxi|h|cpp))`", page)
+    files = [str(path) for top in ("src", "csrc", "tests") for path in (ROOT / top).rglob("*")]
+    assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []

@@ -1,5 +1,6 @@
-"""The four recipes of docs/samples.md, as they stand there, against plain NumPy or anndata."""
+"""The recipes of docs/recipes.md, as they stand there, against NumPy, Pillow or anndata."""
 
+import io
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-PAGE = (Path(__file__).parents[1] / "docs" / "samples.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +18,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 def run(heading):
     """What the recipe defines, and each argument of `train` over the whole epoch."""
-    recipe = re.search(rf"### {heading}\n.*?```python notest\n(.*?)```", PAGE, re.DOTALL)[1]
+    recipe = re.search(rf"## {heading}\n.*?```python notest\n(.*?)```", PAGE, re.DOTALL)[1]
     steps = []
     names = {"train": lambda *arguments: steps.append(arguments)}
     exec(recipe, names)
@@ -31,6 +32,25 @@ def assert_same_samples(trained, expected):
         for each in (zip(*trained, strict=True), expected)
     )
     assert ours == theirs
+
+
+def test_imagenet():
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    image = pytest.importorskip("PIL.Image")
+    Path("imagenet").mkdir()
+    rows, colours = [], []
+    for label, colour in enumerate(["orange", "teal", "navy", "olive"]):
+        jpeg = io.BytesIO()
+        image.new("RGB", (500, 375), colour).save(jpeg, "JPEG")
+        rows.append({"image": {"bytes": jpeg.getvalue(), "path": f"{label}.JPEG"}, "label": label})
+        colours.append(image.open(jpeg).getpixel((0, 0)))
+    for shard in range(2):
+        pq.write_table(pa.Table.from_pylist(rows[shard::2]), f"imagenet/train-{shard}.parquet")
+    _, (pixels, labels) = run("ImageNet")
+    assert sorted(labels) == [0, 1, 2, 3]
+    expected = (np.array(colours) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    expected = np.broadcast_to(expected[labels, :, None, None], (4, 3, 224, 224))
+    np.testing.assert_allclose(pixels, expected, atol=1e-5)
 
 
 def test_robot_learning():
