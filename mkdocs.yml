@@ -23,6 +23,7 @@ markdown_extensions:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           paths: [src]
@@ -35,6 +36,7 @@ plugins:
             inherited_members: true
             merge_init_into_class: true
             show_bases: false
+            show_if_no_docstring: true
             show_overloads: false
             show_root_heading: true
             show_root_full_path: false
