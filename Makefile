@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench build demo lint test test-core
+.PHONY: bench build demo docs lint test test-core
 
 demo: .venv/has-demo build
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ lint: .venv/has-lint build
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	find csrc bench -name '*.cpp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
+
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
 
 # The C++ unit tests, which need doctest. SANITIZE=thread is the other choice.
 SANITIZE ?= address,undefined

@@ -38,7 +38,7 @@ class ReadTimeout(TimeoutError):
 
 
 class FallbackWarning(UserWarning):
-    """Data is read through h5py or pyarrow: rightly, but no faster than that library reads it."""
+    """Data is read through another library, such as h5py: rightly, but at that library's speed."""
 
 
 class StallWarning(UserWarning):

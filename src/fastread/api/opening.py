@@ -60,9 +60,11 @@ def open(
     storage_options: StorageOptions = None,
     engine: Engine | None = None,
 ) -> Any:
-    """Opens arrays in HDF5, netCDF-4, Zarr, .npy, .npz, safetensors or IDX, for random reads.
+    """Opens arrays or tables where they lie, for random reads.
 
-    The format is told from the content. Only metadata is read, and no file is written to.
+    The format is told from the content: HDF5, netCDF-4, Zarr, .npy, .npz, safetensors, IDX,
+    Parquet, Arrow, a ``save_to_disk`` folder, JSON Lines, Megatron's .idx or WebDataset's tar.
+    No input file is written to. Indexes and unpacked copies go to the cache folder.
 
     Parameters
     ----------
@@ -72,7 +74,7 @@ def open(
         An array; or a group, a list of names or a dict such as ``{"x": "train/images"}``, which
         give a `Table`. The dict's keys name the columns. A name with ``*`` stacks its matches in
         natural order, one row each. It may be left out where the file holds one array or has a
-        main matrix, and for an .npz, whose members are then the columns.
+        main matrix, and for an .npz or a format of tables, which then gives all its columns.
     decode : bool
         Whether to apply netCDF's ``scale_factor`` and ``add_offset``, and turn ``_FillValue`` and
         ``missing_value`` into NaN, as xarray does.
@@ -83,7 +85,7 @@ def open(
 
     Returns
     -------
-    Array, Table or SparseArray
+    Array, Table, RaggedArray or SparseArray
 
     Raises
     ------
@@ -99,7 +101,7 @@ def open(
     Warns
     -----
     FallbackWarning
-        Once, if h5py or fsspec has to do some of the reading.
+        Once, if another library has to do some of the reading.
 
     Examples
     --------
