@@ -329,7 +329,7 @@ class TestSelfCheck:
     def test_compares_a_huge_chunk_without_decoding_it(self, path, monkeypatch):
         data = np.repeat(np.arange(2, dtype="u1"), 5 << 20)
         write_hdf5(path, data, chunks=(5 << 20,), compression="lzf")
-        monkeypatch.delattr(ArrayReader, "read_quietly")
+        monkeypatch.delattr(ArrayReader, "read_internally")
         with pytest.warns(fastread.FallbackWarning, match="self-check"):
             assert fastread.open(path).take([0, -1]).tolist() == [0, 1]
 

@@ -21,7 +21,7 @@ from fastread.formats import registry
 from fastread.formats.format import UNREADABLE, Format, Item, Options
 from fastread.formats.images import splits_of
 from fastread.formats.tfrecord import open_tfrecord
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import RowCost
 from fastread.runtime.progress import track
 from fastread.sources.array import Array

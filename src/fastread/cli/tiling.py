@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from fastread.formats.hdf5.filters import Filter, filters_of
 from fastread.formats.hdf5.heap import HeapItems
-from fastread.readers.batch import Shape
 from fastread.readers.fallback import Fallback
 from fastread.readers.layout import Layout
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import Reader
 from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored

@@ -1,7 +1,7 @@
 """An order that decodes each chunk about once an epoch, for compressed data beyond the cache.
 
-The chunks are shuffled and laid end to end; a *slot* is a row's place in that line. Each rank owns
-one stretch of the line, so only a chunk that straddles two stretches is decoded twice. A stretch
+The chunks are shuffled and laid end to end; a *slot* is a row's place among them. Each rank owns
+one range of the slots, so only a chunk that straddles two ranks' shares is decoded twice. A share
 is cut between chunks into windows that fit the cache, and the slots of a window are shuffled.
 
 Patches, and rows that straddle a border, reach into the chunks that follow their own. Shuffled
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from fastread.feed.orders import Shuffled, runs
+from fastread.feed.orders import Shuffled, groups_of_equal
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
 from fastread.readers.locality import DECODES_PER_REPEAT
@@ -27,12 +27,12 @@ _CACHE_SHARE = 15 / 16  # the rest is for the cache's bookkeeping and for narrow
 
 
 @dataclass(frozen=True)
-class _Stretch:
-    """One rank's part of one lap's line."""
+class _Share:
+    """One rank's slots in one cycle through the source."""
 
     key: Key
     rank: int
-    group_slots: Indices  # where each group begins in the line, then the line's length
+    group_slots: Indices  # each group's first slot, then the number of slots
     group_rows: Indices  # where it begins in the source
     window_slots: Indices  # where each of the rank's windows begins, then where the last ends
 
@@ -53,7 +53,7 @@ class ChunkShuffled(Shuffled):
         chunks_per_group = max(window // groups - reach, 1)
         self._group_starts = starts[::chunks_per_group]
         self._groups_per_window = groups if window < len(starts) else len(self._group_starts)
-        self._latest: _Stretch | None = None
+        self._latest: _Share | None = None
 
     def resumed(self, reach: int, window: int, world_size: int) -> "ChunkShuffled":
         """The order of an epoch that was begun with these, whatever the cache is now."""
@@ -67,20 +67,20 @@ class ChunkShuffled(Shuffled):
     def chunks_of(self, rows: Indices) -> Indices:
         return _interval_of(rows, self.starts)
 
-    def _lap(self, positions: Indices, key: Key) -> Indices:
+    def _cycle(self, positions: Indices, key: Key) -> Indices:
         rank = int(positions[0]) % self.world_size
-        stretch = self._latest
-        if stretch is None or (stretch.key, stretch.rank) != (key, rank):
-            stretch = self._latest = self._stretch(key, rank)
-        slots: Indices = stretch.window_slots[0] + positions // self.world_size
-        for window, run in runs(_interval_of(slots, stretch.window_slots)):
-            first, stop = stretch.window_slots[window : window + 2].tolist()
-            slots[run] = first + permute(slots[run] - first, stop - first, (*key, first))
-        groups = _interval_of(slots, stretch.group_slots)
-        slots += stretch.group_rows[groups] - stretch.group_slots[groups]
+        share = self._latest
+        if share is None or (share.key, share.rank) != (key, rank):
+            share = self._latest = self._share(key, rank)
+        slots: Indices = share.window_slots[0] + positions // self.world_size
+        for window, alike in groups_of_equal(_interval_of(slots, share.window_slots)):
+            first, stop = share.window_slots[window : window + 2].tolist()
+            slots[alike] = first + permute(slots[alike] - first, stop - first, (*key, first))
+        groups = _interval_of(slots, share.group_slots)
+        slots += share.group_rows[groups] - share.group_slots[groups]
         return slots
 
-    def _stretch(self, key: Key, rank: int) -> _Stretch:
+    def _share(self, key: Key, rank: int) -> _Share:
         starts = self._group_starts
         shuffled = permute(np.arange(len(starts)), len(starts), key)
         sizes = np.diff(starts, append=self.length)[shuffled]
@@ -94,7 +94,7 @@ class ChunkShuffled(Shuffled):
         windows = -(-owned // self._groups_per_window)
         cuts = first_group + np.arange(windows + 1) * owned // windows
         window_slots = np.clip(group_slots[cuts], first, stop)
-        return _Stretch(key, rank, group_slots, starts[shuffled], window_slots)
+        return _Share(key, rank, group_slots, starts[shuffled], window_slots)
 
 
 def chunk_shuffled(source: object, batching: Batching, window: int | None) -> ChunkShuffled | None:

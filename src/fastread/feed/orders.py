@@ -48,17 +48,17 @@ class Sequential(PositionalOrder):
 
 
 class Shuffled(PositionalOrder):
-    """A permutation of the rows. An epoch longer than the source runs several laps, each anew."""
+    """A permutation of the rows. An epoch longer than the source runs several cycles, each anew."""
 
     name = "shuffled"
 
     def rows(self, positions: Indices, key: Key) -> Indices:
         rows = np.empty_like(positions)
-        for lap, run in runs(positions // self.length):
-            rows[run] = self._lap(positions[run] - lap * self.length, (*key, lap))
+        for cycle, alike in groups_of_equal(positions // self.length):
+            rows[alike] = self._cycle(positions[alike] - cycle * self.length, (*key, cycle))
         return rows
 
-    def _lap(self, positions: Indices, key: Key) -> Indices:
+    def _cycle(self, positions: Indices, key: Key) -> Indices:
         return permute(positions, self.length, key)
 
 
@@ -88,7 +88,7 @@ class Weighted(PositionalOrder):
         return np.searchsorted(self._bounds, fractions(positions, key), side="right")
 
 
-def runs(values: Indices) -> Iterator[tuple[int, slice]]:
+def groups_of_equal(values: Indices) -> Iterator[tuple[int, slice]]:
     """Each value of a sorted array that is not empty, and where it stands."""
     if values[0] == values[-1]:
         yield int(values[0]), slice(None)

@@ -120,7 +120,7 @@ class Container(ABC):
 
         HDF5's strings of varying length come as `bytes` objects.
         """
-        return self.reader(name).read_quietly().reshape(self.shape(name))
+        return self.reader(name).read_internally().reshape(self.shape(name))
 
     def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
         """Lets go of the file."""

@@ -223,7 +223,7 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
             advance()
     stack = concat(rows)
     is_in_memory = all(isinstance(row._reader, InMemory) for row in rows)
-    reader = InMemory(stack._reader.read_quietly()) if is_in_memory else stack._reader
+    reader = InMemory(stack._reader.read_internally()) if is_in_memory else stack._reader
     return Array(reader, container.label(pattern), stack._attrs, stack._meaning)
 
 

@@ -11,8 +11,8 @@ from numpy.lib.format import descr_to_dtype
 
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
-from fastread.readers.batch import Shape
 from fastread.readers.layout import is_too_large
+from fastread.readers.outputs import Shape
 
 #: Room for tens of thousands of fields, yet parsed in a fraction of a second.
 MAX_HEADER_BYTES = 1 << 20

@@ -14,9 +14,10 @@ from numpy.typing import DTypeLike, NDArray
 from fastread._errors import CorruptDataError
 from fastread.formats.checks import check_engine
 from fastread.formats.container import check_rank
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import rows_in
 from fastread.readers.layout import Layout
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed

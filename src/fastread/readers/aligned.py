@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from fastread import _sparse
 from fastread._errors import CorruptDataError
 from fastread.readers import masked
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import empty
 from fastread.readers.reader import ArrayReader, Reader, WholeRowReader
 from fastread.readers.sparse import Cast, Csr, SparseRows, stack_sparse
 from fastread.readers.stacked import stack_arrays

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stacked import stack_arrays
 from fastread.readers.views import View

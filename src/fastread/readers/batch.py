@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastread import _core
 from fastread.readers.outputs import Allocator, Shape, allocate, check_output, empty
-from fastread.runtime.engine import Engine, default_engine, quiet_engine
+from fastread.runtime.engine import Engine, default_engine, internal_engine
 from fastread.runtime.threads import check_cancelled
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Batch:
     ) -> tuple[_core.Engine, _core.Counters]:
         """The engine that a storage's request runs on, and the counters that it is charged to."""
         if self._internal:
-            return quiet_engine()._core, _core.Counters()
+            return internal_engine()._core, _core.Counters()
         return (engine or default_engine())._core, counters
 
     def output(self, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastread.readers.batch import Indices, Shape
+from fastread.readers.batch import Indices
+from fastread.readers.outputs import Shape
 
 
 class Boxes(NamedTuple):

@@ -11,8 +11,9 @@ import numpy as np
 from h5py import h5d, h5s, h5t
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, Shape
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import ArrayReader, Storage
 from fastread.readers.units import Keepable, Units
 from fastread.runtime.engine import Engine

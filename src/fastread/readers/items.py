@@ -15,8 +15,9 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.units import Keepable, Units
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 from fastread.store.blob import Blob
 
 #: One written chunk. `number` is its place in the chunk grid, in C order, and bit i of `skipped`

@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from fastread.readers.batch import Indices, Shape
+from fastread.readers.batch import Indices
+from fastread.readers.outputs import Shape
 
 #: Chunk shuffling gives up some mixing to keep repeated decoding to one part in this many.
 DECODES_PER_REPEAT = 4

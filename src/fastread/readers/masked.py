@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Shape
+from fastread.readers.batch import Batch
+from fastread.readers.outputs import Shape
 
 # No file's own records have these fields.
 VALUE, IS_NULL = "fastread.value", "fastread.is_null"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Shape
+from fastread.readers.batch import Batch
 from fastread.readers.boxes import Boxes
-from fastread.readers.outputs import empty
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View
 

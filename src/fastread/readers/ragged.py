@@ -8,8 +8,9 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.outputs import empty
 from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.spans import Spans

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _ranges
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader
 
 # An average range spans this many tiles, so that about a quarter more is read than is wanted.

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
 from fastread.readers.mixture import Mixture
+from fastread.readers.outputs import Shape, empty
 from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
@@ -151,7 +152,7 @@ class ArrayReader(Reader[NDArray[Any]]):
             return super().locality()
         return Locality.of_grid(self.shape, self.chunks, self.dtype.itemsize)
 
-    def read_quietly(self, boxes: Boxes | None = None) -> NDArray[Any]:
+    def read_internally(self, boxes: Boxes | None = None) -> NDArray[Any]:
         """Reads `boxes`, or else the whole array, leaving no trace in `stats()` or the cache."""
         out = empty(boxes.shape if boxes else self.shape, self.dtype)
         if out.size:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, Shape
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import Shape
 from fastread.readers.ranges import fill_flat_ranges
 from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View

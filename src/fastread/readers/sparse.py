@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.outputs import empty
 from fastread.readers.ragged import Ragged, join, pick
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.spans import Spans

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers import masked
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import empty
 from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.readers.stored import Stored

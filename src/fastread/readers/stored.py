@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
 from fastread.readers.layout import Layout
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import empty
 from fastread.readers.reader import ArrayReader, Storage
 from fastread.readers.units import Keepable, Units, verify_files
 from fastread.runtime.engine import Engine, default_engine

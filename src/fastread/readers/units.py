@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 
 from fastread import _core
-from fastread.readers.batch import Batch, Indices, Shape
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.layout import Layout
+from fastread.readers.outputs import Shape
 from fastread.runtime.engine import Engine, default_engine
 from fastread.store.blob import Blob
 from fastread.store.urls import Url

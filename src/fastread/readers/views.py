@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import Shape, empty
 from fastread.readers.ranges import fill_small_rows
 from fastread.readers.reader import ArrayReader
 

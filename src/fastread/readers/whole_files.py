@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastread import _core
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
+from fastread.readers.outputs import empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine

@@ -105,7 +105,7 @@ def default_engine() -> Engine:
 
 
 @functools.cache
-def quiet_engine() -> Engine:
+def internal_engine() -> Engine:
     """The engine for our own reads at open. It caches nothing and maps nothing."""
     return Engine(cache_bytes=0, io="pread", disk_cache_bytes=0)
 

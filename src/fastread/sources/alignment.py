@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fastread.readers import masked
 from fastread.readers.aligned import AlignedDense, AlignedSparse, Numbers, UnitedCodes, WithoutZeros
-from fastread.readers.batch import Shape
 from fastread.readers.memory import InMemory
+from fastread.readers.outputs import Shape
 from fastread.readers.stacked import stack_arrays
 from fastread.runtime.data_warnings import warn_about
 from fastread.sources import variable

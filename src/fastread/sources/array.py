@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 from fastread import _core
 from fastread.readers import masked
 from fastread.readers.axes import Sliced
-from fastread.readers.batch import Batch, Indices, Shape, check_output, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.memory import InMemory
+from fastread.readers.outputs import Shape, check_output, empty
 from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
 from fastread.readers.stacked import stack_arrays

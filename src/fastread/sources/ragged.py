@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastread.readers.batch import Indices, Shape
+from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
+from fastread.readers.outputs import Shape
 from fastread.readers.ragged import Ragged, Ranges, stack_ragged
 from fastread.readers.reader import Reader
 from fastread.readers.subset import Subset
@@ -94,7 +95,7 @@ def checked_offsets(offsets: Array, value_count: int) -> Indices:
             f"{offsets._label}: offsets must be one or more integers in one dimension, "
             f"not {offsets._description()}"
         )
-    bounds = offsets._reader.read_quietly()
+    bounds = offsets._reader.read_internally()
     wrong = (bounds < 0) | (bounds > np.uint64(value_count))
     wrong[1:] |= bounds[1:] < bounds[:-1]
     if wrong.any():

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Indices, Shape
+from fastread.readers.batch import Indices
 from fastread.readers.boxes import Boxes
+from fastread.readers.outputs import Shape
 from fastread.sources.indices import as_indices
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 
 
 def axis_number(axis: int, ndim: int) -> int:

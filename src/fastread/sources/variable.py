@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Indices, Shape
+from fastread.readers.batch import Indices
+from fastread.readers.outputs import Shape
 
 #: The key of a `LazyVariable` in a source's `_meaning`.
 VARIABLE = "variable"

@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from fastread import _core
-from fastread.runtime.engine import quiet_engine
+from fastread.runtime.engine import internal_engine
 from fastread.runtime.threads import check_cancelled
 from fastread.store import callbacks, disk_cache
 from fastread.store.blob import Account
@@ -96,7 +96,7 @@ def read_ranges(
     """Each (offset, size), all in flight at once. With an account, through its disk cache."""
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
     out, submission = np.empty(sum(sizes), np.uint8), _core.Submission()
-    engine, counters = account or (quiet_engine()._core, _core.Counters())
+    engine, counters = account or (internal_engine()._core, _core.Counters())
     _core.request_ranges(submission, engine, counters, blob, offsets, sizes, out)
     _run(submission)
     ends = accumulate(sizes)
@@ -107,7 +107,7 @@ def probe(blobs: Sequence[_core.RemoteBlob], size: int, *, from_end: bool = Fals
     """Up to `size` first or last bytes of each, by one request that tells its size and version."""
     if size < 1:
         raise ValueError(f"a probe needs at least one byte, not {size}")
-    submission, core, counters = _core.Submission(), quiet_engine()._core, _core.Counters()
+    submission, core, counters = _core.Submission(), internal_engine()._core, _core.Counters()
     probes = [_core.Probe(submission, core, counters, blob, size, from_end) for blob in blobs]
     _run(submission)
     return [each.result() for each in probes]

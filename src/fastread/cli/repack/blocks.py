@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from h5py import h5d, h5s
 
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 
 BLOCK_BYTES = 8 << 20
 # HDF5 takes some kilobytes for each chunk of one call.

@@ -18,7 +18,7 @@ from fastread.cli.repack.values import Structure
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.filters import prepare_h5py
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 
 # An item that points to more is taken to hold this much, which keeps blocks of them small.
 _POINTED_BYTES = 4096

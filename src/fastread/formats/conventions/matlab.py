@@ -30,7 +30,7 @@ def is_empty(container: Container, name: str) -> bool:
 
 def open_empty(container: Container, name: str) -> Array:
     """What is stored is the size of each dimension."""
-    shape = tuple(container.vector(name).read_quietly().tolist()[::-1])
+    shape = tuple(container.vector(name).read_internally().tolist()[::-1])
     dtype = np.dtype(_DTYPES.get(container.text("MATLAB_class", name), "O"))
     check_rank(shape, container.label(name))
     if min(shape, default=1) != 0 or is_too_large(shape, dtype):

@@ -94,7 +94,7 @@ def checked_indptr(container: Container, name: str, length: int, data: ArrayRead
     reader = container.vector(name)
     if reader.length != length + 1:
         raise damage(f"it has {reader.length} entries, but the matrix's shape needs {length + 1}")
-    indptr = reader.read_quietly().astype(np.int64, copy=False)
+    indptr = reader.read_internally().astype(np.int64, copy=False)
     wrong = indptr > data.length
     wrong[0] = indptr[0] != 0
     wrong[1:] |= indptr[1:] < indptr[:-1]
@@ -103,6 +103,6 @@ def checked_indptr(container: Container, name: str, length: int, data: ArrayRead
         raise damage(f"it must rise from 0 to {data.length}, but entry {place} is {indptr[place]}")
     # A writer may reserve more room than it fills, but then that room is blank.
     end = int(indptr[-1])
-    if end < data.length and data.read_quietly(Boxes(np.array([[end]]), (1,), (1,))).any():
+    if end < data.length and data.read_internally(Boxes(np.array([[end]]), (1,), (1,))).any():
         raise damage(f"it ends at {end}, but there are {data.length} values")
     return indptr

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.library import NotNative
 from fastread.formats.hdf5.remote_reads import whole_index
-from fastread.readers.batch import Shape
 from fastread.readers.layout import CHUNK
+from fastread.readers.outputs import Shape
 from fastread.store.blob import Blob
 from fastread.store.cache_folder import cached
 

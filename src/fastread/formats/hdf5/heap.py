@@ -16,9 +16,10 @@ from fastread.formats.hdf5 import self_check
 from fastread.formats.hdf5.layouts import REFERENCE, layout_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.formats.hdf5.types import check_stored_as
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of
 from fastread.readers.locality import Locality
+from fastread.readers.outputs import empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Storage
 from fastread.readers.stored import Stored

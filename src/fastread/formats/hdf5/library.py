@@ -14,8 +14,8 @@ from h5py._objects import phil as lock
 from numpy.typing import NDArray
 
 from fastread import _chunk_index
-from fastread.readers.batch import Shape
 from fastread.readers.layout import CHUNK
+from fastread.readers.outputs import Shape
 from fastread.runtime.threads import at_exit
 
 __all__ = ["NotNative", "lock"]

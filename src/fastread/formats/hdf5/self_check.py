@@ -13,10 +13,10 @@ from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.filters import h5py_decodes, import_plugins
 from fastread.formats.hdf5.library import NotNative
-from fastread.readers.batch import Shape
 from fastread.readers.boxes import Boxes
 from fastread.readers.fallback import read_slabs
 from fastread.readers.layout import Layout
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 
@@ -62,7 +62,7 @@ def check_items(
         return
     corner, ones = _corner(layout, layout.table[-1]), (1,) * len(layout.shape)
     with suppress(OSError):
-        (ours,) = items.read_quietly(Boxes(np.array([corner], np.int64), ones, ones)).flat
+        (ours,) = items.read_internally(Boxes(np.array([corner], np.int64), ones, ones)).flat
         (theirs,) = read_slabs(dataset, [(corner, ones)])
         if bytes(ours) != bytes(theirs):
             raise NotNative("the self-check at open read other values than h5py does")
@@ -91,7 +91,7 @@ def _same_values(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> bool
 
 def _ours(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:
     corner, extent = _sample(stored.layouts[0], chunk, dataset.rank or 1)
-    return stored.read_quietly(Boxes(np.array([corner], np.int64), extent, (1,) * len(extent)))
+    return stored.read_internally(Boxes(np.array([corner], np.int64), extent, (1,) * len(extent)))
 
 
 def _theirs(layout: Layout, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from h5py import h5d, h5p, h5s
 
 from fastread.formats.hdf5 import links
 from fastread.formats.hdf5.library import NotNative
-from fastread.readers.batch import Shape
+from fastread.readers.outputs import Shape
 from fastread.store.blob import Blob
 
 _NOT_A_STACK = "it is a virtual dataset that does more than stack whole datasets along the rows"

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from fastread.readers.batch import Shape
 from fastread.readers.masked import masked_dtype
+from fastread.readers.outputs import Shape
 
 _OBJECT, _BYTE = np.dtype(object), np.dtype(np.uint8)
 _HUGGING_FACE_TENSOR = "datasets.features.features.Array"

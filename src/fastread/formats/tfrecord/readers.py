@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from fastread import _records
 from fastread.formats.tfrecord.columns import Column
 from fastread.formats.tfrecord.shard import Shard
-from fastread.readers.batch import Allocator, Batch, Indices, Shape, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.layout import Layout
+from fastread.readers.outputs import Allocator, Shape, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, WholeRowReader
 from fastread.readers.stored import Stored

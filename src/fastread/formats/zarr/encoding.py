@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastread.formats.zarr.hierarchy import Json
-from fastread.readers.batch import Shape
 from fastread.readers.layout import Codec
+from fastread.readers.outputs import Shape
 
 _CORE_NAMES = {"lz4": "sized_lz4"} | {
     name: name for name in ("zstd", "gzip", "zlib", "blosc", "shuffle", "crc32c", "fletcher32")
