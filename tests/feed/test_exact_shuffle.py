@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import threading
 import weakref
 from itertools import islice
 
@@ -13,7 +14,7 @@ import pytest
 import fastread
 from fastread.feed import kept_rows
 from tests.fault_tools import backdate
-from tests.feed.waiting import eventually
+from tests.feed.waiting import PATIENCE, eventually
 from tests.http_server import Server
 
 ROWS, WIDTH, HEIGHT, BATCH = 12_000, 64, 300, 64
@@ -184,16 +185,35 @@ def test_small_remote_rows_are_fetched_in_large_ranges(tmp_path):
         assert len(server.requests) < ROWS / 50
 
 
-@pytest.mark.parametrize("sets_epoch", [False, True])
-def test_the_work_is_even_also_across_an_epochs_border(path, sets_epoch):
+@pytest.mark.parametrize("as_lightning", [False, True])
+def test_the_work_is_even_also_across_an_epochs_border(path, as_lightning):
     x = opened(path)
-    loader, counts = loader_of(x, prefetch=0), []
-    for epoch in range(3):
-        if sets_epoch:
+    loader, counts = loader_of(x), []
+    for epoch in range(2):
+        if as_lightning:
             loader.set_epoch(epoch)
-        counts += [x.stats().chunks_decoded for _ in loader]
-    assert counts[0] <= CHUNKS
-    assert np.diff(counts[10:]).max() <= 6
+        batches = islice(loader, len(loader) if as_lightning else None)
+        counts += [x.stats().chunks_decoded for _ in batches]
+    # Five batches are under way at once, and each lacks one or two chunks.
+    assert np.diff(counts[10:]).max() <= CHUNKS / 3
+
+
+def test_the_first_batch_decodes_only_its_own_chunks(path):
+    indices, _ = next(iter(loader_of(x := opened(path), batch_size=16, prefetch=0)))
+    assert x.stats().chunks_decoded == len(np.unique(indices // HEIGHT))
+
+
+def test_a_timeout_names_the_reads_that_hold_the_rows_up(tmp_path):
+    pytest.importorskip("pycurl")
+    np.save(tmp_path / "x.npy", VALUES)
+    with Server() as server:
+        url = server.put("x.npy", (tmp_path / "x.npy").read_bytes())
+        x = fastread.open(url, engine=fastread.Engine(cache_bytes=TENTH, disk_cache_bytes=0))
+        passing, released = iter(loader_of(x, timeout=0.5)), threading.Event()
+        server.always = lambda reply: released.wait(PATIENCE) and reply
+        with pytest.raises(fastread.ReadTimeout, match=r"[1-9]\d* reads outstanding on .*x.npy"):
+            next(passing)
+        released.set()
 
 
 def test_another_epoch_than_the_next_is_planned_anew(path):
@@ -275,6 +295,14 @@ def test_loaders_on_one_engine_get_equal_shares(path):
     for both in zip(*loaders, strict=True):
         read_all(both)
     assert all(5 <= decodes(loader.source) <= 9 for loader in loaders)
+
+
+def test_a_loader_whose_data_fits_its_share_stays_cached(path):
+    engine = fastread.Engine(cache_bytes=2 * TENTH)
+    small = loader_of(opened(path, engine=engine).subset(slice(2 * HEIGHT)), num_samples=ROWS)
+    for both in zip(small, loader_of(opened(path, engine=engine)), strict=True):
+        read_all(both)
+    assert small.source.stats().chunks_decoded <= 4
 
 
 def test_a_finished_pass_yields_its_memory_to_a_running_one(path, pools):

@@ -80,6 +80,13 @@ class InFlight:
         if self.lookahead:
             self.lookahead.drop()
 
+    def go_idle(self) -> None:
+        """Leaves the kept rows to the next pass, once all batches have been delivered."""
+        lookahead, self.lookahead = self.lookahead, None
+        if lookahead and lookahead.held_bytes:
+            lookahead.is_idle = True
+            self._feed.idle[:] = [lookahead]
+
     def refill(self) -> Refill:
         """Starts the last of `prefetch` batches. A user's sampler must have been drawn from."""
         self.spent.clear()

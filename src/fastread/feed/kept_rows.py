@@ -39,6 +39,7 @@ class KeptRows:
         self._books = _core.KeptRows(period, limit_bytes, page_bytes, pages)
         self._pool = np.empty(pages * page_bytes, np.uint8)  # takes memory only as it is used
         self._lock = threading.Lock()  # for the books
+        self._running: set[Pending[None]] = set()
         self._kinds: dict[Kind[Any], tuple[Kind[Any], int]] = {}
 
     @property
@@ -84,12 +85,27 @@ class KeptRows:
         with self._lock:
             self._books.release(batch_number)
 
+    def run(self, batch: Batch) -> None:
+        """As `Batch.run`, but it ends once the calling task is cancelled."""
+        self._running.add(pending := Pending(batch, lambda: None, ""))
+        try:
+            while not pending.wait(_CANCEL_CHECK_SECONDS):
+                check_cancelled()
+            pending.result()
+        finally:
+            self._running.remove(pending)
+            pending.cancel()
+
+    def outstanding(self) -> tuple[int, str]:
+        """As `Pending.outstanding`."""
+        return max((pending.outstanding() for pending in self._running.copy()), default=(0, ""))
+
     def _read(self, claims: Sequence[tuple[Kind[Any], Indices]]) -> None:
         for together in _within_read_bytes(claims):
             try:
                 batch = Batch()
                 results = [kind.read(batch, claim[1], claim[2]) for kind, claim in together]
-                _run_unless_cancelled(batch)
+                self.run(batch)
                 for (_, claim), result in zip(together, results, strict=True):
                     self._keep(claim[0], result())
             except Exception:
@@ -112,12 +128,12 @@ class Delivery(Diversion):
     def __init__(
         self, kept: KeptRows, number: int, planned: list[Planned], reads: Sequence[Task[None]]
     ) -> None:
-        self._kept, self._number, self._planned, self._reads = kept, number, planned, reads
+        self.kept, self._number, self._planned, self._reads = kept, number, planned, reads
         self._taken: list[tuple[Planned, Wanted, Destination]] = []
 
     def take(self, kind: Kind[Any], starts: Indices, lengths: Indices, to: Destination) -> bool:
         wanted = Wanted(kind, starts, lengths)
-        if not (self._planned and self._kept.matches(self._planned[0], wanted)):
+        if not (self._planned and self.kept.matches(self._planned[0], wanted)):
             return False
         planned = self._planned.pop(0)
         self._taken.append((planned, wanted._replace(kind=planned.kind), to))
@@ -130,12 +146,12 @@ class Delivery(Diversion):
                 check_cancelled()
         taken, self._taken = self._taken, []
         unchanged = _are_unchanged([wanted for _, wanted, _ in taken])
-        missing = [(w, to) for p, w, to in taken if not (unchanged and self._kept.copy(p, to))]
-        self._kept.release(self._number)
+        missing = [(w, to) for p, w, to in taken if not (unchanged and self.kept.copy(p, to))]
+        self.kept.release(self._number)
         if missing:
             batch = Batch()
             results = [kind.read(batch, starts, lengths) for (kind, starts, lengths), _ in missing]
-            _run_unless_cancelled(batch)
+            self.kept.run(batch)
             for (_, to), result in zip(missing, results, strict=True):
                 values, sizes = result()
                 bytes_of(to(sizes))[:] = bytes_of(values)
@@ -150,17 +166,6 @@ def _are_unchanged(requests: Sequence[Wanted]) -> bool:
     except (OSError, ValueError):  # reading says which rows are lost, if any are
         return False
     return True
-
-
-def _run_unless_cancelled(batch: Batch) -> None:
-    pending = Pending(batch, lambda: None, "")
-    try:
-        while not pending.wait(_CANCEL_CHECK_SECONDS):
-            check_cancelled()
-    except BaseException:
-        pending.cancel()
-        raise
-    pending.result()
 
 
 def _within_read_bytes(

@@ -204,12 +204,6 @@ class Loader(Generic[T_co]):
     def __iter__(self) -> Iterator[T_co]:
         return Prefetcher(self._feed)
 
-    def _after(self, previous: Iterator[Any]) -> Iterator[T_co]:
-        """A pass that gets the rows which another loader's pass over the same source has kept."""
-        if isinstance(previous, Prefetcher):
-            previous.hand_over(self._feed)
-        return iter(self)
-
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""
         return len(self._feed.sampler)
@@ -247,6 +241,10 @@ class Loader(Generic[T_co]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass yield the batches that `state` had yet to deliver."""
         self._feed.sampler.load_state_dict(state)
+
+    def _succeed(self, previous: "Loader[Any]") -> None:
+        """Takes the rows that a loader over the same source has kept for the next epoch."""
+        self._feed.idle[:], previous._feed.idle[:] = previous._feed.idle, []
 
 
 def _is_ours(sampler: object) -> TypeGuard[Sampler]:

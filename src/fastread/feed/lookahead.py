@@ -28,10 +28,13 @@ Upcoming = Callable[[int], Iterator[Any] | None]
 _SAMPLE_BATCHES, _LEAST_SAMPLE_BATCHES, _SAMPLE_ITEMS = 32, 4, 8192
 # Planning anew costs a scan, which a share that has grown by less than this is not worth.
 _GROWTH_WORTH_A_SCAN = 1.5
-# While the plan is short of a period, a step plans for about half as long as it takes to decode.
-_BYTES_DECODED_A_BATCH_PLANNED = 64 << 10
+# While the plan is short of a period, it grows by a batch for so many bytes that a thread decodes.
+# That adds at most half to the first batch under a quick codec, and later ones can do more.
+_BYTES_A_BATCH_PLANNED_FIRST, _BYTES_A_BATCH_PLANNED = 512 << 10, 64 << 10
 _LEAST_BATCHES_PLANNED = 8
 _HORIZON_GROWTH = 4
+# One batch lacks two units and the next none, so reads start this early to keep the threads busy.
+_LEAD_BATCHES = 2
 # A pass in order comes back only to the unit that it is in, and the batches in flight to the next.
 _UNITS_WANTED_IN_ORDER = 2
 
@@ -141,26 +144,34 @@ class _Plan:
         self._planned: deque[tuple[int, list[Planned]]] = deque()
         self._started = 0
         self._reads: list[Task[None]] = []
-        pace = payoff.cost(1) / engine.threads / _BYTES_DECODED_A_BATCH_PLANNED
-        self._pace = max(int(pace), _LEAST_BATCHES_PLANNED)
+        self._awaited: deque[list[Task[None]]] = deque()  # by the first of `_planned`
+        self._thread_bytes = int(payoff.cost(1) / engine.threads)
         self._horizon = min(payoff.first_horizon, period)
         self._extend(_SAMPLE_BATCHES)
 
     def is_next(self, indices: Indices) -> bool:
-        self._extend(self._pace)
+        each = _BYTES_A_BATCH_PLANNED if self._started else _BYTES_A_BATCH_PLANNED_FIRST
+        self._extend(max(self._thread_bytes // each, _LEAST_BATCHES_PLANNED))
         return bool(self._planned) and self._planned[0][0] == _checksum(indices)
 
     def start(self) -> Delivery:
+        lead = min(self._started // 2, _LEAD_BATCHES)  # nothing competes with the first batch
+        for _, requests in islice(self._planned, len(self._awaited), 1 + lead):
+            self._claim(requests)
+        self._started += 1
         _, requests = self._planned.popleft()
+        return Delivery(self.kept, self._started - 1, requests, self._awaited.popleft())
+
+    def _claim(self, requests: list[Planned]) -> None:
         self._reads = [read for read in self._reads if not read.done()]
         if read := self.kept.claim(requests, math.ceil(self._horizon)):
             self._reads.append(Task(read, owner=self).start())
+        self._awaited.append(self._reads)
         self._horizon = min(_HORIZON_GROWTH * self._horizon, self._period)
-        self._started += 1
-        return Delivery(self.kept, self._started - 1, requests, self._reads.copy())
 
     def _extend(self, most: int) -> None:
-        for batch in islice(self._batches, min(most, self._period - len(self._planned))):
+        lacking = self._period + _LEAD_BATCHES - len(self._planned)
+        for batch in islice(self._batches, min(most, lacking)):
             wanted = [each for each in batch.wanted if each.kind not in self._left_out]
             self._planned.append((batch.checksum, self.kept.plan(wanted)))
 

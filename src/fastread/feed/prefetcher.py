@@ -60,14 +60,6 @@ class Prefetcher(Iterator[Any]):
         self._refilling = self._next_refill = None
         vars(self).pop("_in_flight", None)
 
-    def hand_over(self, feed: Feed) -> None:
-        """Leaves the kept rows to the next pass of `feed`, if all batches have been delivered."""
-        if (in_flight := vars(self).get("_in_flight")) and not in_flight.drawn:
-            lookahead, in_flight.lookahead = in_flight.lookahead, None
-            if lookahead and lookahead.held_bytes:
-                lookahead.is_idle = True
-                feed.idle[:] = [lookahead]
-
     @cached_property
     def _in_flight(self) -> InFlight:
         # Begun on first use, so that an iterator that yields nothing uses up no epoch.
@@ -111,6 +103,8 @@ class Prefetcher(Iterator[Any]):
             self._refilling = refill.start()
         else:
             in_flight.fill(feed.prefetch, self)
+            if feed.prefetch and not started:  # Lightning never asks past the last batch
+                in_flight.go_idle()
         in_flight.current.delivered = in_flight.step
         feed.totals.add_batch(len(indices), stages)
         return (indices, batch) if feed.with_indices else batch
@@ -124,7 +118,7 @@ class Prefetcher(Iterator[Any]):
 
     def _end(self) -> NoReturn:
         self._closed = True
-        self.hand_over(self._feed)
+        self._in_flight.go_idle()
         if errors := self._in_flight.sampler_errors:
             raise errors.pop()
         self._feed.sampler._epochs.finish(self._in_flight.current)

@@ -56,4 +56,6 @@ def _cause(handle: Handle, stages: Stages | None) -> str:
     if isinstance(handle, Task):
         return "the source has not returned it"
     reads, path = handle.outstanding()
+    if stages.outstanding and not reads:
+        reads, path = max((reads, path), stages.outstanding())
     return f"{reads} reads outstanding on {path} ({filesystem_of(path)})"

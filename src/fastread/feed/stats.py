@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -107,6 +108,8 @@ class Stages:
     """When one batch got past its reads, by `time.perf_counter`. Infinity is not yet, or never."""
 
     steps_began = transform_began = transform_ended = math.inf
+    #: As `Pending.outstanding`, for the reads that bring its rows along with later batches'.
+    outstanding: Callable[[], tuple[int, str]] | None = None
 
     def begin_steps(self) -> None:
         self.steps_began = time.perf_counter()

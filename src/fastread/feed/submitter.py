@@ -86,6 +86,7 @@ class Submitter:
             batch.steps.insert(0, stages.begin_steps)
         if delivery:
             batch.steps.insert(0, delivery.finish)
+            stages.outstanding = delivery.kept.outstanding
         if transform is not None:
             read, transformed = result, list[Any]()
             batch.then(lambda: transformed.append(_transformed(read, transform, stages)))

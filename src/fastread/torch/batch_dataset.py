@@ -41,6 +41,7 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
         self._takes_rng = [takes_rng(transform) for transform in transforms]
         self._in_background = bool(transforms or collate_fn or pin)
         self._ahead: Iterator[Any] = iter(())
+        self._ahead_loader: Loader[Any] | None = None
         self._latest: Place | None = None
         self._stride = 1
 
@@ -60,7 +61,7 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
         return [WholeBatch(self._read(indices))]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ahead": iter(()), "_latest": None}
+        return vars(self) | {"_ahead": iter(()), "_ahead_loader": None, "_latest": None}
 
     def set_epoch(self, epoch: int) -> None:
         """Accelerate calls this where it has wrapped the sampler too deeply to find it."""
@@ -99,7 +100,10 @@ class BatchDataset(torch.utils.data.Dataset[Any]):
         else:
             stride, guessed = 1 if place.part else (process_group() or (0, 1))[1], False
         if not guessed:
-            self._ahead = self.loader(place.onward(stride), with_indices=True)._after(self._ahead)
+            loader = self.loader(place.onward(stride), with_indices=True)
+            if self._ahead_loader is not None:
+                loader._succeed(self._ahead_loader)
+            self._ahead_loader, self._ahead = loader, iter(loader)
         rows_and_batch = next(self._ahead)
         self._latest, self._stride = place, stride
         return rows_and_batch
