@@ -217,7 +217,7 @@ void ArrayRequest::decode(const Fetched& stored, uint32_t skipped) {
   const ChunkCache::Key key{array.id, wanted.number};
   ChunkCache::Chunk decoded;
   cache.find({&key, 1}, {&decoded, 1});
-  const bool fits = array.decoder.chunk_bytes() <= cache.budget();
+  const bool fits = batch().caches && array.decoder.chunk_bytes() <= cache.budget();
   if (decoded) {
     ++counters().cache_hits;
   } else if (fits || out_) {

@@ -16,7 +16,10 @@ class BatchState {
   // Fetched bytes that may wait to be decoded.
   static constexpr uint64_t kBufferBytes = 24 << 20;
 
-  explicit BatchState(size_t requests) : unfinished_(requests) {}
+  BatchState(size_t requests, bool fills_cache) : caches(fills_cache), unfinished_(requests) {}
+
+  // Whether what it decodes goes into the cache.
+  const bool caches;
 
   // Asks for no more work to be started.
   void stop() { stopped_ = true; }

@@ -7,7 +7,7 @@ namespace fastread {
 
 void Submission::start(bool caller_helps) {
   started_.assign(unstarted_.begin(), unstarted_.end());
-  state_ = std::make_shared<BatchState>(unstarted_.size());
+  state_ = std::make_shared<BatchState>(unstarted_.size(), caches_);
   for (const auto& request : std::exchange(unstarted_, {})) request->launch(state_, caller_helps);
 }
 

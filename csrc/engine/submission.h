@@ -15,6 +15,8 @@ namespace fastread {
 class Submission {
  public:
   void add(std::shared_ptr<Request> request) { unstarted_.push_back(std::move(request)); }
+  // For chunks that will not be wanted again soon, and would only push others out.
+  void cache_nothing() { caches_ = false; }
 
   // With `caller_helps`, small work on resident data is done before this returns.
   void start(bool caller_helps);
@@ -35,6 +37,7 @@ class Submission {
   std::vector<std::shared_ptr<Request>> unstarted_;
   std::vector<std::weak_ptr<Request>> started_;
   std::shared_ptr<BatchState> state_;
+  bool caches_ = true;
   uint64_t generation_ = fork_generation();
 };
 

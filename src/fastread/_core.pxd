@@ -96,6 +96,7 @@ cdef extern from "engine/submission.h" namespace "fastread" nogil:
 
     cdef cppclass CSubmission "fastread::Submission":
         void add(shared_ptr[Request]) except +raise_current
+        void cache_nothing()
         void start(bool) except +raise_current
         bool finished()
         bool inherited()

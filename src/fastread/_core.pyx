@@ -217,6 +217,9 @@ cdef class Submission:
         self.outputs.append(output)
         self.submission.get().add(request)
 
+    def cache_nothing(self):
+        self.submission.get().cache_nothing()
+
     def read(self, bint drain):
         """Reads the batch, with this thread's help. With `drain`, no read outlives the call."""
         cdef CSubmission* submission = self.submission.get()

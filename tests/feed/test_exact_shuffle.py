@@ -87,7 +87,7 @@ def test_a_tenth_of_the_data_takes_seven_decodes_a_chunk(path, prefetch):
     read_all(loader := loader_of(x, prefetch=prefetch))
     assert decodes(x) <= 7
     assert x.stats().rows == ROWS
-    assert TENTH / 2 < loader.stats().kept_bytes <= TENTH + (prefetch + 2) * BATCH * WIDTH * 4
+    assert TENTH / 2 < loader.stats().kept_bytes <= TENTH + 4 * BATCH * WIDTH * 4
 
 
 def test_stats_foretell_what_twice_the_cache_buys(path):

@@ -111,7 +111,7 @@ class InFlight:
             source._engine,
             partial(upcoming, feed.sampler, self.current),
             feed.totals,
-            in_flight=feed.prefetch + 1,
+            prefetch=feed.prefetch,
             in_order=is_in_order(feed.sampler),
             previous=feed.idle.pop() if feed.idle else None,
         )

@@ -104,6 +104,7 @@ class KeptRows:
         for together in _within_read_bytes(claims):
             try:
                 batch = Batch()
+                batch.submission.cache_nothing()
                 results = [kind.read(batch, claim[1], claim[2]) for kind, claim in together]
                 self.run(batch)
                 for (_, claim), result in zip(together, results, strict=True):

@@ -53,7 +53,7 @@ class Lookahead:
         engine: Engine,
         upcoming: Upcoming,
         totals: Totals,
-        in_flight: int,
+        prefetch: int,
         in_order: bool,
         previous: "Lookahead | None",
     ) -> None:
@@ -63,7 +63,7 @@ class Lookahead:
             for units in dry_run.units.values()
         )
         self._dry_run, self._upcoming, self._totals = dry_run, upcoming, totals
-        self._in_flight = in_flight
+        self._in_flight = 1 + max(prefetch, _LEAD_BATCHES)
         self._may_pay = not in_order
         self._plan: _Plan | None = None
         self._step = 0  # the one that is expected
