@@ -1,11 +1,12 @@
 """The exact shuffle: a whole epoch through `Loader`, with a cache a tenth of the decoded data.
 
 Each epoch is a new loader's first, so it pays for the scan that fills the memory. The batches of
-`take` are all alike, so a few stand for an epoch.
+`take`, Lance and `datasets` are all alike, so a few stand for an epoch.
 """
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,13 +17,14 @@ import numpy as np
 
 import fastread
 from bench import page_cache
-from bench.harness import Bench
+from bench.harness import Bench, Contender, require
 from bench.process import MemoryWatch
 from bench.results import Result, Timing
+from bench.suites import tables
 from bench.workloads import DATASET, WORKLOADS
 
 _ROUNDS = 3
-_TAKES = 8
+_TAKES, _PEER_BATCHES = 8, 100
 _MEMORY_PAST_THE_BUDGET_MB = 100
 
 
@@ -92,4 +94,32 @@ def gzauto(bench: Bench) -> Result:
     return result
 
 
-CASES: dict[str, Callable[[Bench], Result]] = {"gzauto": gzauto}
+def _taking(contender: Contender, sampler: fastread.Sampler) -> Iterable[Any]:
+    """Opens the peer and warms it up before it is timed."""
+    stack = ExitStack()
+    read = stack.enter_context(contender.open())
+    read(np.concatenate(list(sampler)))
+
+    def batches() -> Iterable[Any]:
+        with stack:
+            yield from map(read, islice(sampler, _PEER_BATCHES))
+
+    return batches()
+
+
+def text(bench: Bench) -> Result:
+    require("pyarrow")
+    import pyarrow.parquet as pq
+
+    workload = next(each for each in tables.WORKLOADS if each.name == "text")
+    contenders, files = tables._peers(workload, bench)
+    page_cache.load(files)
+    peers = {c.name: partial(_taking, c) for c in contenders if c.name != "pyarrow"}
+    source = partial(fastread.open, tables._indexed(files[0]))
+    result = _race(bench, source, pq.read_table(files[0]).nbytes, tables.BATCH, {**peers})
+    result.expect_speedup("Lance", 1)
+    result.expect_speedup("datasets", 1, "goal")
+    return result
+
+
+CASES: dict[str, Callable[[Bench], Result]] = {"gzauto": gzauto, "text": text}

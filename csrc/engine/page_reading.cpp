@@ -246,6 +246,7 @@ void PageReading::use_whole(WantedPage& page, Input stored) {
   decode_slices(page, decoded);
   chunk.shard.set_map(page.table, page.number, decoded.map);
 
+  if (!request_.batch().caches) return;
   ChunkCache& cache = request_.runtime().cache;
   const PageMap& map = *decoded.map;
   if (!kept_map(page) || !map.is_divisible()) {
@@ -292,7 +293,7 @@ Task PageReading::read_blocks(Parts& parts) {
     codec::Scratch scratch;
     const auto decoded = scratch.get(block.page->map().decoded_block(block.number).size());
     // One that can't be kept is decoded only as far as it is needed: half way, on average.
-    const bool fits = decoded.size() <= cache.budget();
+    const bool fits = request_.batch().caches && decoded.size() <= cache.budget();
     const size_t wanted = fits ? decoded.size() : parts.copies[block.end_copy - 1].within_block.end;
     const int64_t started = now_ns();
     explaining(*block.page, [&] { codec::decode_snappy_block(stored, decoded, wanted); });

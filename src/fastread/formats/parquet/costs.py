@@ -14,6 +14,8 @@ from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
 from fastread.readers.reader import RowCost
+from fastread.readers.units import Units
+from fastread.store.blob import Blob
 
 _NONE, _SNAPPY = CODECS.index("none"), CODECS.index("Snappy")
 _SNAPPY_BLOCK_BYTES = 64 << 10
@@ -21,6 +23,8 @@ _SNAPPY_BLOCK_BYTES = 64 << 10
 _USUAL_PAGE_BYTES = 1 << 20
 # What Snappy leaves of data in which it has found next to nothing to copy.
 _LITERAL_SHARE = 0.99
+# With fewer, a loader's work and memory would come in bursts.
+_LEAST_READS_A_SCAN = 16
 
 
 def chunks_of(leaves: Sequence[Leaf]) -> NDArray[Any]:
@@ -58,6 +62,17 @@ def page_locality(chunks: NDArray[Any]) -> Locality:
     places = rows_in(np.zeros_like(counts), counts)
     starts = _firsts(rows).repeat(counts) + places * rows.repeat(counts) // counts.repeat(counts)
     return Locality(int(rows.sum()), _row_bytes(chunks), starts)
+
+
+def page_units(chunks: NDArray[Any], file: Blob) -> Units | None:
+    """As in `page_locality`, several are read together since their borders are not known."""
+    rows, units = chunks["rows"], unit_bytes(chunks)
+    heights = np.maximum(np.ceil(rows * units / np.maximum(chunks["decoded_bytes"], 1)), 1)
+    decodes = round(float((chunks["decoded_bytes"][units > 0] / units[units > 0]).sum()))
+    neighbours = min(max(decodes // _LEAST_READS_A_SCAN, 2), 2 * DECODES_PER_REPEAT)
+    return Units(
+        rows, heights.astype(np.int64), _row_bytes(chunks), decodes, neighbours=neighbours
+    ).stored_in(file)
 
 
 def group_locality(group_rows: Indices, chunks: NDArray[Any]) -> Locality:

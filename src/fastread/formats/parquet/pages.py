@@ -1,7 +1,8 @@
 """One leaf of all the shards, which the core reads."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 from fastread import _core
 from fastread.formats.parquet import costs
 from fastread.formats.parquet.leaves import Leaf
+from fastread.formats.parquet.packed import PackedRows, UnpackedRows
 from fastread.formats.parquet.saved_index import SavedIndex
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.locality import Locality
 from fastread.readers.reader import Reader, RowCost, Storage
+from fastread.readers.units import Keepable, Units, verify_files
 from fastread.runtime.engine import Engine, default_engine
 
 _PRELOAD_BYTES = 16 << 20
 
 
-class Pages(Reader[_core.PageRows], Storage):
+class Pages(Reader[_core.PageRows], Storage, Keepable):
     """
     Parameters
     ----------
@@ -64,6 +67,10 @@ class Pages(Reader[_core.PageRows], Storage):
         """The result is filled once the batch has been read. The values go to `out`, if given."""
         if (opened := self._opened) is None:
             raise ValueError(f"{self._label} is closed")
+        if batch.diversion:
+            kept = UnpackedRows(PackedRows(self, allows_nulls), out)
+            if kept.divert(batch, batch.diversion, rows):
+                return cast(_core.PageRows, kept)
         column, index = opened
         index.load(rows)
         if index.growing:
@@ -71,6 +78,22 @@ class Pages(Reader[_core.PageRows], Storage):
         engine, counters = batch.account(self.engine, self.counters)
         rows = np.ascontiguousarray(rows)
         return column.request(batch.submission, engine, counters, rows, out, allows_nulls)
+
+    @cached_property
+    def units(self) -> Units | None:
+        units = costs.page_units(costs.chunks_of(self._leaves), self._leaves[0].footer.blob)
+        # The pages then hold little but a dictionary's indices, and don't say how large a row is.
+        is_coded = units and self.dtype is None and units.row_bytes < 4 * self.mean_entries
+        return None if is_coded else units
+
+    @cached_property
+    def mean_entries(self) -> float:
+        """The values and nulls of an average row."""
+        return float(costs.chunks_of(self._leaves)["entries"].sum() / max(1, self.length))
+
+    def verify(self, batch: Batch, rows: Indices) -> None:
+        shards = set(np.searchsorted(self._ends, rows, side="right").tolist())
+        verify_files(batch, self.engine, (self._leaves[shard].footer.blob for shard in shards))
 
     def file_of(self, row: int) -> str:
         return self._leaves[int(np.searchsorted(self._ends, row, side="right"))].footer.blob.name
