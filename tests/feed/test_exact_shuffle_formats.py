@@ -74,3 +74,10 @@ def test_kept_rows_of_a_changed_parquet_file_are_not_delivered(table, tmp_path):
     os.utime(path)
     with pytest.raises(fastread.CorruptDataError, match="changed"):
         next(passing)
+
+
+@pytest.mark.parametrize("shards", [None, (2000, 64)])
+def test_zarr_chunks_take_a_few_scans(tmp_path, shards):
+    zarr, values = pytest.importorskip("zarr"), np.arange(ROWS * 64, dtype="i4").reshape(ROWS, 64)
+    zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(250, 32), shards=shards)
+    assert check_epoch(tmp_path / "a.zarr", None, values.nbytes // 10).decodes_per_chunk <= 8

@@ -167,7 +167,8 @@ class _Plan:
         if read := self.kept.claim(requests, math.ceil(self._horizon)):
             self._reads.append(Task(read, owner=self).start())
         self._awaited.append(self._reads)
-        self._horizon = min(_HORIZON_GROWTH * self._horizon, self._period)
+        if self._started:  # the second batch is read beside the first
+            self._horizon = min(_HORIZON_GROWTH * self._horizon, self._period)
 
     def _extend(self, most: int) -> None:
         lacking = self._period + _LEAD_BATCHES - len(self._planned)

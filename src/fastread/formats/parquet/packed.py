@@ -12,20 +12,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastread.readers.batch import Batch, Indices, empty
+from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.items import Contents, Diversion, Kind
+from fastread.readers.outputs import empty
 from fastread.readers.ranges import bytes_of, copy_ranges
 
 if TYPE_CHECKING:
-    pass
+    from fastread.formats.parquet.pages import Pages
 
 _BYTE = np.dtype(np.uint8)
 _HEADER = np.dtype([("items", np.uint32), ("depth", np.uint8)])
 
 
 @dataclass(frozen=True)
-class PackedRows(Kind["Pages"]):
+class PackedRows(Kind[Any]):
+    reader: "Pages"
     allows_nulls: bool
 
     @cached_property
@@ -91,7 +93,7 @@ class UnpackedRows:
         return offsets_of(self._records["size"].astype(np.int64))
 
     def row_depths(self) -> NDArray[np.uint8]:
-        return self._headers["depth"].copy()
+        return np.array(self._headers["depth"], np.uint8)
 
     def item_depths(self) -> NDArray[np.uint8]:
         return self._records["depth"].copy()
