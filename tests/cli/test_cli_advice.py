@@ -175,6 +175,21 @@ def test_a_compressed_table_is_known_to_be_decoded(cli, module):
     assert report["bottleneck"] != "copying"
 
 
+def test_zarr(cli, rows, cache_of):
+    group = pytest.importorskip("zarr").open_group("set.zarr", mode="w")
+    group.create_array("x", data=rows, chunks=(600, 16))
+    group.create_array("text", shape=(9,), dtype=str)[:] = np.array(["abc"] * 9)
+    np.testing.assert_array_equal(opened(cli, "set.zarr")[:], rows)
+    report = cli.json("bench", "set.zarr", "x", "--batch-size", 2)
+    assert report["timings"][-1]["state"] == "cached"
+    assert report["bottleneck"] != "copying"
+    cache_of(0)
+    report = cli.json("inspect", "set.zarr")
+    assert [array["row_bytes"] for array in report["arrays"]] == [3, 512]
+    assert "Write it again in chunks of (8, 128)." in report["notes"][-1]
+    assert "h5py" not in json.dumps(report)
+
+
 def test_a_misspelt_name_gets_the_right_one(cli, photos):
     Path("lines.jsonl").write_text(json.dumps({"label": 1}))
     shutil.copytree(photos, "sets/train")

@@ -21,6 +21,7 @@ from fastread.formats import registry
 from fastread.formats.format import UNREADABLE, Format, Item, Options
 from fastread.formats.images import splits_of
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.readers.batch import Indices
 from fastread.readers.outputs import Shape
 from fastread.readers.reader import RowCost
 from fastread.runtime.progress import track
@@ -64,7 +65,7 @@ class Entry:
 
     @property
     def cost_ratio(self) -> float | None:
-        return self.cost_bytes / self.row_bytes if self.row_bytes else None
+        return self.cost_bytes / self.row_bytes if self.row_bytes and self.cost_bytes else None
 
     @property
     def is_costly(self) -> bool:
@@ -174,7 +175,10 @@ def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iter
         )
         return
     if not (tilings := list(tilings_of(source._reader, len(source)))):
-        yield entry
+        # Another library decodes much for each row, so only neighbours are read.
+        is_measured = isinstance(source, Array) and reason and len(source)
+        first = np.arange(min(len(source), _SAMPLED_ROWS))
+        yield replace(entry, row_bytes=_row_bytes(source, first)) if is_measured else entry
         return
     worst = max(tilings, key=badness)
     # A sparse row is in two arrays. Any other source's several arrays are alternatives.
@@ -184,7 +188,7 @@ def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iter
     if source.dtype.hasobject and len(source):
         rows = np.unique(np.linspace(0, len(source) - 1, _SAMPLED_ROWS, dtype=int))
         # The chunks hold only references, whose cost comes on top.
-        row_bytes, extra = _size_of(source.take(rows)) / len(rows), cost_bytes - row_bytes
+        row_bytes, extra = _row_bytes(source, rows), cost_bytes - row_bytes
         cost_bytes = row_bytes + extra
     layout = _layout(source, worst)
     yield replace(entry, layout=layout, row_bytes=row_bytes, cost_bytes=cost_bytes, worst=worst)
@@ -192,6 +196,13 @@ def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iter
 
 def _fits(patch: Shape, shape: Shape) -> bool:
     return len(patch) <= len(shape) and all(map(le, patch, shape))
+
+
+def _row_bytes(source: Any, rows: Indices) -> float:
+    """The mean of `rows`, where the dtype does not tell."""
+    if source.dtype.hasobject:
+        return _size_of(source.take(rows)) / len(rows)
+    return float(math.prod(source.shape[1:]) * source.dtype.itemsize)
 
 
 def _size_of(value: Any) -> int:

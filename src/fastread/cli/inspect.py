@@ -213,7 +213,7 @@ def _cells(entry: Entry) -> list[str]:
         ", ".join(entry.filters) or "none",
         "yes" if entry.native else "no",
         size_in_words(entry.row_bytes) if entry.row_bytes else "-",
-        cost if entry.row_bytes else "-",
+        cost if entry.cost_ratio else "-",
     ]
 
 

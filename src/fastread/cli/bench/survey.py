@@ -17,6 +17,7 @@ from fastread.cli.bench.timing import Opener, Read, State, Stopwatch, Timing
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
 from fastread.feed.loader import Loader
+from fastread.formats.zarr.layout import ZarrLayout
 from fastread.readers.batch import Indices
 from fastread.readers.reader import Reader, RowCost
 from fastread.runtime.engine import Engine, default_engine
@@ -115,7 +116,8 @@ class _Trial:
         else:
             self._length = len(source)
             files, stored = _files_and_bytes(source, sample)
-            share = _bytes_of(sample.files()) / _bytes_of(subject.files())
+            is_whole = sample.paths == subject.paths
+            share = 1 if is_whole else _bytes_of(sample.files()) / _bytes_of(subject.files())
             self.peer = peers.peers_for(source._reader, subject.format == "HDF5")
             source.close()
 
@@ -229,7 +231,11 @@ def _sample(subject: Subject) -> list[str]:
 def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob], int]:
     """The files that are read, which may be unpacked copies, and the source's bytes in them."""
     layouts = layouts_of(source)
-    is_all_stored = layouts and source.native
+    folders = [each.node.folder for each in layouts if isinstance(each, ZarrLayout)]
+    if folders and not layouts[0].is_in_file:
+        files = [blob for folder in folders for blob in folder.blobs().values()]
+        return files, _bytes_of(files)
+    is_all_stored = layouts and source.native and not folders
     blobs = [layout.file for layout in layouts] + ([] if is_all_stored else subject.files())
     stores = {blob.path: blob.store for blob in blobs}
     files = [store.blob(path) for path, store in stores.items()]  # whole, where it was a member
@@ -246,7 +252,13 @@ def _decoded_sizes(source: Source[Any]) -> Iterator[int]:
     """What each filtered array would take up in the chunk cache."""
     for layout in layouts_of(source):
         if layout.codecs and layout.chunks:
-            yield len(layout.table) * math.prod(layout.chunks) * layout.dtype.itemsize
+            is_listed = not isinstance(layout, ZarrLayout)
+            count = (
+                len(layout.table)
+                if is_listed
+                else math.prod(layout.shape) / math.prod(layout.chunks)
+            )
+            yield math.ceil(count) * math.prod(layout.chunks) * layout.dtype.itemsize
 
 
 def _costs_of_units(source: Source[Any]) -> Iterator[RowCost]:
