@@ -55,9 +55,9 @@ def _output(*arguments: object) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def _inspected(path: Path) -> list[Advice]:
+def _inspected(path: Path, patch: tuple[int, ...] | None = None) -> list[Advice]:
     """With no cache, as the copy is timed."""
-    subject = Subject.find(str(path))
+    subject = replace(Subject.find(str(path)), patch=patch)
     return judge_layouts(subject, by_pattern(contents_of(subject).entries), cache_bytes=0)[0]
 
 
@@ -140,6 +140,27 @@ def good_layouts(bench: Bench) -> Result:
     for name in "image", "embed", "wide", "bigchunk", "gzrow":
         advice = _inspected(WORKLOADS[name].sized(bench).hdf5(bench))
         result.expect_at_most(f"advice on {name}", len(advice), 0)
+    return result
+
+
+def crops(bench: Bench) -> Result:
+    """The copy that suits rows is slower for crops, so with `--patch` it is not advised."""
+    side, patch = bench.size(256, quick=128), (16, 16, 16)
+
+    def write(path: Path) -> None:
+        values = np.random.default_rng(0).integers(64, size=(64, side, side), dtype="u2")
+        with h5py.File(path, "w") as file:
+            file.create_dataset(DATASET, data=values, chunks=patch, compression=1)
+
+    def patches(path: Path) -> Any:
+        return _uncached(path).patches(patch)
+
+    path = bench.file("volume.h5", write)
+    with _repacked(bench, path) as target, patches(path) as source:
+        contenders = [_taking("repacked", patches, target), _taking("fastread", patches, path)]
+        result = bench.race_warm(contenders, random_rows(len(source), 2), [path, target])
+    result.expect_at_most("advice for crops", len(_inspected(path, patch)), 0)
+    result.expect_speedup("repacked", _CLEARLY)
     return result
 
 
@@ -311,6 +332,7 @@ CASES: dict[str, Callable[[Bench], Result]] = {
     "shuffle": shuffle,
     "prefetch": prefetch,
     "none": good_layouts,
+    "none/crops": crops,
     "memory": memory,
     "help": help_time,
 }

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import tfrecord_writer as tf
+from http_server import Server
 
 import fastread
 from fastread.cli.bench import disk, peers, timing
@@ -188,6 +189,18 @@ def test_zarr(cli, rows, cache_of):
     assert [array["row_bytes"] for array in report["arrays"]] == [3, 512]
     assert "Write it again in chunks of (8, 128)." in report["notes"][-1]
     assert "h5py" not in json.dumps(report)
+
+
+def test_zarr_on_a_server_that_lists_nothing(cli, rows):
+    pytest.importorskip("zarr").create_array("x.zarr", data=rows, chunks=(1200, 128))
+    with Server() as server:
+        for path in filter(Path.is_file, Path("x.zarr").rglob("*")):
+            server.put(str(path), path.read_bytes())
+        url = f"{server.origin}/x.zarr"
+        np.testing.assert_array_equal(opened(cli, url)[:3], rows[:3])
+        assert f"{url}: shape (2400, 128), dtype float32, 1.2 MB" in cli.text(
+            "bench", url, "--batch-size", 1
+        )
 
 
 def test_a_misspelt_name_gets_the_right_one(cli, photos):

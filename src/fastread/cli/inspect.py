@@ -163,8 +163,9 @@ def _as_json(entry: Entry) -> dict[str, Any]:
 def _print(
     page: Page, subject: Subject, contents: Contents, alike: dict[str, list[Entry]], files: _Files
 ) -> None:
-    page.line(f"{subject.given}: {subject.format}, {size_in_words(files.bytes)}", "bold")
-    if files.count > 1:
+    size = "" if subject.is_unlisted else f", {size_in_words(files.bytes)}"
+    page.line(f"{subject.given}: {subject.format}{size}", "bold")
+    if size and files.count > 1:
         smallest, median, largest = map(
             size_in_words, (files.smallest_bytes, files.median_bytes, files.largest_bytes)
         )

@@ -20,6 +20,7 @@ from fastread.formats.format import Head
 from fastread.formats.images import has_images, open_images
 from fastread.formats.raw import open_raw
 from fastread.formats.tfrecord import open_tfrecord
+from fastread.formats.zarr.signature import DOCUMENTS
 from fastread.runtime.engine import Engine
 from fastread.sources.array import Array
 from fastread.sources.source import Source
@@ -127,8 +128,18 @@ class Subject:
     def is_remote(self) -> bool:
         return store_of(self.paths[0]).is_remote
 
+    @property
+    def is_unlisted(self) -> bool:
+        """A remote Zarr store may be millions of objects, and a web server lists none of them."""
+        is_remote_zarr = self.format == "Zarr" and self.is_remote
+        return is_remote_zarr and isinstance(find(self.paths[0]), Folder)
+
     def files(self) -> list[Blob]:
-        """Where the data is a folder, all that it holds."""
+        """Where the data is a folder, all that it holds; if that `is_unlisted`, its metadata."""
+        if self.is_unlisted:
+            folders = (Folder(store_of(path), path) for path in self.paths)
+            documents = (folder.find(name) for folder in folders for name in DOCUMENTS)
+            return [found for found in documents if isinstance(found, Blob)]
         return [blob for found in map_blobs(find, self.paths) for blob in _files_in(found)]
 
     def open(self, engine: Engine | None = None) -> Source[Any]:

@@ -152,6 +152,8 @@ class _Trial:
         )
         if share < 1:
             found.notes.append(f"A sample of {share:.1%} of the data was timed.")
+        if subject.is_unlisted:
+            found.notes.append("A remote Zarr store is not listed, so its size is the decoded one.")
         if not self.peer[1]:
             found.notes.append("There is no plain way to read the same rows, to compare with.")
         if subject.is_remote:
@@ -231,11 +233,14 @@ def _sample(subject: Subject) -> list[str]:
 def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob], int]:
     """The files that are read, which may be unpacked copies, and the source's bytes in them."""
     layouts = layouts_of(source)
-    folders = [each.node.folder for each in layouts if isinstance(each, ZarrLayout)]
-    if folders and not layouts[0].is_in_file:
-        files = [blob for folder in folders for blob in folder.blobs().values()]
+    zarr = [layout for layout in layouts if isinstance(layout, ZarrLayout)]
+    if zarr and subject.is_unlisted:
+        decoded = sum(math.prod(layout.shape) * layout.dtype.itemsize for layout in zarr)
+        return list(map(_first_chunk, zarr)), decoded
+    if zarr and not zarr[0].is_in_file:
+        files = [blob for layout in zarr for blob in layout.node.folder.blobs().values()]
         return files, _bytes_of(files)
-    is_all_stored = layouts and source.native and not folders
+    is_all_stored = layouts and source.native and not zarr
     blobs = [layout.file for layout in layouts] + ([] if is_all_stored else subject.files())
     stores = {blob.path: blob.store for blob in blobs}
     files = [store.blob(path) for path, store in stores.items()]  # whole, where it was a member
@@ -248,17 +253,20 @@ def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob],
     return files, min(sum(sizes), _bytes_of(files)) if is_all_stored else _bytes_of(files)
 
 
+def _first_chunk(layout: ZarrLayout) -> Blob:
+    """Or the metadata, if that chunk was never written."""
+    prefix, separator, rank = layout.keys
+    found = layout.node.folder.find(prefix + separator.join("0" * rank))
+    return found if isinstance(found, Blob) else layout.file
+
+
 def _decoded_sizes(source: Source[Any]) -> Iterator[int]:
     """What each filtered array would take up in the chunk cache."""
     for layout in layouts_of(source):
-        if layout.codecs and layout.chunks:
-            is_listed = not isinstance(layout, ZarrLayout)
-            count = (
-                len(layout.table)
-                if is_listed
-                else math.prod(layout.shape) / math.prod(layout.chunks)
-            )
-            yield math.ceil(count) * math.prod(layout.chunks) * layout.dtype.itemsize
+        if layout.codecs and isinstance(layout, ZarrLayout):  # which has no table
+            yield math.prod(layout.shape) * layout.dtype.itemsize
+        elif layout.codecs and layout.chunks:
+            yield len(layout.table) * math.prod(layout.chunks) * layout.dtype.itemsize
 
 
 def _costs_of_units(source: Source[Any]) -> Iterator[RowCost]:
