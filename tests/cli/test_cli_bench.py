@@ -231,6 +231,13 @@ def test_advice_follows_the_figures(surveyed, tiling, stored, decoded, seconds, 
     assert (verdict.bottleneck, [advice.kind for advice in verdict.advice]) == (bottleneck, kinds)
 
 
+@pytest.mark.parametrize(("format", "kinds"), [("Parquet", []), ("Arrow", ["shuffle"])])
+def test_chunk_shuffling_is_advised_where_a_loader_keeps_no_rows(surveyed, format, kinds):
+    found = surveyed(TALL, 9, 20, warm=9, cached=1)
+    table = replace(found, tilings=[], subject=replace(found.subject, format=format))
+    assert [advice.kind for advice in judge(table).advice] == kinds
+
+
 def test_the_advised_cache_holds_the_data(surveyed):
     (advice,) = judge(surveyed(BY_ROW, 1, 5, warm=9, cached=1)).advice
     assert 5 * GB < eval(f"dict({advice.step})")["engine"].cache_bytes < 6 * GB

@@ -156,7 +156,7 @@ class TestNames:
         with h5py.File(tmp_path / "data.h5ad", "w") as file:
             file["X/data"], file["X/indices"], file["X/indptr"] = [1], [0], [0, 1]
             file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": (1, 1)})
-        with pytest.raises(KeyError, match=r"it holds 'X'.$"):
+        with pytest.raises(KeyError, match=r"it holds 'X'; did you mean 'X'"):
             fastread.open(tmp_path / "data.h5ad", "x")
 
     def test_a_long_listing_is_cut(self, tmp_path):

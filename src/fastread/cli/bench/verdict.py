@@ -141,6 +141,8 @@ def _rows_share_chunks(found: Survey) -> bool:
 
 
 def _decodes(found: Survey) -> float:
+    if not found.tilings and found.subject.format != "Parquet":
+        return math.inf  # a loader keeps no rows of Arrow's record batches
     return decodes_an_epoch(found.length, found.decoded_bytes, found.cache_bytes)
 
 
