@@ -9,6 +9,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 option(FASTREAD_FUZZ "Build the fuzzers in place of the tests" OFF)
 option(FASTREAD_POSIX "Use only POSIX calls, as on every system but Linux" OFF)
+# Most of a file's time goes into headers and templates that its neighbours need too.
+option(CMAKE_UNITY_BUILD "Compile each folder of csrc/ as one unit" ON)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-subobject-linkage)  # it takes each included source for a header
+endif()
 
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
@@ -17,9 +22,14 @@ include(cmake/Jpeg.cmake)
 
 # A static library of the sources in the given folders of csrc/.
 function(add_part name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "csrc/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  add_library(${name} STATIC ${sources})
+  add_library(${name} STATIC)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS csrc/${folder}/*.cpp)
+    target_sources(${name} PRIVATE ${sources})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   target_include_directories(${name} PUBLIC csrc)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow)
 endfunction()

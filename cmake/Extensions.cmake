@@ -19,6 +19,7 @@ function(add_extension name)
     VERBATIM)
   python_add_library(${name} MODULE WITH_SOABI ${stable_abi} ${name}.cpp)
   target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   # Keeps our copies of the codecs apart from those of hdf5plugin and python-blosc2.
   if(APPLE)
     target_link_options(${name} PRIVATE LINKER:-exported_symbol,_PyInit_${name})

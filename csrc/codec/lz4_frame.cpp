@@ -9,7 +9,7 @@
 namespace fastread::codec {
 namespace {
 
-constexpr uint32_t kMagic = 0x184d2204;
+constexpr uint32_t kFrameMagic = 0x184d2204;
 constexpr uint32_t kStoredBlock = 1u << 31;
 // The frame's flags.
 constexpr uint8_t kVersionMask = 0xc0, kVersion = 0x40, kBlockChecksums = 0x10, kContentSize = 0x08,
@@ -44,7 +44,7 @@ uint32_t xxh32(Input data) {
   return hash ^ hash >> 16;
 }
 
-void verify(Input data, Cursor& checksum) {
+void verify_xxhash(Input data, Cursor& checksum) {
   if (xxh32(data) != word(checksum)) throw DecodeError("the LZ4 frame fails its checksum");
 }
 
@@ -54,7 +54,7 @@ size_t decode_lz4_frame(Input in, Output out) {
   Cursor frame(in, "LZ4 frame");
   const uint32_t magic = word(frame);
   const auto flags = frame.big_endian<uint8_t>();
-  if (magic != kMagic || (flags & kVersionMask) != kVersion || flags & kDictionary) {
+  if (magic != kFrameMagic || (flags & kVersionMask) != kVersion || flags & kDictionary) {
     throw DecodeError("the LZ4 frame has a damaged header");
   }
   frame.skip(flags & kContentSize ? 10 : 2);
@@ -63,7 +63,7 @@ size_t decode_lz4_frame(Input in, Output out) {
   while (const uint32_t header = word(frame)) {
     const Input block = frame.take(header & ~kStoredBlock);
     const Output rest = out.subspan(done);
-    if (flags & kBlockChecksums) verify(block, frame);
+    if (flags & kBlockChecksums) verify_xxhash(block, frame);
     if (header & kStoredBlock) {
       std::ranges::copy(block, claim(rest, block.size()).begin());
       done += block.size();
@@ -77,7 +77,7 @@ size_t decode_lz4_frame(Input in, Output out) {
     if (size < 0) throw DecodeError("the LZ4 frame is damaged");
     done += size;
   }
-  if (flags & kContentChecksum) verify(out.first(done), frame);
+  if (flags & kContentChecksum) verify_xxhash(out.first(done), frame);
   return done;
 }
 

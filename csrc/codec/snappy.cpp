@@ -9,7 +9,7 @@
 namespace fastread::codec {
 namespace {
 
-constexpr const char* kDamaged = "the Snappy stream is damaged";
+constexpr const char* kDamagedSnappy = "the Snappy stream is damaged";
 
 // The two low bits of an element's first byte.
 enum Type : unsigned { kLiteral, kNearCopy, kCopy, kFarCopy };
@@ -50,9 +50,9 @@ void move(const std::byte* from, std::byte* to) {
 }
 
 // Decodes elements into `out`, before which no copy may reach.
-class Decoder {
+class SnappyDecoder {
  public:
-  Decoder(Input in, Output out) : in_(in), out_(out) {}
+  SnappyDecoder(Input in, Output out) : in_(in), out_(out) {}
 
   size_t consumed() const { return consumed_; }
 
@@ -148,7 +148,7 @@ SnappyIndex decode_blocks(Input in, size_t stored, Output out) {
                                 static_cast<uint32_t>(stored + consumed),
                                 static_cast<uint32_t>(bytes)});
     };
-    Decoder decoder(in.subspan(stored), block);
+    SnappyDecoder decoder(in.subspan(stored), block);
     if (!decoder.decode(block.size(), list)) return {};
     index.blocks.push_back(stored);
     stored += decoder.consumed();
@@ -162,20 +162,20 @@ SnappyIndex decode_blocks(Input in, size_t stored, Output out) {
 
 SnappyIndex decode_snappy(Input in, Output out) {
   Cursor cursor(in, "Snappy stream");
-  if (cursor.varint() != out.size()) throw DecodeError(kDamaged);
+  if (cursor.varint() != out.size()) throw DecodeError(kDamagedSnappy);
   const Input elements = cursor.rest();
   SnappyIndex index = decode_blocks(in, in.size() - elements.size(), out);
   if (index.blocks.empty()) {
-    Decoder whole(elements, out);
+    SnappyDecoder whole(elements, out);
     if (!whole.decode(out.size(), ignore_literal) || whole.consumed() != elements.size()) {
-      throw DecodeError(kDamaged);
+      throw DecodeError(kDamagedSnappy);
     }
   }
   return index;
 }
 
 void decode_snappy_block(Input in, Output out, size_t wanted) {
-  if (!Decoder(in, out).decode(wanted, ignore_literal)) throw DecodeError(kDamaged);
+  if (!SnappyDecoder(in, out).decode(wanted, ignore_literal)) throw DecodeError(kDamagedSnappy);
 }
 
 }  // namespace fastread::codec

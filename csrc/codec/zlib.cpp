@@ -33,8 +33,9 @@ struct Inflated {
 };
 
 Inflated inflate_with_zlib_ng(Input in, Output out, Wrapper wrapper) {
-  thread_local Inflater inflater;
-  zng_stream& stream = inflater.stream;
+  // On the heap: all our thread-local bytes come from the little that the loader has to spare.
+  thread_local const auto inflater = std::make_unique<Inflater>();
+  zng_stream& stream = inflater->stream;
   zng_inflateReset2(&stream, static_cast<int32_t>(wrapper));
   stream.next_in = in.data();
   stream.next_out = out.data();

@@ -9,8 +9,8 @@
 namespace fastread::arrow {
 namespace {
 
-constexpr size_t kMaxRowsOnCaller = 1 << 16;
-constexpr double kMaxBytesOnCaller = 32 << 20;
+constexpr size_t kMaxArrowRowsOnCaller = 1 << 16;
+constexpr double kMaxArrowBytesOnCaller = 32 << 20;
 constexpr uint64_t kRecycleFromBytes = 1 << 20;  // below this, malloc reuses memory by itself
 
 struct View {
@@ -83,8 +83,8 @@ bool ColumnRequest::is_quick() const {
     if (root.parts[range.part].data.codec != StoredBuffer::kNone) return false;
     rows += range.length;
   }
-  return rows <= kMaxRowsOnCaller &&
-         rows * column_.stored_bytes <= kMaxBytesOnCaller * root.starts.back();
+  return rows <= kMaxArrowRowsOnCaller &&
+         rows * column_.stored_bytes <= kMaxArrowBytesOnCaller * root.starts.back();
 }
 
 Task ColumnRequest::read() { return take(column_.nodes.size() - 1, std::move(rows_)); }

@@ -9,7 +9,7 @@ namespace {
 using page::Slice;
 
 constexpr size_t kMaxRowsOnCaller = 1 << 14;
-constexpr uint64_t kMaxBytesOnCaller = 32 << 20;
+constexpr uint64_t kMaxPageBytesOnCaller = 32 << 20;
 constexpr uint64_t kBytesCopiedPerRow = 128;  // in the time that placing one takes
 // Below this, malloc reuses memory by itself.
 constexpr uint64_t kLargeValuesBytes = 1 << 20;
@@ -43,7 +43,7 @@ bool PageRequest::is_quick() const {
     return column_.chunk(column_.chunk_of(row)).stored.table.get();
   };
   return rows_.size() <= kMaxRowsOnCaller &&
-         rows_.size() * column_.row_bytes() <= kMaxBytesOnCaller &&
+         rows_.size() * column_.row_bytes() <= kMaxPageBytesOnCaller &&
          std::ranges::all_of(rows_, is_listed);
 }
 

@@ -1,5 +1,6 @@
 # One libFuzzer program for each fuzz_*.cpp. Needs clang; `run` in this folder drives it.
 
+set(CMAKE_UNITY_BUILD OFF)  # each program is one file
 set(sanitizers address,undefined)
 foreach(part codec core image page record)
   target_compile_options(${part} PUBLIC -fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all)

@@ -32,8 +32,8 @@ struct Scan {
   uint64_t largest_read = 0;
 };
 
-struct Batch {
-  explicit Batch(const Strings& records) {
+struct Records {
+  explicit Records(const Strings& records) {
     for (const std::string& record : records) offsets.push_back((data += framed(record)).size());
   }
 
@@ -71,7 +71,7 @@ std::vector<T> contents(const std::vector<std::byte>& values) {
 }
 
 Parsed parse(const Strings& records, const Column& column) {
-  return {Batch(records).frames(), column};
+  return {Records(records).frames(), column};
 }
 
 const Column kIntegers = {"x", Kind::kInt64, {}, {}};
@@ -102,7 +102,7 @@ TEST_CASE("both CRC-32Cs agree at any length and alignment, whole or continued")
 
 TEST_CASE("the scanner finds the same records through a window of any size") {
   const Strings records = {"first", "", std::string(100, 'x'), "a", std::string(33, 'y'), ""};
-  const std::string file = Batch(records).data;
+  const std::string file = Records(records).data;
   for (size_t window = 0; window <= file.size(); ++window) {
     const Scan scan(file, window, false);
     CHECK(scan.records == records);
@@ -111,10 +111,10 @@ TEST_CASE("the scanner finds the same records through a window of any size") {
 }
 
 TEST_CASE("damage to any byte costs that record alone, or ends a strict scan there") {
-  const Batch batch({"before", std::string(50, 'x'), "after"});
+  const Records batch({"before", std::string(50, 'x'), "after"});
   for (const size_t window : {20, 1000}) {
     for (int64_t at = batch.offsets[1]; at < batch.offsets[2]; ++at) {
-      Batch damaged = batch;
+      Records damaged = batch;
       damaged.data[at] ^= 4;
       CHECK(verify(damaged.frames()).value().where == 1);
 
@@ -130,7 +130,7 @@ TEST_CASE("damage to any byte costs that record alone, or ends a strict scan the
 }
 
 TEST_CASE("a file that is cut anywhere in its last record keeps the others") {
-  const Batch batch({"whole", std::string(50, 'x')});
+  const Records batch({"whole", std::string(50, 'x')});
   for (size_t size = batch.offsets[1] + 1; size < batch.data.size(); ++size) {
     const Scan scan(batch.data.substr(0, size), 32, true);
     CHECK(scan.records == Strings{"whole"});
@@ -148,7 +148,7 @@ TEST_CASE("a false length with a true checksum never asks for more than a window
 }
 
 TEST_CASE("frames are stripped in place") {
-  Batch batch({"ab", "", "cde"});
+  Records batch({"ab", "", "cde"});
   CHECK_FALSE(verify(batch.frames()));
   unframe(batch.frames(), reinterpret_cast<std::byte*>(batch.data.data()));
   CHECK(batch.data.starts_with("abcde"));
@@ -230,7 +230,7 @@ TEST_CASE("a record that does not fit is named, with its feature") {
 }
 
 TEST_CASE("outputs of another size than was measured are refused") {
-  const Batch batch({example("x", packed({1, 2}))});
+  const Records batch({example("x", packed({1, 2}))});
   std::byte values[16];
   const ColumnOutput exact[] = {{values, {}, {}}};
   const ColumnOutput small[] = {{std::span(values).first(8), {}, {}}};
