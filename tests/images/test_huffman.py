@@ -55,3 +55,17 @@ def test_damage_below_a_random_crop_is_found(noise, saving, ending, cause):
     damaged = jpeg(noise(800, 24), **saving)[:-60] + ending + b"\xff\xd9"
     with pytest.raises(CorruptDataError, match=cause):
         crops(damaged, 8, scale=(0.01, 0.01))
+
+
+def test_a_lossless_jpeg_is_left_to_pillow():
+    """libjpeg-turbo 3 opens one, though it has no blocks and no table for their codes."""
+    segments = {
+        0xC3: [8, 0, 8, 0, 8, 1, 1, 0x11, 0],  # 8 by 8, grey
+        0xC4: [0, 1, *[0] * 15, 0],  # one code of one bit, for no difference
+        0xDA: [1, 1, 0, 1, 0, 0],  # each pixel is predicted from its left neighbour
+    }
+    header = b"".join(bytes([0xFF, key, 0, len(data) + 2, *data]) for key, data in segments.items())
+    lossless = b"\xff\xd8" + header + bytes(8) + b"\xff\xd9"
+    if pytest.importorskip("PIL.features").version("libjpeg_turbo") < "3":
+        pytest.skip("this Pillow decodes no lossless JPEG")
+    assert_array_equal(crops(lossless, 4, mode="L"), 128)

@@ -29,11 +29,19 @@ constexpr int kMaxScans = 500;
 // Colour is interpolated, wrongly so in the outermost pixels of a crop.
 constexpr size_t kMarginPixels = 4;
 
-// How libjpeg's jpeg_entropy_decoder starts, in every version. Few systems install its header.
+// How libjpeg's private jpeg_entropy_decoder starts. Few systems install its header.
 struct EntropyDecoder {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
+
+// The versions in which that holds, and each MCU is asked for once, in order. Any other reads the
+// codes itself.
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 && LIBJPEG_TURBO_VERSION_NUMBER < 3003000
+constexpr bool kKnowsEntropyDecoder = true;
+#else
+constexpr bool kKnowsEntropyDecoder = false;
+#endif
 
 // The warnings after which libjpeg makes pixels up. The others are about harmless oddities.
 bool loses_pixels(int warning) {
@@ -113,6 +121,7 @@ struct JpegDecoder::State {
     // Cut between two scans, such a file is valid in every other way.
     if (!has_end && jpeg_has_multiple_scans(&info)) throw DamagedImage(kTruncated);
     decode([&] { jpeg_start_decompress(&info); });
+    if (!kKnowsEntropyDecoder) return;
     if (jpeg_has_multiple_scans(&info) || info.arith_code || info.restart_interval) return;
     scan = HuffmanScan::of({info.src->next_input_byte, info.src->bytes_in_buffer});
     if (scan) take_over_codes();
@@ -190,7 +199,9 @@ bool JpegDecoder::read_header() {
     jpeg_read_header(&info, TRUE);
     jpeg_calc_output_dimensions(&info);
   });
-  if (!readable || info.data_precision != 8) return false;
+  // From version 3 on it opens lossless files, which have no blocks. Ss is then their predictor.
+  const bool is_lossless = !info.progressive_mode && info.Ss != 0;
+  if (!readable || info.data_precision != 8 || is_lossless) return false;
   // A thumbnail's end marker lies in the header, so only what follows that counts.
   const std::string_view rest(reinterpret_cast<const char*>(info.src->next_input_byte),
                               info.src->bytes_in_buffer);
