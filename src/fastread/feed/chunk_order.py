@@ -19,7 +19,7 @@ from fastread.feed.orders import Shuffled, groups_of_equal
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
 from fastread.readers.locality import DECODES_PER_REPEAT
-from fastread.readers.reader import ArrayReader
+from fastread.readers.reader import Reader
 from fastread.runtime.warn import warn
 from fastread.sources.source import Source
 
@@ -126,9 +126,9 @@ def chunk_shuffled(source: object, batching: Batching, window: int | None) -> Ch
 
 
 def _has_tall_chunks(source: Source[Any]) -> bool:
-    arrays = (storage for storage in source._storages() if isinstance(storage, ArrayReader))
-    chunks = max(arrays, key=lambda array: array.locality().row_bytes).chunks
-    return chunks is not None and chunks[0] > 2
+    stored = (each.locality() for each in source._storages() if isinstance(each, Reader))
+    widest = max(stored, key=lambda each: each.row_bytes)
+    return widest.starts is not None and any(np.diff(widest.starts, append=widest.length) > 2)
 
 
 def _interval_of(values: Indices, starts: Indices) -> Indices:
