@@ -18,8 +18,8 @@ _NEGLIGIBLE_WAIT = 0.1  # of the loop's time: a faster loader could save no more
 # Waits this short are for threads to wake, whatever the storage: nine in ten of them, and their
 # mean, which the scheduler of a busy machine raises.
 _HAND_OFF_P90_SECONDS, _HAND_OFF_MEAN_SECONDS = 3e-4, 2e-3
-# h5py reads and decodes in turn. Storage is to blame where the processor is busy for less than this
-# share of that time; the margin is for a machine whose cores are all taken.
+# A fallback reads and decodes in turn. Storage is to blame where the processor is busy for less
+# than this share of that time; the margin is for a machine whose cores are all taken.
 _LEAST_FALLBACK_CPU_SHARE = 0.2
 
 _ADVICE: dict[Limit, str] = {
@@ -52,13 +52,15 @@ class LoaderStats:
     limit : {"storage", "decoding", "transform", "python", "consumer"}
         What sets the pace. It is the consumer while under a tenth of the time goes to waiting.
     fallback_reason : str or None
-        Why h5py reads the source, if it does.
+        Why the core does not read the source, if it does not.
     decodes_per_chunk : float or None
         How often an average chunk of the files was decoded in a pass, if rows share chunks.
     decodes_with_twice_the_cache : float or None
         An estimate of the same with twice the `cache_bytes`, where shuffled data does not fit.
     kept_bytes : int
         The most that was held at once in rows that were due soon; 0 if none were kept.
+    fallback_library : str or None
+        What reads the source in that case, such as "h5py" or "pyarrow".
     """
 
     batches: int
@@ -76,11 +78,15 @@ class LoaderStats:
     decodes_per_chunk: float | None = None
     decodes_with_twice_the_cache: float | None = None
     kept_bytes: int = 0
+    fallback_library: str | None = None
 
     def __str__(self) -> str:
         advice = _ADVICE[self.limit]
         if self.limit == "decoding" and self.fallback_reason:
-            advice = f"h5py does it on one thread ({self.fallback_reason}); try fastread repack"
+            reason = self.fallback_reason
+            advice = f"h5py does it on one thread ({reason}); try fastread repack"
+            if self.fallback_library not in (None, "h5py"):
+                advice = f"{self.fallback_library} does it, which is slower ({reason})"
         return (
             f"batches {self.batches:,} ({self.rows:,} rows)\n"
             f"waited  {self.wait_seconds:.3f} s, {self.wait_fraction:.1%} of the time; "
@@ -176,6 +182,7 @@ class Totals:
             transform_seconds=self._transform_seconds,
             limit=limit,
             fallback_reason=reason,
+            fallback_library=self._source._fallback_library if reason else None,
             decodes_per_chunk=each,
             decodes_with_twice_the_cache=with_twice,
             kept_bytes=self.kept_bytes,
