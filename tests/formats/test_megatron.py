@@ -8,13 +8,13 @@ import pytest
 
 import fastread
 
-SEQUENCES = [[1, 2, 3], [], [4], [5, 6]]
+SEQUENCES = [[1, 2, 3], [], [4], [5, 6], []]
 
 
 def write(prefix, code=8, dtype="u2", has_documents=True):
     lengths = np.array(list(map(len, SEQUENCES)), np.int32)
     pointers = (np.cumsum(lengths) - lengths) * np.dtype(dtype).itemsize
-    documents = np.array([0, 2, 4] * has_documents, np.int64)
+    documents = np.array([0, 2, 5] * has_documents, np.int64)
     header = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, code, len(lengths))
     header += struct.pack("<Q", len(documents)) * has_documents
     np.concatenate(SEQUENCES).astype(dtype).tofile(prefix.with_suffix(".bin"))

@@ -27,7 +27,7 @@ class Megatron(Format):
         code, lengths, pointers = _read_index(index)
         data = _data_of(index)
         dtype = np.dtype(_DTYPES[code])
-        if dtype.kind == "f" and len(lengths) and pointers[-1] + 8 * lengths[-1] == data.size:
+        if dtype.kind == "f" and 8 * lengths.sum() == data.size > 0:
             dtype = np.dtype(np.float64)
         starts, misaligned = np.divmod(pointers, dtype.itemsize)
         stops = starts + lengths
@@ -68,7 +68,7 @@ def _read_index(index: Blob) -> tuple[int, Any, Any]:
 
 
 def _data_of(index: Blob) -> Blob:
-    name = posixpath.splitext(posixpath.basename(index.name))[0] + ".bin"
+    name = posixpath.splitext(posixpath.basename(index.store.unescaped(index.name)))[0] + ".bin"
     if not isinstance(data := index.folder.find(name), Blob):
         raise FileNotFoundError(f"{index.name} is Megatron's index, but {name} is not beside it")
     return data

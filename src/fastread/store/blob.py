@@ -63,6 +63,10 @@ class Store(ABC):
     def join(self, folder: str, name: str) -> str:
         return posixpath.join(folder, name)
 
+    def unescaped(self, path: str) -> str:
+        """With its names as `children` gives them and `join` takes them."""
+        return path
+
     def parent(self, path: str) -> str:
         return posixpath.dirname(path)
 

@@ -98,6 +98,9 @@ class WebStore(RemoteStore):
     def join(self, folder: str, name: str) -> str:
         return super().join(folder, name.replace("%", "%25").replace("?", "%3F"))
 
+    def unescaped(self, path: str) -> str:
+        return unquote(path)
+
     def _connect(self, path: str, **known: Any) -> _core.HttpBlob:
         address = self._address(path), self._headers
         return transport.http_blob(
