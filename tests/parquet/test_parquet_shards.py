@@ -1,5 +1,6 @@
 """Kinds of column, shards, Hive's folders, and the columns' use as any other source."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -35,6 +36,8 @@ def table(tmp_path):
         ([[1], [2, None], []], None, object),
         ([[1, 2], [3, 4], [5, 6]], pa.list_(pa.int8(), 2), np.int8),
         ([[1, 2], [3, 4], [5, None]], pa.list_(pa.int8(), 2), object),
+        ([[1, 2], [3, 4], None], pa.list_(pa.int8(), 2), object),
+        ([[1], [3], None], pa.list_(pa.int8(), 1), object),
     ],
 )
 def test_a_lists_kind_follows_from_its_nulls(tmp_path, values, type, kind, write_statistics):
@@ -51,6 +54,21 @@ def test_numbers_are_masked_only_if_some_shard_may_have_a_null(tmp_path):
     assert type(fastread.open(full, "x")[:]) is np.ndarray
     assert np.ma.isMaskedArray(fastread.open([full, holed], "x").take([0]))
     assert fastread.open([full, silent], "x")[:].tolist() == [1, 2, None, 6]
+
+
+def test_without_statistics_the_histogram_of_levels_settles_the_kind(tmp_path, monkeypatch):
+    monkeypatch.delattr(pq.ParquetFile, "read_row_group")  # opening reads footers only
+    columns = TABLE.append_column("s", pa.array([None] + [{"n": 1}] * 19))
+    batch = fastread.open(write(tmp_path / "x", columns, write_statistics=False))[:]
+    assert type(batch["id"]) is type(batch["vector"]) is np.ndarray
+    assert_same(batch, columns)
+
+
+def test_the_fallback_reads_views_of_strings(tmp_path):
+    text = pa.array(["a", None, "b" * 20, "c"], pa.string_view())
+    with pytest.warns(fastread.FallbackWarning):
+        column = fastread.open(write(tmp_path / "x", {"x": text}, compression="brotli"), "x")
+    assert column.take([3, 0, 1]).tolist() == ["c", "a", None]
 
 
 def test_shards_may_differ_in_order_nullability_and_options(tmp_path):
@@ -71,6 +89,14 @@ def test_shards_may_differ_in_order_nullability_and_options(tmp_path):
     assert batch["s"]["words"].tolist() == [[None, "b"], None, [], ["a"]]
 
 
+def test_a_struct_may_have_no_type_in_a_shard(tmp_path):
+    values = [None, {"t": None}, {"t": {"n": 1}}]
+    paths = [write(tmp_path / str(n), {"s": [value]}) for n, value in enumerate(values)]
+    with pytest.warns(fastread.FallbackWarning, match="no type"):
+        table = fastread.open(paths)
+    assert table[:]["s"]["t"]["n"].tolist() == [None, None, 1]
+
+
 @pytest.mark.parametrize("odd", [{"x": [0.5]}, {"y": [1]}])
 def test_any_other_difference_names_the_shard(tmp_path, odd):
     paths = [write(tmp_path / "usual", {"x": [1]}), write(tmp_path / "odd.parquet", odd)]
@@ -87,6 +113,30 @@ def test_hives_folders_give_their_columns(tmp_path, pattern):
     table = fastread.open(folder / pattern)
     assert {name: values.tolist() for name, values in table[:].items()} == columns
     assert pickle.loads(pickle.dumps(table["year"]))[:].tolist() == columns["year"]
+
+
+def test_a_folder_that_tells_shards_apart_gives_its_column_at_any_depth(tmp_path):
+    for split in "test", "train":
+        write(tmp_path / "run=1" / "data" / f"split={split}" / "0" / "x.parquet", {"x": [1]})
+    batch = fastread.open(tmp_path / "run=1/data/*/0/x.parquet")[:]
+    assert (list(batch), batch["split"].tolist()) == (["x", "split"], ["test", "train"])
+    other = write(tmp_path / "other.parquet", {"x": [2]})
+    assert list(fastread.open([tmp_path / "run=1/data/*/0/x.parquet", other])[:]) == ["x"]
+
+
+@pytest.mark.parametrize(("ids", "expected"), [(["01", "2"], [1, 2]), (["01", "1"], ["01", "1"])])
+def test_hives_values_are_numbers_only_if_they_stay_distinct(tmp_path, ids, expected):
+    paths = [write(tmp_path / f"id={id}" / "x.parquet", {"x": [1]}) for id in ids]
+    assert fastread.open(paths, "id")[:].tolist() == expected
+
+
+def test_a_delta_lake_table_may_hold_deleted_rows(tmp_path):
+    old, new = (write(tmp_path / f"part-{n}.parquet", {"x": [n]}) for n in range(2))
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "1.json").write_text(f'{{"remove": {{"path": "{old.name}"}}}}')
+    with pytest.warns(fastread.DataWarning, match="Delta Lake.*file_uris"):
+        fastread.open(tmp_path)
+    assert fastread.open([new], "x")[:].tolist() == [1]
 
 
 def test_a_folder_is_one_table_only_if_its_names_say_so(tmp_path):
@@ -107,6 +157,22 @@ def test_views_joins_and_pickles(table):
     np.testing.assert_array_equal(table["vector"][3:9, ::2], vectors[3:9, ::2])
     np.testing.assert_array_equal(table["vector"].reshape(-1, 4)[5:9], vectors.reshape(-1, 4)[5:9])
     np.testing.assert_array_equal(table["vector"].astype("f8").take(rows), vectors[rows])
+
+
+def test_chunks_cannot_help_a_scattered_subset(tmp_path):
+    path = write(tmp_path / "x", TABLE, row_group_size=5, compression="zstd")
+    rows = [0, 5, 10, 15, 1, 6, 11, 16]
+    with pytest.warns(UserWarning, match="sort its indices"):
+        loader = fastread.Loader(fastread.open(path, "id").subset(rows), 8, shuffle="chunks")
+    assert sorted(next(iter(loader))) == sorted(rows)
+
+
+def test_a_loaders_advice_names_pyarrow(tmp_path):
+    with pytest.warns(fastread.FallbackWarning):
+        loader = fastread.Loader(fastread.open(write(tmp_path / "x", {"x": [[[1]]]})), 1)
+    list(loader)
+    advice = str(dataclasses.replace(loader.stats(), limit="decoding"))
+    assert advice.endswith("pyarrow does it, which is slower (it has lists within lists)")
 
 
 def test_a_closed_table_is_an_error(table):

@@ -1,5 +1,6 @@
 """Whatever the writer chose, the rows are those that pyarrow reads."""
 
+import contextlib
 import decimal
 import random
 import re
@@ -205,6 +206,16 @@ def test_tensors_and_spark_timestamps(tmp_path):
     assert_same(batch["t"], pa.chunked_array([times[::-1]]))
 
 
+def test_a_spark_timestamp_that_nanoseconds_cannot_hold_warns_once(tmp_path):
+    times = np.array(["2020-01-01", "9999-12-31"], "M8[us]")
+    path = write(tmp_path / "x.parquet", {"t": times}, use_deprecated_int96_timestamps=True)
+    column = fastread.open(path, "t")
+    assert column[0] == times[0]
+    with pytest.warns(fastread.DataWarning, match=r"x\.parquet:t .* 9999-12-31"):
+        column[:]
+    assert column[:][0] == times[0]
+
+
 @pytest.mark.parametrize(
     ("values", "options", "reason"),
     [
@@ -233,4 +244,6 @@ def test_other_peoples_files(corpus):
             table = fastread.open(path)
         assert table.native or re.search("DELTA|lists within|decimal", table.fallback_reason), path
         rows = np.random.default_rng(0).permutation(len(table))
-        assert_same(table.take(rows), expected.take(rows))
+        overflows = path.name == "int96_from_spark.parquet"
+        with pytest.warns(fastread.DataWarning) if overflows else contextlib.nullcontext():
+            assert_same(table.take(rows), expected.take(rows))

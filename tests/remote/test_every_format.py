@@ -1,8 +1,11 @@
 """Every format on every store: a URL gives what the path gives. A new format adds a `case`."""
 
 import gzip
+import json
+import lzma
 import pickle
 import shutil
+import struct
 from functools import partial
 from pathlib import Path
 
@@ -90,6 +93,61 @@ def parquet_with_and_without_a_page_index():
         pq.write_table(table, f"split={split}/0.parquet", 40, write_page_index=split == "a")
 
 
+@case("table")
+def parquet_folder_with_nulls_and_a_fallback():
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns = {"split": ["a b/é", "c"] * 45, "n": [None, 1, 2] * 30, "slow": [[[1], []]] * 90}
+    pq.write_to_dataset(pa.table(columns), "table", ["split"], write_statistics=False)
+
+
+@case("*.arrow")
+def arrow_stream_and_compressed_file():
+    import pyarrow as pa
+
+    text = pa.array(map(str, DATA[:, 0])).dictionary_encode()
+    table = pa.table({"x": list(DATA), "n": [None, 1, 2] * 30, "text": text})
+    with pa.ipc.new_stream("a.arrow", table.schema) as writer:
+        writer.write_table(table, 40)
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file("b.arrow", table.schema, options=options) as writer:
+        writer.write_table(table[7:], 40)
+
+
+@case("saved")
+def datasets_folder():
+    datasets = pytest.importorskip("datasets")
+    datasets.Dataset.from_dict({"x": DATA, "y": DATA[:, 0]}).save_to_disk("saved", num_shards=2)
+
+
+@case("*.jsonl*")
+def json_lines_plain_and_compressed():
+    lines = (json.dumps({"x": row[1:], "n": row[0] % 3 or None}) for row in DATA.tolist())
+    text = "\n".join(lines).encode()
+    Path("a.jsonl").write_bytes(text)
+    Path("b.jsonl.gz").write_bytes(gzip.compress(text))
+    Path("c.jsonl.xz").write_bytes(lzma.compress(text, preset=0))
+
+
+@case("*.idx")
+def megatron():
+    lengths, pointers = np.full(90, 300, "i4"), np.arange(90) * DATA[0].nbytes
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 4, 90, 0)
+    for name, tokens in ("a", DATA), ("b 100%", -DATA):
+        Path(f"{name}.idx").write_bytes(header + lengths.tobytes() + pointers.tobytes())
+        tokens.tofile(f"{name}.bin")
+
+
+@case("a.h5", name=["text", "tokens"])
+def hdf5_of_variable_length():
+    with h5py.File("a.h5", "w") as file:
+        file["text"] = list(map(str, DATA))
+        tokens = file.create_dataset("tokens", 90, h5py.vlen_dtype("i4"))
+        for row in range(90):
+            tokens[row] = DATA[row, row:]
+
+
 @case("*.tfrecord*", fastread.open_tfrecord, features="infer")
 def tfrecord_plain_and_gzipped():
     records = [tfrecord_writer.example(x=tfrecord_writer.integers(r[:5].tolist())) for r in DATA]
@@ -142,11 +200,14 @@ def assert_same(ours, theirs):
     elif isinstance(theirs, fastread.Ragged):
         assert_same(ours.offsets, theirs.offsets)
         assert_same(ours.values, theirs.values)
+    elif theirs.dtype == object:
+        np.testing.assert_equal(ours.tolist(), theirs.tolist())
     else:
         np.testing.assert_array_equal(ours, theirs, strict=True)
+        np.testing.assert_array_equal(np.ma.getmask(ours), np.ma.getmask(theirs), strict=True)
 
 
-@pytest.mark.filterwarnings("ignore:.* is read through h5py")
+@pytest.mark.filterwarnings("ignore:.* is read through (h5py|pyarrow)")
 @pytest.mark.parametrize(("write", "pattern", "opener"), CASES)
 def test_a_url_gives_what_the_path_gives(store, write, pattern, opener, monkeypatch):
     write()

@@ -206,6 +206,6 @@ def _refusal(found: Blob | Folder) -> Exception:
             names = ", ".join(each.name for each in readable if each.unpacks)
             what = f"gzipped, and holds none of {names}; unpack it with `gunzip`"
         else:
-            names = ", ".join(each.name for each in readable if each.name != "HDF5")
+            names = ", ".join(dict.fromkeys(each.name for each in readable if each.name != "HDF5"))
             what = f"not HDF5, {names}; if it is an array without a header, use fastread.open_raw"
     return ValueError(f"{found.name} is {what}")

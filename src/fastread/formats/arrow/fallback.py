@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastread._errors import CorruptDataError
 from fastread.formats.arrow.shard import Shard, is_from_store
-from fastread.formats.tables.convert import field_at
+from fastread.formats.tables.convert import field_at, slices_at
 from fastread.formats.tables.fallback import through_pyarrow
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Indices
@@ -27,9 +27,7 @@ def fallback_reader(column: Column, shards: Sequence[Shard], reason: str) -> Rea
         for number, wanted in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=True):
             shard, place = batches[number]
             values = field_at(_column_of(shard, place, column.names[0]), column.names[1:])
-            # Slices, since pyarrow can't `take` from all of these types.
-            for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1):
-                yield values.slice(run[0] - borders[number], len(run))
+            yield from slices_at(values, wanted - borders[number])
 
     length = int(borders[-1])
     row_bytes = sum(shard.blob.size for shard in shards) / max(1, length)

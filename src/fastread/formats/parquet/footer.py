@@ -64,6 +64,11 @@ class Footer:
 
     def read_group(self, group: int, names: Names) -> pa.ChunkedArray:
         """A column of a row group, through pyarrow."""
+        type = self.schema.field(names[0]).type
+        for name in names[1:]:
+            if pa.types.is_null(type):  # a struct in other shards
+                return pa.chunked_array([pa.nulls(self.group_rows[group])])
+            type = type.field(name).type
         with self._reader(names) as reader:
             table = reader.read_row_group(self._groups[group], [".".join(names)], use_threads=False)
             if len(table) != self.group_rows[group]:

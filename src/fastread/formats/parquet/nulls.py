@@ -1,5 +1,6 @@
 """Whether a column has nulls, which decides its kind. The footer nearly always says."""
 
+import math
 from typing import BinaryIO
 
 import numpy as np
@@ -7,12 +8,16 @@ import pyarrow as pa
 
 from fastread.formats.parquet.leaves import Leaf, items_of
 from fastread.formats.tables.kinds import storage_type
+from fastread.readers.outputs import Shape
 from fastread.store import cache_folder
 
 
 def may_have_nulls(leaf: Leaf) -> bool:
-    """For a leaf that is in no list. Without statistics a mask is assumed, as it costs little."""
-    return any(leaf.tests) and bool(leaf.chunks["nulls"].any())
+    """For a leaf that is in no list. If the footer is silent it may, as a mask costs little."""
+    nulls = leaf.chunks["nulls"]
+    if sum(leaf.tests) == 1:  # so the histogram of its levels counts all the nulls too
+        nulls = np.maximum(nulls, leaf.chunks["null_leaves"])
+    return any(leaf.tests) and bool(nulls.any())
 
 
 def has_null_items(leaf: Leaf) -> bool:
@@ -25,12 +30,14 @@ def has_null_items(leaf: Leaf) -> bool:
     return _search(leaf, (chunks["null_leaves"] < 0) & (chunks["nulls"] != 0), rows_count=False)
 
 
-def has_gaps(leaf: Leaf, size: int) -> bool:
-    """Whether a tensor of `size` numbers, or any part of one, is null."""
-    chunks = leaf.chunks
+def has_gaps(leaf: Leaf, shape: Shape) -> bool:
+    """Whether a tensor, or any part of one, is null."""
+    chunks, size = leaf.chunks, math.prod(shape)
     if (chunks["nulls"] > 0).any() or (chunks["entries"] != size * chunks["rows"]).any():
         return True
-    return _search(leaf, chunks["nulls"] < 0, rows_count=True)
+    # A null list is one entry, so it would have shown in their number unless lists have one item.
+    is_in_doubt = (chunks["nulls"] < 0) & ((chunks["null_leaves"] != 0) | (shape[-1] == 1))
+    return _search(leaf, is_in_doubt, rows_count=True)
 
 
 def _search(leaf: Leaf, is_in_doubt: np.ndarray, rows_count: bool) -> bool:

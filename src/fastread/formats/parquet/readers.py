@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastread._errors import CorruptDataError
 from fastread.formats.parquet.leaves import INT96, Route
 from fastread.formats.parquet.pages import Pages
-from fastread.formats.parquet.values import as_dtype, assemble
+from fastread.formats.parquet.values import as_dtype, assemble, warn_of_overflow
 from fastread.formats.tables.convert import converted, decode_text
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
@@ -47,6 +47,8 @@ class _Array(WholeRowReader):
 class _Numbers(_Array):
     """Times too."""
 
+    _has_warned = False
+
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
@@ -60,6 +62,8 @@ class _Numbers(_Array):
         read, flat = pages.read(batch, rows, None, allows_nulls), out.reshape(-1)
 
         def convert() -> None:
+            if stored == INT96 and not self._has_warned:
+                self._has_warned = warn_of_overflow(read.values(stored), self._column.label)
             values = flat[VALUE] if is_masked(self.dtype) else flat
             values[:] = as_dtype(read.values(stored), value_dtype(self.dtype))
             if is_masked(self.dtype):

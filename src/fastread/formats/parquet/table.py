@@ -16,12 +16,13 @@ from fastread.formats.parquet.pages import Pages
 from fastread.formats.parquet.readers import reader_over
 from fastread.formats.parquet.values import can_assemble
 from fastread.formats.signatures import is_hidden
-from fastread.formats.tables.convert import converted
+from fastread.formats.tables.convert import converted, slices_at
 from fastread.formats.tables.fallback import through_pyarrow
 from fastread.formats.tables.kinds import kind_of
 from fastread.formats.tables.shards import Column, Names, ShardedTable
 from fastread.readers.batch import Indices
 from fastread.readers.reader import Reader
+from fastread.runtime.data_warnings import warn_about
 from fastread.store.blob import Blob, Folder, natural_key
 from fastread.store.paths import map_blobs
 
@@ -34,7 +35,7 @@ class ParquetTable(ShardedTable):
         self._engine = options.engine
 
         schemas = [footer.schema for footer in self._footers]
-        partitions = list(map(hive.partition_of, blobs))
+        partitions = hive.partitions_of([blob.store.unescaped(blob.name) for blob in blobs])
         stored = {name for schema in schemas for name in schema.names}
         keys = dict.fromkeys(key for each in partitions for key in each if key not in stored)
         self._partitions = {k: hive.typed([each.get(k) for each in partitions]) for k in keys}
@@ -89,7 +90,7 @@ class ParquetTable(ShardedTable):
         for name in names[1:]:
             field = field.type.field(name)
         shape = kind_of(field).shape
-        return nulls.has_gaps(leaf, math.prod(shape)) if shape else nulls.has_null_items(leaf)
+        return nulls.has_gaps(leaf, shape) if shape else nulls.has_null_items(leaf)
 
     def _through_pyarrow(
         self, column: Column, shards: list[dict[Route, Leaf]], reason: str
@@ -106,6 +107,13 @@ def _data_files(found: Blob | Folder) -> list[Blob]:
     if isinstance(found, Blob):
         return [found]
     blobs = found.blobs()
+    if any(name.startswith("_delta_log/") for name in blobs):
+        warn_about(
+            "Delta Lake",
+            f"{found.name} is a Delta Lake table, whose log fastread does not read, so rows that "
+            "were deleted or overwritten are read too; open the list of its current files, "
+            "deltalake.DeltaTable(folder).file_uris()",
+        )
     names = (name for name in blobs if not any(map(is_hidden, name.split("/"))))
     return [blobs[name] for name in sorted(names, key=natural_key)]
 
@@ -133,4 +141,8 @@ def _read_groups(
     numbers, places = np.unique(np.searchsorted(firsts, rows, side="right") - 1, return_index=True)
     for number, wanted in zip(numbers.tolist(), np.split(rows, places[1:]), strict=True):
         footer, group = groups[number]
-        yield footer.read_group(group, names).take(wanted - firsts[number])
+        values, wanted = footer.read_group(group, names), wanted - firsts[number]
+        try:
+            yield values.take(wanted)
+        except pa.ArrowNotImplementedError:  # as for views of strings
+            yield from slices_at(values, wanted)

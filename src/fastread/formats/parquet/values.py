@@ -11,6 +11,7 @@ from pyarrow import types
 from fastread import _core
 from fastread.formats.parquet.leaves import INT96, Route, items_of
 from fastread.formats.parquet.pages import Pages
+from fastread.runtime.data_warnings import warn_about
 
 _JULIAN_DAY_OF_1970 = 2_440_588
 _NANOSECONDS_PER_DAY = 86_400 * 10**9
@@ -22,6 +23,21 @@ def as_dtype(stored: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         days = stored["julian_day"].astype(np.int64) - _JULIAN_DAY_OF_1970
         stored = days * _NANOSECONDS_PER_DAY + stored["nanoseconds"]
     return stored.view(dtype) if stored.itemsize == dtype.itemsize else stored.astype(dtype)
+
+
+def warn_of_overflow(stored: NDArray[Any], label: str) -> bool:
+    """Whether it warned. INT96 comes in nanoseconds, as in pyarrow, and so spans only 584 years."""
+    days = stored["julian_day"].astype(np.int64) - _JULIAN_DAY_OF_1970
+    nanoseconds = days * float(_NANOSECONDS_PER_DAY) + stored["nanoseconds"]
+    is_beyond = (np.abs(nanoseconds) > 2.0**63) & (stored["julian_day"] != 0)  # 0 is a null's
+    if is_beyond.any():
+        warn_about(
+            "INT96",
+            f"{label} has timestamps outside the years 1677 to 2262, such as one on "
+            f"{days[is_beyond][0].astype('M8[D]')}, which come out wrong as they do in pyarrow; "
+            "write it with spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS",
+        )
+    return bool(is_beyond.any())
 
 
 def can_assemble(type: pa.DataType) -> bool:
