@@ -1,4 +1,4 @@
-"""Prints Markdown tables from the benchmark's JSON, and draws the chart of the arrays suite."""
+"""Prints Markdown tables from the benchmark's JSON, and draws fastread against converted copies."""
 
 import argparse
 import json
@@ -15,16 +15,19 @@ Case = dict[str, Any]  # as `Result.to_json` gives it
 
 # Mid-tones on no background, which read on light and dark pages alike.
 _INK = "#7d8590"
-_MARKS: dict[str, dict[str, Any]] = {
-    "memmap": {"marker": "s", "color": "#e8833a"},
-    "madvise": {"marker": "D", "color": "#c9a227"},
-    "TensorStore": {"marker": "^", "color": "#2ea36b"},
-    "Lance": {"marker": "v", "color": "#b46fd6"},
-    "hidefix": {"marker": "X", "color": "#e05d75"},
-    "limit": {"marker": "|", "color": _INK, "s": 220, "linewidths": 2},
-    "fastread": {"marker": "o", "color": "#2f81f7", "s": 90},
+_BAR = "#2f81f7"
+# The peers that read a converted copy, and the cases in which fastread reads the file as it was.
+_CONVERTED = {
+    "Lance": "Lance",
+    "TensorStore": "TensorStore on Zarr",
+    "datasets": "datasets on Arrow",
 }
-_LABELS = {"limit": "bare C++ loop"}
+_UNCONVERTED = {
+    "arrays/cold/": "HDF5, cold: ",
+    "arrays/warm/": "HDF5, warm: ",
+    "tables/warm/": "Parquet, warm: ",
+    "remote/": "HDF5 at a URL: ",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,8 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     print(markdown(cases))
     if options.chart:
-        if not (speedups := _speedups_over_h5py(cases)):
-            parser.error("the chart needs a run of the arrays suite with h5py")
+        if not (speedups := _speedups_over_copies(cases)):
+            parser.error("the chart needs a run with a peer that reads a converted copy")
         _draw(speedups, options.chart)
     return 0
 
@@ -124,51 +127,40 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
 
 
-def _speedups_over_h5py(cases: dict[str, Case]) -> dict[str, dict[str, float]]:
-    times = {name: best_times(case) for name, case in cases.items() if _suite_of(name) == "arrays"}
-    return {
-        " ".join(name.split("/")[1:]): {reader: row["h5py"] / time for reader, time in row.items()}
-        for name, row in times.items()
-        if "h5py" in row
-    }
+def _speedups_over_copies(cases: dict[str, Case]) -> dict[str, tuple[float, str]]:
+    """For each case, fastread's speed over the fastest reader of a copy, and who that is."""
+    speedups = {}
+    for prefix, title in _UNCONVERTED.items():
+        for name, case in cases.items():
+            times = best_times(case) if name.startswith(prefix) else {}
+            if peer := min(times.keys() & _CONVERTED, key=times.__getitem__, default=None):
+                label = title + name.removeprefix(prefix)
+                speedups[label] = times[peer] / times["fastread"], _CONVERTED[peer]
+    return speedups
 
 
-def _draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
+def _draw(speedups: dict[str, tuple[float, str]], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     style: dict[Any, Any] = dict.fromkeys(("text.color", "xtick.color", "ytick.color"), _INK)
-    with rc_context(style | {"font.size": 11, "svg.hashsalt": "fastread"}):
-        figure = Figure((8.5, 1.7 + 0.33 * len(speedups)), layout="constrained")
+    with rc_context(style | {"font.size": 11, "svg.hashsalt": "fastread", "svg.fonttype": "none"}):
+        figure = Figure((8.5, 1 + 0.33 * len(speedups)), layout="constrained")
         axes = figure.subplots()
-        rows = list(speedups.values())
-        for reader, mark in _MARKS.items():
-            if points := [(row[reader], y) for y, row in enumerate(rows) if reader in row]:
-                xs, ys = zip(*points, strict=True)
-                axes.scatter(xs, ys, label=_LABELS.get(reader, reader), zorder=3, **mark)
-        for y, row in enumerate(rows):
-            text = f"{number(row['fastread'])}\N{MULTIPLICATION SIGN}"
-            place = axes.get_yaxis_transform()
-            colour = _MARKS["fastread"]["color"]
-            axes.text(1.01, y, text, transform=place, va="center", color=colour, weight="bold")
+        for y, (speedup, peer) in enumerate(speedups.values()):
+            axes.barh(y, speedup - 1, 0.6, left=1, color=_BAR if speedup >= 1 else _INK, zorder=3)
+            text = f"{number(speedup)}\N{MULTIPLICATION SIGN} {peer}"
+            axes.text(1.01, y, text, transform=axes.get_yaxis_transform(), va="center")
         axes.axvline(1, color=_INK, linewidth=1)
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
-        axes.set_xlabel("Speed over h5py (log scale: further right is faster)", c=_INK)
-        axes.set_yticks(range(len(rows)), list(speedups))
-        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.set_xlabel("fastread on the file as it is, over the best reader of a copy", c=_INK)
+        axes.set_yticks(range(len(speedups)), list(speedups))
+        axes.set_ylim(len(speedups) - 0.5, -0.5)
         axes.tick_params(which="both", length=0)
         axes.tick_params(which="minor", labelbottom=False)
-        axes.grid(color=_INK, alpha=0.2)
+        axes.grid(axis="x", color=_INK, alpha=0.2)
         axes.spines[:].set_visible(False)
-        figure.legend(
-            loc="outside upper center",
-            ncols=len(_MARKS) // 2,
-            reverse=True,
-            frameon=False,
-            handletextpad=0,
-            columnspacing=1.5,
-        )
         figure.savefig(path, transparent=True, metadata={"Date": None})
 
 

@@ -70,11 +70,16 @@ def test_a_quick_run_reports_its_cases(results):
     assert verdicts["fastread over TensorStore"] == "skipped"
 
 
-def test_the_chart_has_a_line_for_each_array_case(results, tmp_path):
+def test_the_chart_compares_with_the_best_reader_of_a_copy(results, tmp_path):
     pytest.importorskip("matplotlib")
-    chart.main([str(results), "--chart", str(tmp_path / "chart.svg")])
-    ElementTree.parse(tmp_path / "chart.svg")
-    assert "cached gzrow" in (tmp_path / "chart.svg").read_text()
+    seconds = {"fastread": 0.002, "pyarrow": 0.001, "Lance:take": 0.008, "datasets": 0.006}
+    result = Result({name: Timing([each]) for name, each in seconds.items()})
+    document = json.loads(results.read_text())
+    document["cases"]["tables/warm/text"] = result.to_json()
+    (tmp_path / "run.json").write_text(json.dumps(document))
+    chart.main([str(tmp_path / "run.json"), "--chart", str(tmp_path / "chart.svg")])
+    texts = set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert {"Parquet, warm: text", "3\N{MULTIPLICATION SIGN} datasets on Arrow"} <= texts
 
 
 def test_the_tables_show_where_a_peer_wins():
