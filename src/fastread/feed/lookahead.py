@@ -150,8 +150,12 @@ class _Plan:
         self._extend(_SAMPLE_BATCHES)
 
     def is_next(self, indices: Indices) -> bool:
-        each = _BYTES_A_BATCH_PLANNED if self._started else _BYTES_A_BATCH_PLANNED_FIRST
-        self._extend(max(self._thread_bytes // each, _LEAST_BATCHES_PLANNED))
+        if not self._started:
+            self._extend(self._thread_bytes // _BYTES_A_BATCH_PLANNED_FIRST)
+        elif self._started > _LEAD_BATCHES:  # the ones between start before the first is delivered
+            self._extend(max(self._thread_bytes // _BYTES_A_BATCH_PLANNED, _LEAST_BATCHES_PLANNED))
+        else:
+            self._extend(1)
         return bool(self._planned) and self._planned[0][0] == _checksum(indices)
 
     def start(self) -> Delivery:
