@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-import tfrecord
 from tfrecord_writer import as_lists, example, feature_lists, floats, integers, strings, write
 
 import fastread
@@ -89,6 +88,7 @@ def test_a_name_in_both_the_context_and_the_lists(tmp_path):
 
 
 def test_lists_equal_what_protobuf_wrote(tmp_path):
+    tfrecord = pytest.importorskip("tfrecord")
     rng, records, expected = np.random.default_rng(0), [], []
     for _ in range(50):
         steps = [rng.integers(-(2**62), 2**62, n).tolist() for n in rng.integers(0, 4, 5)]

@@ -101,8 +101,10 @@ TEST_CASE("callers read, cancel, evict and close side by side, on every path") {
         auto own_engine = turn % 8 == 1 ? std::make_unique<Engine>(options) : nullptr;
         auto dataset = turn % 3 ? shared[random() % 2] : dataset_over(data.file, true);
         Batch batch(own_engine ? *own_engine : engine, dataset, rows);
-        const auto files = std::make_shared<FilesRequest>(engine, batch.counters,
-                                                          std::vector(5, small.file->name()));
+        std::vector<std::shared_ptr<const Blob>> whole(5);
+        std::ranges::generate(whole,
+                              [&] { return std::make_shared<LazyFile>(small.file->name()); });
+        const auto files = std::make_shared<FilesRequest>(engine, batch.counters, std::move(whole));
         batch.submission.add(files);
         batch.submission.start(/*caller_helps=*/random() % 2);
 
