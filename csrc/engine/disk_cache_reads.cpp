@@ -1,5 +1,7 @@
 #include "engine/disk_cache_reads.h"
 
+#include <array>
+
 #include "store/fault_guard.h"
 #include "store/remote/remote_blob.h"
 
@@ -11,6 +13,17 @@ namespace {
 constexpr uint64_t kBytesPerFaultCheck = 128 << 10;
 // Checksumming, and perhaps decoding, make a byte this much more work than copying it is.
 constexpr uint64_t kCopiesPerByte = 2;
+constexpr size_t kPiecesAhead = 4;
+
+// The next piece comes from memory while this one is checksummed. Into the L2 cache, that took a
+// quarter off a batch of 5 kB rows; into the L1 cache, nothing.
+void load_while_busy(std::span<const std::byte> bytes) {
+  constexpr int kForReading = 0, kIntoL2 = 2;
+  constexpr size_t kLineBytes = 64;
+  for (size_t at = 0; at < bytes.size(); at += kLineBytes) {
+    __builtin_prefetch(&bytes[at], kForReading, kIntoL2);
+  }
+}
 
 bool is_range(const Run&) { return true; }
 bool is_range(const Extent& extent) { return extent.kind == Extent::kRange; }
@@ -31,14 +44,24 @@ template <class Piece, class Serve>
 Task DiskCacheReads::serve_resident(std::vector<Piece>& pieces, Serve& serve) {
   install_fault_guard();
   std::vector<uint8_t> served(pieces.size());
+  const auto prefetch = [&](const Piece& piece) {
+    const bool is_small = is_range(piece) && length_of(piece) <= kBytesPerFaultCheck;
+    const DiskCopy* copy = is_small ? copy_of(piece.blob) : nullptr;
+    return copy ? copy->prefetch(piece.offset, length_of(piece)) : DiskCopy::Prefetched{};
+  };
   const auto serve_slice = [&](size_t first, size_t end) {
     const long faults = os::major_faults();
     uint64_t count = 0, bytes = 0, checked = 0;
-    for (size_t i = first; i < end && !request_.stopped(); ++i) {
+    std::array<DiskCopy::Prefetched, kPiecesAhead> starts;
+    for (size_t i = first, ahead = first; i < end && !request_.stopped(); ++i) {
+      for (; ahead < std::min(end, i + kPiecesAhead); ++ahead) {
+        starts[ahead % kPiecesAhead] = prefetch(pieces[ahead]);
+      }
+      if (i + 1 < end) load_while_busy(starts[(i + 1) % kPiecesAhead].blocks);
       const Piece& piece = pieces[i];
-      if (!is_range(piece) || length_of(piece) > kBytesPerFaultCheck) continue;
-      const DiskCopy* copy = copy_of(piece.blob);
-      served[i] = copy && serve(*copy, piece);
+      const DiskCopy::Prefetched& start = starts[i % kPiecesAhead];
+      if (!start.segment) continue;
+      served[i] = serve(*copy_of(piece.blob), piece, start);
       count += served[i], bytes += served[i] * length_of(piece);
       if ((checked += length_of(piece) + kSmallestPageBytes) < kBytesPerFaultCheck) continue;
       if (os::major_faults() != faults) break;
@@ -54,17 +77,18 @@ Task DiskCacheReads::serve_resident(std::vector<Piece>& pieces, Serve& serve) {
 }
 
 Task DiskCacheReads::copy_resident(std::vector<Run>& runs, std::byte* out) {
-  const auto serve = [&](const DiskCopy& copy, const Run& run) {
-    return run.count == 1 && copy.copy_from_mapping(run.offset, {out + run.target, run.bytes});
+  const auto serve = [&](const DiskCopy& copy, const Run& run, const auto& start) {
+    return run.count == 1 &&
+           copy.copy_from_mapping(run.offset, {out + run.target, run.bytes}, start);
   };
   if (budget_) co_await serve_resident(runs, serve);
 }
 
 Task DiskCacheReads::use_resident(std::vector<Extent>& extents, const Fetch::Use& use) {
-  const auto serve = [&](const DiskCopy& copy, const Extent& extent) {
+  const auto serve = [&](const DiskCopy& copy, const Extent& extent, const auto& start) {
     const std::shared_ptr<std::byte[]> buffer(new std::byte[extent.bytes]);
     const std::span bytes(buffer.get(), extent.bytes);
-    if (!copy.copy_from_mapping(extent.offset, bytes)) return false;
+    if (!copy.copy_from_mapping(extent.offset, bytes, start)) return false;
     use({extent, bytes, buffer});
     return true;
   };

@@ -149,17 +149,35 @@ bool DiskCopy::read(uint64_t offset, std::span<std::byte> into) const {
   });
 }
 
-bool DiskCopy::copy_from_mapping(uint64_t offset, std::span<std::byte> into) const {
+DiskCopy::Prefetched DiskCopy::prefetch(uint64_t offset, uint64_t bytes) const {
+  Prefetched start;
+  for_each_portion(offset, bytes, kMappedPortionBytes, [&](const Portion& first) {
+    if ((start.segment = find_mapped(first))) {
+      const std::byte* file = start.segment->mapping.data();
+      start.blocks = {file + first.blocks_at, first.bytes};
+      __builtin_prefetch(file + first.checksums_at);
+      for (uint64_t at = 0; at < first.bytes; at += kBlockBytes) {
+        __builtin_prefetch(&start.blocks[at]);
+      }
+    }
+    return false;
+  });
+  return start;
+}
+
+bool DiskCopy::copy_from_mapping(uint64_t offset, std::span<std::byte> into,
+                                 const Prefetched& start) const {
   return for_each_portion(offset, into.size(), kMappedPortionBytes, [&](const Portion& portion) {
-    const auto segment = find(portion.segment);
-    if (!segment || segment->bytes != portion.file_bytes || !segment->mapped()) return false;
-    const std::byte* file = segment->mapped();
+    const bool is_in_first = portion.segment == offset / segment_bytes_;
+    const auto later = is_in_first ? nullptr : find_mapped(portion);
+    const Segment* segment = is_in_first ? start.segment.get() : later.get();
+    if (!segment) return false;
+    const std::byte* file = segment->mapping.data();
     uint32_t stored[kMappedPortionBytes / kBlockBytes];
     alignas(64) std::byte blocks[kMappedPortionBytes];
     const std::span checksums(stored, portion.block_count());
     bool present = false;
     const auto copy = [&] {
-      __builtin_prefetch(file + portion.blocks_at);
       std::memcpy(stored, file + portion.checksums_at, checksums.size_bytes());
       // Touching absent blocks would fill the page cache with zeros.
       present = std::ranges::count(checksums, 0u) == 0;
@@ -219,6 +237,12 @@ std::shared_ptr<DiskCopy::Segment> DiskCopy::find(uint64_t number) const {
   segment = std::make_shared<Segment>(path, status->size);
   std::lock_guard lock(process_mutex());
   return segments_.try_emplace(number, segment).first->second;
+}
+
+std::shared_ptr<DiskCopy::Segment> DiskCopy::find_mapped(const Portion& portion) const {
+  auto segment = find(portion.segment);
+  if (!segment || segment->bytes != portion.file_bytes || !segment->mapped()) return nullptr;
+  return segment;
 }
 
 std::shared_ptr<DiskCopy::Segment> DiskCopy::find_or_make(const Portion& portion,

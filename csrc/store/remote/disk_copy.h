@@ -18,6 +18,8 @@
 namespace fastread {
 
 class DiskCopy {
+  struct Segment;
+
  public:
   // Requests are widened to whole blocks, which adds a block to each on average.
   static constexpr uint64_t kBlockBytes = 1024;
@@ -26,13 +28,21 @@ class DiskCopy {
   DiskCopy(const std::string& folder, const std::string& name, const std::string& identity,
            uint64_t size, int64_t opened_at_ns);
 
+  // Where a range starts.
+  struct Prefetched {
+    std::shared_ptr<Segment> segment;   // null if there is none, or it can't be mapped
+    std::span<const std::byte> blocks;  // unchecked, and reading them may fault
+  };
+  // Starts to load the checksums and the pages' addresses, so that many ranges' misses overlap.
+  Prefetched prefetch(uint64_t offset, uint64_t bytes) const;
+
   // Whether all the bytes were stored. Only reading them shows that they are sound.
   bool holds(uint64_t offset, uint64_t bytes) const;
   // These return false on a miss, and may have written to `into`.
   bool read(uint64_t offset, std::span<std::byte> into) const;
   // With no system call, but each page that is not resident is waited for in turn. Also false if
-  // the files can't be mapped. It needs install_fault_guard().
-  bool copy_from_mapping(uint64_t offset, std::span<std::byte> into) const;
+  // the files can't be mapped. It needs install_fault_guard(), and what prefetch() gave.
+  bool copy_from_mapping(uint64_t offset, std::span<std::byte> into, const Prefetched& start) const;
 
   // Makes the files for these bytes, and says whether there was room.
   bool reserve(uint64_t offset, uint64_t bytes, uint64_t budget) const;
@@ -40,7 +50,6 @@ class DiskCopy {
   void store(uint64_t offset, std::span<const std::byte> bytes, uint64_t budget) const;
 
  private:
-  struct Segment;
   struct Portion;
 
   // Calls `visit` for the range's share of each segment, cut to `longest`, while it returns true.
@@ -49,6 +58,7 @@ class DiskCopy {
   std::string path_of(uint64_t number) const;
   // Null if there is no such file.
   std::shared_ptr<Segment> find(uint64_t number) const;
+  std::shared_ptr<Segment> find_mapped(const Portion& portion) const;
   std::shared_ptr<Segment> find_or_make(const Portion& portion, uint64_t budget) const;
   void forget(uint64_t number) const;
   void compute_checksums(uint64_t offset, std::span<const std::byte> blocks,
