@@ -1,8 +1,10 @@
 """Zarr stores at URLs."""
 
+import os
 import pickle
 import shutil
 import warnings
+from email.utils import formatdate
 
 import mock_services
 import numpy as np
@@ -110,3 +112,15 @@ def test_a_rewritten_object_is_an_error_and_a_new_one_is_read(web, name):
     assert (source[30] == 7).all()
     with pytest.raises(fastread.CorruptDataError, match="changed"):
         source[1]
+
+
+def test_a_shard_rewritten_within_a_second_is_not_served_from_the_disk_cache(web, monkeypatch):
+    second = 1_700_000_000
+    monkeypatch.setattr(mock_services.Web, "version", lambda self, key: second)  # as nginx's ETag
+    monkeypatch.setattr(
+        mock_services.Web, "date_time_string", lambda self: formatdate(second, usegmt=True)
+    )
+    for value in 7, 8:
+        zarr.open_array("a.zarr/plain")[...] = value
+        os.utime("a.zarr/plain/c/0/0", (second, second))
+        assert (opened(web, "plain", disk_cache_bytes=10**8)[:12] == value).all()

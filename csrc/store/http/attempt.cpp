@@ -123,7 +123,8 @@ ReadError Attempt::error(int errno_code, const std::string& cause) const {
 
 Outcome Attempt::judge(Curl::Code code) {
   const long status = info<long>(Curl::kStatus);
-  const Validators seen{header("ETag"), header("Last-Modified")};
+  const std::string modified = header("Last-Modified");
+  const Validators seen{header("ETag"), modified, !modified.empty() && modified == header("Date")};
   if (status == 416 && (range_.from_end || range_.offset == 0)) {
     blob_.pin(0, seen);  // only an empty blob has no first or last byte
     return {Outcome::kBytes};

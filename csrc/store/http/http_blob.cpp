@@ -73,7 +73,7 @@ Validators HttpBlob::validators() const {
 }
 
 std::string HttpBlob::precondition() const {
-  const auto [etag, last_modified] = validators();
+  const auto [etag, last_modified, is_recent] = validators();
   if (!etag.empty() && !is_weak(etag)) return "If-Match: " + etag;  // a weak one never matches
   return last_modified.empty() ? "" : "If-Unmodified-Since: " + last_modified;
 }
@@ -86,8 +86,10 @@ void HttpBlob::pin(std::optional<uint64_t> size, const Validators& seen) const {
 
 std::string HttpBlob::version() const {
   if (std::string given = RemoteBlob::version(); !given.empty()) return given;
-  const auto [etag, last_modified] = validators();
-  return etag.empty() ? last_modified : std::string(bare(etag));
+  const auto [etag, last_modified, is_recent] = validators();
+  const std::string told = etag.empty() ? last_modified : std::string(bare(etag));
+  // So that no other blob takes these bytes for those of the next version.
+  return is_recent ? told + '\n' + std::to_string(wall_clock_ns()) : told;
 }
 
 }  // namespace fastread

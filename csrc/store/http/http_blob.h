@@ -16,6 +16,9 @@ struct Validators {
 
   std::string etag;
   std::string last_modified;
+  // The object was written in the second of the reply, so its next version may get the same time,
+  // and the same ETag from a server that makes one of the time (RFC 9110, 8.8.2.2).
+  bool is_recent = false;
 };
 
 struct HttpSettings {
