@@ -37,12 +37,15 @@ Folder::Member Directory::open(const std::string& key, const Member& known) cons
   return opened;
 }
 
-// As git-annex and DVC leave a file whose content has not been fetched.
+// git-annex and DVC leave such a link for content that has not been fetched, and a folder of chunks
+// may be a link to a disk that is not mounted.
 void Directory::check_absent(const std::string& key) const {
-  const std::string path = prefix_ + key;
+  const std::string member = prefix_ + key;
   struct stat status;
-  if (lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
-    throw ReadError("it is a link to a file that is missing", path);
+  for (std::string path = member; path.size() > prefix_.size(); path.resize(path.rfind('/'))) {
+    if (lstat(path.c_str(), &status) != 0) continue;
+    if (!S_ISLNK(status.st_mode) || (path != member && stat(path.c_str(), &status) == 0)) return;
+    throw ReadError("it is a link to a file or folder that is missing", path);
   }
 }
 

@@ -1,16 +1,20 @@
 """A Zarr store that is sparse, damaged, gone or being written."""
 
+import json
 import os
 import resource
 import shutil
 import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from format_checks import assert_same
 from zarr_tools import (
     DATA,
+    LAYOUTS,
     chunk_files,
     edit_json,
     every_layout,
@@ -65,6 +69,71 @@ def test_a_chunk_that_cannot_be_read_is_an_error(tmp_path, layout, fault):
     with pytest.raises(OSError, match=str(tmp_path)):
         source[0]
     assert_same(source[44], DATA[44])
+
+
+@pytest.mark.parametrize("layout", ["chunks", "shards", "fallback"])
+@pytest.mark.parametrize("folder", ["c", "c/0"])
+def test_a_link_to_a_folder_of_chunks_that_is_gone_is_an_error(tmp_path, layout, folder):
+    array = write(tmp_path / "a", **LAYOUTS[layout])
+    link, disk = tmp_path / "a" / folder, tmp_path / "disk"
+    link.rename(disk)
+    link.symlink_to(disk)
+    (tmp_path / "a/c/0/0").unlink()
+    source = opened(tmp_path / "a")
+    assert_same(source[...], array[...])
+    shutil.rmtree(disk)
+    with pytest.raises(CorruptDataError, match="link to a file or folder that is missing"):
+        source[0]
+
+
+@pytest.mark.parametrize("layout", ["shards", "fallback"])
+@pytest.mark.parametrize("kept_bytes", [0, 68])  # nothing, or just the index
+@pytest.mark.parametrize("rows", [1, 16])
+def test_a_cut_shard_is_never_the_fill_value(tmp_path, layout, kept_bytes, rows):
+    shards = {"shape": (16, 10), "index_location": "start"}
+    write(tmp_path, **LAYOUTS[layout] | {"shards": shards})
+    os.truncate(chunk_files(tmp_path)[0], kept_bytes)
+    with pytest.raises(CorruptDataError):
+        opened(tmp_path)[:rows]
+
+
+def test_the_fallback_calls_a_bad_zlib_stream_damage(tmp_path):
+    filters = [{"id": "delta", "dtype": "<i4"}]
+    write(tmp_path, zarr_format=2, filters=filters, compressors={"id": "zlib"})
+    chunk_files(tmp_path)[0].write_bytes(b"not zlib")
+    with pytest.raises(CorruptDataError, match="can't decode"):
+        opened(tmp_path)[0]
+
+
+@pytest.mark.parametrize("separator", "./")
+def test_metadata_that_names_no_separator(tmp_path, separator):
+    keys = {"name": "v2", "separator": separator}
+    write(tmp_path, chunks=(4, 5), zarr_format=2, chunk_key_encoding=keys)
+    metadata = json.loads((tmp_path / ".zarray").read_text())
+    del metadata["dimension_separator"]
+    (tmp_path / ".zarray").write_text(json.dumps(metadata))
+    if separator == ".":
+        assert_same(opened(tmp_path)[...], DATA)
+    else:
+        with pytest.raises(ValueError, match=r"nested folders.*dimension_separator"):
+            opened(tmp_path)
+
+
+def test_opening_in_many_threads_silences_no_warning(tmp_path, monkeypatch):
+    write(tmp_path)
+    from_dict = zarr.Array.from_dict
+
+    def slowly(*arguments):
+        time.sleep(0.02)
+        warnings.warn("another thread's", fastread.DataWarning, stacklevel=1)
+        return from_dict(*arguments)
+
+    monkeypatch.setattr(zarr.Array, "from_dict", slowly)
+    with pytest.warns(fastread.DataWarning) as caught, ThreadPoolExecutor(4) as threads:
+        filters = list(warnings.filters)
+        list(threads.map(fastread.open, [tmp_path] * 4))
+        assert warnings.filters == filters
+    assert len(caught) == 4
 
 
 def test_an_index_without_a_checksum_is_not_trusted(tmp_path):

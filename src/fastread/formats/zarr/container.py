@@ -4,6 +4,7 @@ import base64
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -79,6 +80,7 @@ class ZarrStore(Container):
         check_rank(array.shape, label)
         if is_too_large(array.shape, array.dtype):
             raise ValueError(f"{label} has shape {array.shape}, which is too large")
+        _check_separator(node, label)
         try:
             stored = Stored([layout_of(node, array, name)], self.engine)
         except Unsupported as reason:
@@ -160,6 +162,21 @@ def with_fill_value(attributes: Mapping[str, Any], array: Any) -> Mapping[str, A
         (value,) = np.frombuffer(base64.b64decode(marker), "<f8").astype(array.dtype)
         return {**attributes, "_FillValue": value}
     return attributes
+
+
+def _check_separator(node: Node, label: str) -> None:
+    """Old writers nested the chunks without saying so. Each would be taken for absent."""
+    rank = len(node.metadata["shape"])
+    if node.version != 2 or rank < 2 or node.metadata.get("dimension_separator"):
+        return
+    first = None
+    with suppress(OSError):  # S3 may answer 403 for what is not there
+        first = node.folder.find("/".join("0" * rank))
+    if isinstance(first, Blob):
+        raise ValueError(
+            f"{label} keeps its chunks in nested folders, but its metadata does not say so; "
+            'add "dimension_separator": "/" to its .zarray, and to .zmetadata if there is one'
+        )
 
 
 def _lists_a_chunk(folder: Folder) -> bool:

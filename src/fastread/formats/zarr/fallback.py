@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -72,7 +73,7 @@ class ZarrFallback(ArrayReader, Storage):
             with opener() as array:
                 try:
                     out[...] = read(array).reshape(out.shape) if array.shape else array[()]
-                except (RuntimeError, ValueError, EOFError, OSError) as error:
+                except (RuntimeError, ValueError, EOFError, OSError, zlib.error) as error:
                     # Codecs report damage in each of these ways, but never with an errno.
                     if getattr(error, "errno", None) or isinstance(error, CorruptDataError):
                         raise

@@ -3,10 +3,11 @@
 import asyncio
 import errno
 import json
-import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from fastread._errors import CorruptDataError
@@ -21,6 +22,9 @@ try:
 except ImportError as error:
     raise ImportError('Zarr needs zarr-python 3: pip install "fastread[zarr]"') from error
 
+# The filters are the whole process's: two threads that each restored them would leave ours on.
+_changing_filters = threading.Lock()
+
 
 def parsed(node: Node, label: str) -> Any:
     """The `zarr.Array` that a node describes. Making it reads nothing."""
@@ -30,7 +34,8 @@ def parsed(node: Node, label: str) -> Any:
         raise ValueError(f"{label} holds pickles, which fastread never loads")
     try:
         # It warns of what other libraries may be unable to read, which is the writer's concern.
-        with warnings.catch_warnings(action="ignore"):
+        with _changing_filters, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=f"zarr|numcodecs|{__name__}")
             return zarr.Array.from_dict(StorePath(_Snapshot(node.folder)), json.loads(text))
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
@@ -97,19 +102,28 @@ class _Snapshot(stores.Store):
         if not (blob := self._found[key]):
             return None
         if isinstance(wanted, stores.RangeByteRequest):
-            return blob.read(wanted.start, wanted.end - wanted.start)
-        if isinstance(wanted, stores.SuffixByteRequest):
-            return blob.read(max(0, blob.size - wanted.suffix), wanted.suffix)
-        return blob.read(wanted.offset if wanted else 0, blob.size)
+            start, end = wanted.start, wanted.end
+        elif isinstance(wanted, stores.SuffixByteRequest):
+            start, end = blob.size - wanted.suffix, blob.size
+        else:
+            start, end = wanted.offset if wanted else 0, blob.size
+        # In a shard, zarr-python takes an empty reply for a chunk that was never written.
+        if not 0 <= start < end <= blob.size:
+            raise CorruptDataError("the chunk or shard is damaged or cut short", blob.name)
+        return blob.read(start, end - start)
 
     def _find(self, key: str) -> Blob | None:
         store, path = self._folder.store, self._folder.subfolder(key).path
         try:
             return store.blob(path)
         except FileNotFoundError:
-            if store is LOCAL and os.path.islink(path):
-                raise CorruptDataError("it is a link to a file that is missing", path) from None
-            return None
+            pass
+        # As Directory::check_absent in csrc/store/folder.cpp.
+        for part in [Path(path), *Path(path).parents[: key.count("/")]] if store is LOCAL else ():
+            if part.is_symlink() and not part.is_dir():
+                cause = "it is a link to a file or folder that is missing"
+                raise CorruptDataError(cause, str(part))
+        return None
 
 
 def _lasting(metadata: Json) -> str:
