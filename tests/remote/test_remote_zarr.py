@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastread
-from fastread.store import transport
+from fastread.store import services, transport
 
 zarr = pytest.importorskip("zarr", minversion="3.1")
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
@@ -93,6 +93,21 @@ def test_a_refusal_is_never_the_fill_value(web, name, status, monkeypatch):
     source = opened(web, name)
     monkeypatch.setattr(mock_services.Web, "route", lambda self, key: self.send(status))
     with pytest.raises(OSError, match=f"{status}.*a.zarr/{name}/c/|a.zarr/{name}/c/.*{status}"):
+        source[0]
+
+
+@pytest.mark.parametrize("name", ["chunks", "shards"])
+def test_a_missing_token_is_never_the_fill_value(gcs, name, monkeypatch):
+    address = services._Gcs.address
+
+    def failing_for_chunks(self, key, version):
+        if "/c/" in key:
+            raise FileNotFoundError("token.json")
+        return address(self, key, version)
+
+    source = opened(gcs, name)
+    monkeypatch.setattr(services._Gcs, "address", failing_for_chunks)
+    with pytest.raises(OSError, match="signing its URL"):
         source[0]
 
 

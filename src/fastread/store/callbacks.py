@@ -60,6 +60,8 @@ def _sign(calls: list[_core.Call]) -> None:
     for call in calls:
         try:
             fields = fields_of(call.function(call.name))
+        except FileNotFoundError:  # as ENOENT, it would say that a Zarr chunk was never written
+            call.fail(errno.EIO, "signing its URL needs something that is missing, such as a token")
         except BaseException as error:
             _fail([call], error, "signing its URL")
         else:
