@@ -98,7 +98,7 @@ def test_a_cut_shard_is_never_the_fill_value(tmp_path, layout, kept_bytes, rows)
 
 
 def test_the_fallback_calls_a_bad_zlib_stream_damage(tmp_path):
-    filters = [{"id": "delta", "dtype": "<i4"}]
+    filters = [pytest.importorskip("numcodecs").Delta("<i4")]
     write(tmp_path, zarr_format=2, filters=filters, compressors={"id": "zlib"})
     chunk_files(tmp_path)[0].write_bytes(b"not zlib")
     with pytest.raises(CorruptDataError, match="can't decode"):
@@ -119,6 +119,13 @@ def test_metadata_that_names_no_separator(tmp_path, separator):
             opened(tmp_path)
 
 
+@pytest.mark.parametrize(("version", "key"), [(2, ".zarray"), (3, "zarr.json")])
+def test_the_metadata_in_place_of_its_folder(tmp_path, version, key):
+    write(tmp_path, zarr_format=version)
+    with pytest.raises(ValueError, match=f"open its folder, {tmp_path}/$"):
+        fastread.open(tmp_path / key)
+
+
 def test_opening_in_many_threads_silences_no_warning(tmp_path, monkeypatch):
     write(tmp_path)
     from_dict = zarr.Array.from_dict
@@ -129,11 +136,12 @@ def test_opening_in_many_threads_silences_no_warning(tmp_path, monkeypatch):
         return from_dict(*arguments)
 
     monkeypatch.setattr(zarr.Array, "from_dict", slowly)
-    with pytest.warns(fastread.DataWarning) as caught, ThreadPoolExecutor(4) as threads:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         filters = list(warnings.filters)
-        list(threads.map(fastread.open, [tmp_path] * 4))
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(fastread.open, [tmp_path] * 4))
         assert warnings.filters == filters
-    assert len(caught) == 4
+    assert [each.category for each in caught] == [fastread.DataWarning] * 4
 
 
 def test_an_index_without_a_checksum_is_not_trusted(tmp_path):

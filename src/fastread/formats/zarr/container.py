@@ -18,6 +18,7 @@ from fastread.formats.zarr.encoding import Unsupported
 from fastread.formats.zarr.fallback import ZarrFallback
 from fastread.formats.zarr.hierarchy import Hierarchy, Node
 from fastread.formats.zarr.layout import layout_of
+from fastread.formats.zarr.signature import DOCUMENTS
 from fastread.formats.zarr.zipped import ZipStore
 from fastread.readers.layout import is_too_large
 from fastread.readers.reader import ArrayReader
@@ -38,6 +39,9 @@ class ZarrStore(Container):
 
     def __init__(self, found: Blob | Folder, options: Options) -> None:
         super().__init__(found, options.engine)
+        folder, name = posixpath.split(found.name)
+        if name in DOCUMENTS:
+            raise ValueError(f"{found.name} is a Zarr store's metadata; open its folder, {folder}/")
         self._hierarchy = Hierarchy(found if isinstance(found, Folder) else ZipStore(found).root())
         self._arrays: dict[str, Any] = {}
         self._has_looked_for_chunks = False

@@ -17,6 +17,8 @@ _FIRST_MEMBER_IS_NPY = re.compile(rb"PK\x03\x04.{26}[^\0]*?\.npy", re.DOTALL)
 def is_zarr(head: Head) -> bool:
     if not isinstance(head.found, Blob):
         return any(map(head.has_child, DOCUMENTS))
+    if posixpath.basename(head.found.name) in DOCUMENTS:  # for `ZarrStore` to explain
+        return True
     if not signatures.is_zip(head) or _FIRST_MEMBER_IS_NPY.match(head.data):
         return False
     if any(name.encode() in head.data for name in DOCUMENTS):  # spares a second listing
