@@ -14,6 +14,7 @@ from mock_services import TOKEN
 
 import fastread
 from fastread.store import services, urls
+from fastread.store.paths import expand
 
 DATA = np.arange(60_000).reshape(-1, 20)
 UNCACHED = fastread.Engine(cache_bytes=0, disk_cache_bytes=0)
@@ -89,6 +90,15 @@ def test_urls_that_differ_only_in_their_queries_are_other_files(web):
     for _ in range(2):
         assert fastread.open(queries, "x")[:].tolist() == [0, 1, 2]
         assert [each[0] for each in fastread.open_each(queries, "x")] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("query", "is_same"),
+    [("st={}", False), ("sku={}", False), ("st={0}&sig={0}", True), ("X-Amz-Signature={}", True)],
+)
+def test_only_a_signature_is_left_out_of_a_urls_identity(web, query, is_same):
+    first, second = expand([f"{web.url}/download?{query.format(each)}" for each in "ab"])
+    assert (first == second) == is_same
 
 
 def test_an_s3_version_may_be_named(s3):

@@ -26,6 +26,7 @@ _IGNORED_OPTIONS = "block_size", "cache_type", "cache_options", "encoded", "trus
 _SIGNATURE_PARAMETER = re.compile(
     r"x-(amz|goog)-.*|signature|expires|policy|key-pair-id|\w*access(key)?id|sig|s[etp]|sk\w+", re.I
 )
+_SIGNATURE = re.compile(r"(x-(amz|goog)-)?signature|sig", re.I)
 _LONE_PERCENT = re.compile("%(?![0-9a-fA-F]{2})")
 _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.I)
 _MOST_INDEX_BYTES = 64 << 20
@@ -46,7 +47,9 @@ class WebStore(RemoteStore):
         parts = origin.query.removeprefix("?"), urlencode(known.get("params") or {})
         self._query = "&".join(filter(None, parts))
         selectors = parse_qsl(self._query, keep_blank_values=True)
-        selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
+        # In a URL that is not signed, "st" or "sku" may well say which file is meant.
+        if any(_SIGNATURE.fullmatch(name) for name, _ in selectors):
+            selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
         self.place = digest(selectors) if selectors else ""
 
     def glob(self, pattern: str) -> list[str]:
