@@ -234,7 +234,8 @@ def in_lightning():
     def trainer(*callbacks, **options):
         silent = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
         saves = any(isinstance(callback, ModelCheckpoint) for callback in callbacks)
-        options |= {"max_epochs": 2, "callbacks": list(callbacks), "enable_checkpointing": saves}
+        options |= {"callbacks": list(callbacks), "enable_checkpointing": saves}
+        options = {"max_epochs": 2} | options
         return lightning.Trainer(accelerator="cpu", devices=RANKS, **silent, **options)
 
     def fit(model, *loaders, callbacks=(), checkpoint=None, **options):
@@ -253,6 +254,19 @@ def in_lightning():
     def resumed(ranks, step):
         checkpoint = FOLDER / str(ranks) / f"step={step}.ckpt"
         return fit(Model(), shuffled(), DataLoader(table(), BATCH), checkpoint=checkpoint)
+
+    def extended(make, steps):
+        """Two epochs' steps, as a run that `max_steps` stopped and one that goes on from it."""
+        folder = FOLDER / f"{make.__name__}-{RANKS}-{steps}"
+        limits = {"max_epochs": -1, "max_steps": 2 * len(make())}
+        at_end = ModelCheckpoint(folder, "end", enable_version_counter=False)
+        before = fit(Model(), make(), callbacks=[at_end], **limits | {"max_steps": steps})
+        after = fit(Model(), make(), checkpoint=folder / "end.ckpt", **limits)
+        return [rows for run in (before, after) for epoch in run["train"] for rows in epoch]
+
+    def with_torchs_sampler():
+        sampler = torch.utils.data.DistributedSampler(table(), RANKS, RANK)
+        return DataLoader(table(), BATCH, sampler=sampler)
 
     def reloaded(train, **options):
         return fit(Model(train=train), reload_dataloaders_every_n_epochs=1, **options)
@@ -283,6 +297,9 @@ def in_lightning():
 
     torch.manual_seed(RANK)
     yield "fit", saving
+    yield "extended", partial(extended, shuffled, 3)
+    yield "extended from an epoch's end", partial(extended, shuffled, len(shuffled()))
+    yield "extended with torch's sampler", partial(extended, with_torchs_sampler, 3)
     if not (checkpoints := json.loads(os.environ["CHECKPOINTS"])):
         return
     for ranks, step in checkpoints:

@@ -212,6 +212,15 @@ def test_lightning_resumes_with_the_rows_left_and_validates(lightning, saved, st
     assert len(lightning[ranks].stage(scenario, "validation")[0]) >= 1 + len(left)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("how", ["", " from an epoch's end", " with torch's sampler"])
+def test_a_run_that_max_steps_stopped_goes_on_with_the_rows_left(lightning, how, ranks):
+    by_rank = lightning[ranks][f"extended{how}"]
+    steps = len(by_rank[0]) // 2
+    halves = [(batches[:steps], batches[steps:]) for batches in by_rank]
+    assert_whole_epochs(halves, padding=int("sampler" in how))
+
+
 def test_a_sampler_in_lightning_follows_the_epochs_or_points_to_the_dataloader(lightning):
     assert_whole_epochs(lightning[1].stage("sampler", "train"))
     assert lightning[2].refuses("sampler", "fastread.torch.DataLoader")

@@ -64,6 +64,7 @@ def realign_lightning(batches: int, left: int) -> None:
     for frame in _outer_frames():
         if _framework_of(frame) and frame.f_code.co_name == "_load_combined_loader_states":
             loop = frame.f_locals["self"]
+            _reopen_epoch(loop.epoch_progress)
             # Otherwise limit_train_batches or a longer loader decides where the epoch ends.
             if max(loop._combined_loader.limits) == batches:
                 progress = loop.epoch_loop.batch_progress.current
@@ -71,6 +72,16 @@ def realign_lightning(batches: int, left: int) -> None:
                 for count in ("ready", "started", "processed", "completed"):
                     setattr(progress, count, getattr(progress, count) + shift)
             return
+
+
+def _reopen_epoch(progress: Any) -> None:
+    """Lightning counts an epoch as over once `max_steps` has stopped it, yet resumes at its step.
+
+    It would take that epoch's remaining steps from the start of the next one's order.
+    """
+    for counts in (progress.current, progress.total):
+        if counts.processed == counts.ready:
+            counts.processed = counts.completed = counts.ready - 1
 
 
 def _check_sharding(sampler: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 import torch
 from torch.utils.data import Subset, default_collate
 
-from fastread.feed import checks
+from fastread.feed import checks, frameworks
 from fastread.feed.loader import Loader
 from fastread.feed.sampler import SEED_BITS, Sampler
 from fastread.feed.stats import LoaderStats
@@ -182,9 +182,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         else:
             loader = self._loader()
             loader.load_state_dict(state)
-            # Going through a finished pass again would fail with a sampler that has no seed.
-            if state["order"] == "given" and state["position"] == _length(self.batch_sampler):
+            position, length = state["position"], _length(self.batch_sampler)
+            if state["order"] == "given" and position == length:
+                # Going through a finished pass again would fail with a sampler that has no seed.
                 loader.set_epoch(state["epoch"] + 1)
+            elif state["order"] == "given" and position and length:
+                frameworks.realign_lightning(length, length - position)
             self.dataset.set_epoch(loader.epoch)
             self._given_epoch = getattr(self.sampler, "epoch", None)
 
