@@ -58,6 +58,16 @@ struct PageTable {
 class ColumnShard;
 
 struct ColumnChunk {
+  // Clang before 16 can't emplace an aggregate.
+  ColumnChunk(const ColumnShard& of, page::ChunkFormat as, uint64_t from, uint64_t to,
+              uint64_t index_from, uint64_t index_size)
+      : shard(of),
+        format(as),
+        offset(from),
+        end(to),
+        index_offset(index_from),
+        index_bytes(index_size) {}
+
   const ColumnShard& shard;
   page::ChunkFormat format;
   uint64_t offset, end;                // of its pages

@@ -339,7 +339,7 @@ Task PageReading::look_up_in_part(const std::vector<Pages>& by_chunk) {
       indices.insert(indices.end(), page->indices().begin(), page->indices().end());
     }
     std::ranges::sort(indices);
-    indices.erase(std::ranges::unique(indices).begin(), indices.end());
+    indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
     auto& slices = looked_up.emplace_back();
     for (const uint32_t index : indices) slices.push_back({{index, index + 1}});
     add(pages[0]->chunk, pages[0]->table.dictionary(), slices);

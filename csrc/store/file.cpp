@@ -34,7 +34,7 @@ std::shared_ptr<const File> File::for_ranges(const std::string& path) {
 }
 
 std::shared_ptr<const Descriptor> File::descriptor(bool direct) const {
-  if (auto kept = descriptor_if_open(direct)) return kept;
+  if (auto known = descriptor_if_open(direct)) return known;
   auto opened = open_for_reading(name(), direct ? os::kDirectFlag : 0);
   // Readahead would move 20 to 100 times the bytes that small rows need.
   os::disable_readahead(opened->number());

@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread.readers.outputs import Allocator, Shape, allocate, check_output, empty
+from fastread.readers.outputs import Allocator, Shape, allocate
 from fastread.runtime.engine import Engine, default_engine, internal_engine
 from fastread.runtime.threads import check_cancelled
 
 if TYPE_CHECKING:
     from fastread.readers.items import Diversion
-
-__all__ = ["Allocator", "Batch", "Indices", "Shape", "check_output", "empty"]
 
 T = TypeVar("T")
 Indices = NDArray[np.int64]

@@ -1,7 +1,6 @@
 """Arrow shards as one table."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -19,6 +18,7 @@ from fastread.formats.unpack import unpacked_copy
 from fastread.readers.ragged import stack_ragged
 from fastread.readers.reader import Reader
 from fastread.readers.stacked import stack_arrays
+from fastread.runtime.warn import ignoring_warnings
 from fastread.store.blob import Blob
 from fastread.store.paths import map_blobs
 
@@ -64,7 +64,7 @@ def _shard(blob: Blob) -> Shard:
         from pyarrow import feather
 
         try:
-            with blob.open() as file, warnings.catch_warnings(action="ignore"):  # it is deprecated
+            with blob.open() as file, ignoring_warnings(f"pyarrow|{__name__}"):  # it is deprecated
                 feather.write_feather(feather.read_table(file), out, "uncompressed")
         except pa.ArrowInvalid as error:
             raise CorruptDataError(str(error), blob.name) from None

@@ -3,8 +3,6 @@
 import asyncio
 import errno
 import json
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any, NoReturn
 
 from fastread._errors import CorruptDataError
 from fastread.formats.zarr.hierarchy import Json, Node, read_document
+from fastread.runtime.warn import ignoring_warnings
 from fastread.store.blob import Blob, Folder
 from fastread.store.local import LOCAL
 
@@ -22,9 +21,6 @@ try:
 except ImportError as error:
     raise ImportError('Zarr needs zarr-python 3: pip install "fastread[zarr]"') from error
 
-# The filters are the whole process's: two threads that each restored them would leave ours on.
-_changing_filters = threading.Lock()
-
 
 def parsed(node: Node, label: str) -> Any:
     """The `zarr.Array` that a node describes. Making it reads nothing."""
@@ -34,8 +30,7 @@ def parsed(node: Node, label: str) -> Any:
         raise ValueError(f"{label} holds pickles, which fastread never loads")
     try:
         # It warns of what other libraries may be unable to read, which is the writer's concern.
-        with _changing_filters, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=f"zarr|numcodecs|{__name__}")
+        with ignoring_warnings(f"zarr|numcodecs|{__name__}"):
             return zarr.Array.from_dict(StorePath(_Snapshot(node.folder)), json.loads(text))
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
