@@ -4,6 +4,7 @@ set(CMAKE_UNITY_BUILD OFF)  # each program is one file
 set(sanitizers address,undefined)
 foreach(part codec core image page record)
   target_compile_options(${part} PUBLIC -fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all)
+  target_compile_options(${part} PUBLIC -fno-sanitize=function)  # Clang 14 fails on coroutines
   target_compile_definitions(${part} PUBLIC FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endforeach()
 

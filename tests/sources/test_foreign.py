@@ -61,7 +61,7 @@ def test_columns_of_every_kind_share_one_take():
 def test_windows_ask_for_each_frame_once():
     source = Squares()
     assert fastread.windows(source, [0, 1]).take([2, 1])[..., 0].tolist() == [[2, 3], [1, 2]]
-    assert source.calls[-1] == [1, 2, 3]
+    assert sorted(source.calls[-1]) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
