@@ -5,8 +5,3 @@ add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE record core image doctest::doctest)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME unit_tests COMMAND unit_tests)
-
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c "import deflate._deflate as d; print(d.__file__, end='')"
-  OUTPUT_VARIABLE libdeflate COMMAND_ERROR_IS_FATAL ANY)
-target_compile_definitions(unit_tests PRIVATE LIBDEFLATE_PATH="${libdeflate}")

@@ -93,7 +93,7 @@ TEST_CASE("data may grow between two compressors, but not without limit") {
 }
 
 TEST_CASE("both gzip libraries accept and refuse the same streams") {
-  REQUIRE(codec::load_libdeflate(LIBDEFLATE_PATH));
+  REQUIRE(codec::load_libdeflate("libdeflate.so.0"));  // the wheel's loads only into Python
   const Bytes data = sample(70'000);
   for (const auto inflate : {codec::decode_zlib, codec::decode_zlib_with_zlib_ng}) {
     Bytes stored = gzip(data), out(data.size());
