@@ -2,6 +2,7 @@
 """Asks HDF5 about a group or a dataset. h5py wraps each answer in an object, which doubles the cost."""
 
 from libc.stdint cimport UINT32_MAX, UINT64_MAX, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memset
 from libcpp.vector cimport vector
 
 # Those that read may raise, since h5py's driver for file objects calls Python.
@@ -147,6 +148,7 @@ cdef class Describer:
         cdef uint64_t shape[MAX_RANK]
         cdef uint64_t limits[MAX_RANK]
         cdef char encoded[MAX_TYPE_BYTES]
+        memset(encoded, 0, MAX_TYPE_BYTES)  # older HDF5 leaves `size` as it is, and the rest unset
         cdef size_t size = MAX_TYPE_BYTES
         cdef Id space = self.get_space(dataset), type = self.get_type(dataset)
         cdef int rank = self.get_dims(space, shape, limits)

@@ -130,7 +130,10 @@ def test_arrows_integration_files(path):
         with warnings.catch_warnings(action="ignore", category=fastread.FallbackWarning):
             source = fastread.open(path, name)
         rows = np.random.default_rng(0).permutation(len(table))
-        expected = table[name].to_pylist()
+        try:
+            expected = table[name].to_pylist()
+        except KeyError:
+            pytest.skip(f"this pyarrow has no Python objects for {table[name].type}")
         check(source.take(rows), [expected[row] for row in rows], table[name].type)
 
 

@@ -56,7 +56,9 @@ def random_array(type, rows, generator, null_share, variety):
             return pa.MapArray.from_arrays(offsets, keys, items, mask=pa.array(mask))
         return pa.ListArray.from_arrays(offsets, inner(type.value_type, count), mask=pa.array(mask))
     if pa.types.is_integer(type) or pa.types.is_floating(type):
-        return pa.array((draws % 60_000 - 99).astype(type.to_pandas_dtype()), type, mask=mask)
+        return pa.array(
+            (draws % 60_000 - 99).astype(pa.array([], type).to_numpy().dtype), type, mask=mask
+        )
     if pa.types.is_temporal(type):
         return pa.array(abs(draws).astype(f"i{type.byte_width}") * 1000, mask=mask).view(type)
     make = {

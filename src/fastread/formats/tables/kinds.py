@@ -58,7 +58,7 @@ def kind_of(field: pa.Field, has_nulls: bool = False, has_null_items: bool = Fal
 
 
 def number_dtype(type: pa.DataType) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(type.to_pandas_dtype())
+    dtype: np.dtype[Any] = pa.array([], type).to_numpy(zero_copy_only=False).dtype
     return dtype
 
 

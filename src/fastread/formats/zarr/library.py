@@ -43,9 +43,11 @@ def for_one_batch(node: Node, array: Any) -> Iterator[Any]:
     snapshot = _Snapshot(node.folder)
     try:
         yield zarr.Array(zarr.AsyncArray(array.metadata, StorePath(snapshot)))
-    except Exception:
+    except Exception as error:
         snapshot.verify(node)  # that a file was rewritten explains it better
-        raise
+        while isinstance(error, ExceptionGroup):  # as zarr-python 3.5 raises for a shard's reads
+            error = error.exceptions[0]
+        raise error from error.__cause__
     snapshot.verify(node)
 
 
