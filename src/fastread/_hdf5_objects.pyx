@@ -25,7 +25,7 @@ ctypedef int (*ChunkIter)(Id, Id, ChunkCallback, void*) except *
 cdef enum:
     DEFAULT = 0  # H5P_DEFAULT
     BY_NAME = 0  # H5_INDEX_NAME
-    ANY_ORDER = 2  # H5_ITER_NATIVE
+    ASCENDING = 0  # H5_ITER_INC; the native order differs between groups that are alike
     GROUP = 2  # H5I_GROUP
     DATASET = 5  # H5I_DATASET
     CHUNKED = 2  # H5D_CHUNKED
@@ -140,7 +140,7 @@ cdef class Describer:
 
     cdef names(self, Iterate iterate, Id handle):
         names = []
-        if iterate(handle, BY_NAME, ANY_ORDER, NULL, note_name, <void*>names) < 0:
+        if iterate(handle, BY_NAME, ASCENDING, NULL, note_name, <void*>names) < 0:
             return None
         return tuple(names)
 
