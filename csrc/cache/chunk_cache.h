@@ -1,4 +1,5 @@
-// Decoded chunks, least recently used out, charged by bytes.
+// Decoded chunks, least recently used out, charged by bytes. They are on the ordinary heap: huge
+// pages gained 10% on cached batches, which does not pay for an allocator of our own.
 //
 // Ownership: chunks are shared. One that is evicted while a batch copies from it lives until that
 // copy ends, so eviction never waits, and a batch may touch more than the budget.

@@ -4,6 +4,7 @@
 
 #include "codec/decoders.h"
 
+// A whole chunk is unshuffled, not just the wanted rows: that is under 3% of decoding it.
 namespace fastread::codec {
 namespace {
 

@@ -27,7 +27,7 @@ inline void prefetch(const std::byte* from, size_t bytes) {
 inline size_t prefetch_distance(size_t bytes) { return bytes <= 128 ? 32 : 8; }
 
 // Bypasses the processor's cache, and so need not load the lines that it overwrites. It made a
-// 100 MB batch a third faster.
+// 100 MB batch a third faster, and one under a megabyte 16% slower.
 inline void copy_streaming(const std::byte* from, std::byte* to, size_t bytes) {
   size_t done = 0;
 #ifdef __SSE2__

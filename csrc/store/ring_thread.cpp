@@ -16,6 +16,8 @@
 namespace fastread {
 namespace {
 
+// Other depths made no difference beyond the noise. Files and buffers are not registered: looking
+// them up is 1% of a cold batch of small rows.
 constexpr unsigned kEntries = 256;
 // More only adds latency, and buffers for the reads that need one.
 constexpr size_t kMaxBytesInFlight = 16 << 20;
