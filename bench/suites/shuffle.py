@@ -115,7 +115,7 @@ def text(bench: Bench) -> Result:
     contenders, files = tables._peers(workload, bench)
     page_cache.load(page_cache.files_in(files))
     peers = {c.name: partial(_taking, c) for c in contenders if c.name != "pyarrow"}
-    source = partial(fastread.open, tables._indexed(files[0]))
+    source = partial(fastread.open, tables.indexed(files[0]))
     result = _race(bench, source, pq.read_table(files[0]).nbytes, tables.BATCH, {**peers})
     result.expect_speedup("Lance", 1)
     result.expect_speedup("datasets", 1, "goal")

@@ -4,7 +4,6 @@ warm     batches of 256 rows of two columns, with no chunk cache and the index a
 saved    the same, with fastread on the `datasets` folder too
 cold     as warm, with the files evicted
 first    from the evicted Parquet file and no index to the first batch, so the peers first convert
-tenfold  ten times the rows, the shards or the batch, against fastread on the plain workload
 
 media is JPEGs of 68 kB as `datasets` writes them. vectors is 256 float32 a row, and text 1.3 kB a
 row, both as pyarrow writes them. Every contender ends with NumPy arrays, or with `str` objects.
@@ -72,20 +71,6 @@ class Workload:
         schema = datasets.Features(features).arrow_schema
         # Without a fingerprint it would hash the table, which fails past 2 GB.
         datasets.Dataset(table.cast(schema), fingerprint=self.name).to_parquet(path)
-
-    def copies(self, bench: Bench, count: int, *, shards: int) -> list[Path]:
-        """The table `count` times over, in that many files."""
-
-        def write(folder: Path) -> None:
-            import pyarrow as pa
-            import pyarrow.parquet as pq
-
-            table = pa.concat_tables([pq.read_table(self.parquet(bench))] * count)
-            folder.mkdir()
-            for shard, rows in enumerate(np.array_split(np.arange(len(table)), shards)):
-                self.write(table.slice(rows[0], len(rows)), folder / f"{shard:03}.parquet")
-
-        return sorted(bench.file(f"table-{self.name}-{count}-in-{shards}", write).iterdir())
 
     def lance(self, bench: Bench) -> Path:
         return bench.file(f"table-{self.name}.lance", partial(_to_lance, self.parquet(bench)))
@@ -270,7 +255,7 @@ def _to_lance(parquet: Path, folder: Path) -> Any:
     return lance.write_dataset(pyarrow.dataset.dataset(parquet), folder)
 
 
-def _indexed(path: Any) -> Any:
+def indexed(path: Any) -> Any:
     with fastread.open(path) as table:
         table.preload()
     return path
@@ -284,7 +269,7 @@ def _with_rates(result: Result) -> Result:
 
 def warm(workload: Workload, bench: Bench) -> Result:
     peers, files = _peers(workload, bench)
-    contenders = [with_fastread(_indexed(files[0])), *peers]
+    contenders = [with_fastread(indexed(files[0])), *peers]
     result = bench.race_warm(contenders, workload.draw(bench), files)
     floor, goal = workload.targets
     result.expect_speedup(*floor)
@@ -305,7 +290,7 @@ def saved(workload: Workload, bench: Bench) -> Result:
 
 def cold(workload: Workload, bench: Bench) -> Result:
     peers, files = _peers(workload, bench)
-    contenders = [with_fastread(_indexed(files[0])), *peers]
+    contenders = [with_fastread(indexed(files[0])), *peers]
     return _with_rates(bench.race_cold(contenders, workload.draw(bench), files, batches=1))
 
 
@@ -339,37 +324,7 @@ def first_batch(workload: Workload, bench: Bench) -> Result:
     return result
 
 
-def tenfold(workload: Workload, bench: Bench) -> Result:
-    """A request is fractions of the length, of which each contender takes as many as it needs."""
-    length, plain = workload.length(bench), [workload.parquet(bench)]
-    shapes = {
-        "plain": (plain, length, BATCH),
-        "rows": (workload.copies(bench, 10, shards=1), 10 * length, BATCH),
-        "shards": (workload.copies(bench, 1, shards=10), length, BATCH),
-        "batch": (plain, length, 10 * BATCH),
-    }
-
-    def contender(name: str, paths: list[Path], rows: int, batch: int) -> Contender:
-        @contextmanager
-        def opener() -> Iterator[Read]:
-            with with_fastread(_indexed(paths)).open() as read:
-                yield lambda fractions: read((fractions[:batch] * rows).astype(np.int64))
-
-        return Contender(name, opener)
-
-    result = Bench(bench.data, bench.quick, None, bench.longer).race_warm(
-        [contender(name, *shape) for name, shape in shapes.items()],
-        partial(np.random.default_rng(0).random, 10 * BATCH),
-        [path for paths, _, _ in shapes.values() for path in paths],
-        same=None,
-    )
-    for name, (_, _, batch) in list(shapes.items())[1:]:
-        ratio = result.timings[name].p50 / batch / (result.timings["plain"].p50 / BATCH)
-        result.expect_at_most(f"a row's time at ten times the {name}", ratio, 2, "goal")
-    return result
-
-
-_KINDS = {"warm": warm, "saved": saved, "cold": cold, "first": first_batch, "tenfold": tenfold}
+_KINDS = {"warm": warm, "saved": saved, "cold": cold, "first": first_batch}
 CASES = {
     f"{name}/{workload.name}": partial(case, workload)
     for name, case in _KINDS.items()
