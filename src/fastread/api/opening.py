@@ -11,8 +11,8 @@ import numpy as np
 from fastread.formats import handles, registry
 from fastread.formats.checks import check_engine, warn_of_fallback
 from fastread.formats.format import Name, Options
-from fastread.runtime.data_warnings import OneWarning
 from fastread.runtime.engine import Engine
+from fastread.runtime.warn import OneWarning
 from fastread.sources.array import Array
 from fastread.sources.concat import check_joinable, concat, prepare_to_join
 from fastread.sources.source import Source

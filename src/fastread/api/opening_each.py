@@ -10,9 +10,9 @@ from fastread.api.opening import Names, checked_names, stored_names, with_recipe
 from fastread.formats.checks import check_engine, warn_of_fallback
 from fastread.formats.episodes import Episodes
 from fastread.formats.format import Name, Options
-from fastread.runtime.data_warnings import OneWarning
 from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track
+from fastread.runtime.warn import OneWarning
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.store.paths import Paths, StorageOptions, expand

@@ -18,8 +18,8 @@ from fastread.readers.layout import Layout
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Transposed
-from fastread.runtime.data_warnings import warn_about
 from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn_about
 from fastread.store.blob import Blob
 
 

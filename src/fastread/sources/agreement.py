@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.sources.source import Source
 from fastread.sources.times import calendar_of, time_units
 from fastread.sources.units import factors_of

@@ -12,7 +12,7 @@ from fastread.readers.aligned import AlignedDense, AlignedSparse, Numbers, Unite
 from fastread.readers.memory import InMemory
 from fastread.readers.outputs import Shape
 from fastread.readers.stacked import stack_arrays
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.sources import variable
 from fastread.sources.array import Array
 from fastread.sources.concat import concat, variable_of

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from fastread.readers.views import Converted
-from fastread.runtime.data_warnings import OneWarning
+from fastread.runtime.warn import OneWarning
 from fastread.sources import variable
 from fastread.sources.agreement import check_same_meaning, check_variables, join_advice
 from fastread.sources.array import Array

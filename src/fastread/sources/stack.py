@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from fastread.readers.axes import NewAxis
-from fastread.runtime.data_warnings import OneWarning
+from fastread.runtime.warn import OneWarning
 from fastread.sources.agreement import check_variables
 from fastread.sources.array import Array
 from fastread.sources.concat import variable_of

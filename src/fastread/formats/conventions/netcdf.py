@@ -11,7 +11,7 @@ from fastread.formats.container import Container, as_text, decoded_labels
 from fastread.formats.conventions import loom
 from fastread.formats.conventions.packing import unpacked, with_packing
 from fastread.readers.padded import Padded
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.sources.times import time_units
 from fastread.sources.variable import VARIABLE, Axis, Labels, LazyVariable, Variable

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastread.formats.container import as_text
 from fastread.readers.views import Converted
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 
 _MARKERS = "_FillValue", "missing_value"

@@ -20,7 +20,7 @@ from fastread.readers.boxes import Boxes
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.views import Converted, Transposed, View
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.sources.table import Table
 

@@ -22,7 +22,7 @@ from fastread.formats.tables.kinds import kind_of
 from fastread.formats.tables.shards import Column, Names, ShardedTable
 from fastread.readers.batch import Indices
 from fastread.readers.reader import Reader
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.store.blob import Blob, Folder, natural_key
 from fastread.store.paths import map_blobs
 

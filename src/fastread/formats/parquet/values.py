@@ -11,7 +11,7 @@ from pyarrow import types
 from fastread import _core
 from fastread.formats.parquet.leaves import INT96, Route, items_of
 from fastread.formats.parquet.pages import Pages
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 
 _JULIAN_DAY_OF_1970 = 2_440_588
 _NANOSECONDS_PER_DAY = 86_400 * 10**9

@@ -24,7 +24,7 @@ from fastread.readers.layout import is_too_large
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.readers.views import Converted
-from fastread.runtime.data_warnings import warn_about
+from fastread.runtime.warn import warn_about
 from fastread.store.blob import Blob, Folder
 
 _XARRAY_DIMENSIONS = "_ARRAY_DIMENSIONS"
