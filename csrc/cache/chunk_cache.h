@@ -45,6 +45,11 @@ class ChunkCache {
 
   // Sets each of `found` to its key's chunk, if that is cached, and marks the chunk as used.
   void find(std::span<const Key> keys, std::span<Chunk> found);
+  Chunk find(Key key) {
+    Chunk found;
+    find({&key, 1}, {&found, 1});
+    return found;
+  }
   // Does nothing if the chunk is cached already or larger than the budget.
   void insert(Key key, Chunk chunk, uint64_t bytes);
   void forget(const std::unordered_set<uint64_t>& arrays);

@@ -32,7 +32,7 @@ constexpr size_t kOutputMarginBytes = kMaxMatchBytes + kVectorBytes;
 void copy_any_match(uint8_t* to, size_t distance, size_t length) {
   const uint8_t* from = to - distance;
   const uint8_t* const end = to + length;
-  // A match that overlaps itself repeats a pattern, and each copy doubles the stretch that has it.
+  // A match that overlaps itself repeats a pattern, and each copy doubles the length that has it.
   for (; distance < kVectorBytes && to < end; to += distance, distance *= 2) {
     std::memmove(to, from, kVectorBytes);
   }
@@ -48,7 +48,7 @@ class Decoder {
         out_end_(out_start_ + out.size()),
         out_(out_start_) {}
 
-  size_t run() {
+  size_t decode() {
     if (input_left() > kInputMarginBytes && output_left() > kOutputMarginBytes) {
       const uint8_t* const in_limit = in_end_ - kInputMarginBytes;
       const uint8_t* const out_limit = out_end_ - kOutputMarginBytes;
@@ -123,6 +123,6 @@ class Decoder {
 
 }  // namespace
 
-size_t decode_lzf(Input in, Output out) { return Decoder(in, out).run(); }
+size_t decode_lzf(Input in, Output out) { return Decoder(in, out).decode(); }
 
 }  // namespace fastread::codec

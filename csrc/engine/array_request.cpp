@@ -18,12 +18,22 @@ Selection everything(const Stack& stack) {
   return Selection::rows(stack, first, length);
 }
 
+double decoded_bytes(const Dataset& dataset) {
+  double bytes = 0;
+  for (size_t member = 0; member < dataset.stack().size(); ++member) {
+    const ChunkIndex& index = *dataset.array(member).index;
+    if (index.layout().filtered()) {
+      bytes += 1.0 * index.written_chunks() * index.layout().grid().chunk_bytes();
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
-ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                           const std::shared_ptr<const Dataset>& dataset, Selection selection,
+ArrayRequest::ArrayRequest(const std::shared_ptr<const Dataset>& dataset, Selection selection,
                            std::span<std::byte> out)
-    : Request(engine, std::move(counters), {dataset, &dataset->blobs()}),
+    : Request({dataset, &dataset->blobs()}),
       dataset_(*dataset),
       planner_(dataset_.stack(), std::move(selection)),
       out_(out.data()) {
@@ -32,20 +42,10 @@ ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
   }
 }
 
-ArrayRequest::ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                           const std::shared_ptr<const Dataset>& dataset)
-    : Request(engine, std::move(counters), {dataset, &dataset->blobs()}),
+ArrayRequest::ArrayRequest(const std::shared_ptr<const Dataset>& dataset)
+    : Request({dataset, &dataset->blobs()}),
       dataset_(*dataset),
-      planner_(dataset_.stack(), everything(dataset_.stack())) {
-  double decoded_bytes = 0;
-  for (size_t member = 0; member < dataset_.stack().size(); ++member) {
-    const ChunkIndex& index = *dataset_.array(member).index;
-    if (index.layout().filtered()) {
-      decoded_bytes += 1.0 * index.written_chunks() * index.layout().grid().chunk_bytes();
-    }
-  }
-  decodes_ = decoded_bytes <= runtime().cache.budget();
-}
+      planner_(dataset_.stack(), everything(dataset_.stack())) {}
 
 bool ArrayRequest::is_quick() const {
   const Selection& selection = planner_.selection();
@@ -79,7 +79,6 @@ Task ArrayRequest::read_chunks() {
   };
   if (!shards.empty()) co_await shards.locate(found);
   met_absent_ = shards.met_absent();
-  if (!needs.lookup.empty()) co_await follow_lookups(needs);
   if (out_ && !needs.nothing.empty()) {
     const uint64_t all =
         planner_.selection().bytes() + planner_.block_count() * kBytesCopiedPerBlock;
@@ -90,13 +89,16 @@ Task ArrayRequest::read_chunks() {
   if (!needs.unfiltered.empty()) co_await copy_unfiltered(needs.unfiltered);
   if (needs.decoding.empty()) co_return;
 
+  const bool decodes = out_ || decoded_bytes(dataset_) <= runtime().cache.budget();
   // A whole blob is closed after its read, and so can't be verified later.
   const bool verifies_first = runtime().cache.budget() > 0 || needs.has_whole_blobs;
-  const FetchOptions options{.verify_first = decodes_ && verifies_first,
-                             .trivial_use = !decodes_,
+  const FetchOptions options{.verify_first = decodes && verifies_first,
+                             .trivial_use = !decodes,
                              .preloading = !out_,
-                             .unused = !decodes_};
-  const auto use = [&](const Fetched& stored) { decode(stored, needs.skipped[stored.extent.tag]); };
+                             .unused = !decodes};
+  const auto use = [&](const Fetched& stored) {
+    if (decodes) decode(stored, needs.skipped[stored.extent.tag]);
+  };
   co_await fetch().read(std::move(needs.decoding), use, options);
 }
 
@@ -105,8 +107,6 @@ void ArrayRequest::note(Needs& needs, uint32_t wanted, ChunkLocation location) c
   needs.skipped[wanted] = location.skipped;
   if (location.state == ChunkLocation::kUnwritten) {
     needs.nothing.emplace_back(wanted, nullptr);
-  } else if (location.state == ChunkLocation::kIndirect) {
-    needs.lookup.push_back(location.extent);
   } else if (index_of(planner_.chunks()[wanted]).layout().filtered()) {
     needs.decoding.push_back(location.extent);
     needs.has_whole_blobs = needs.has_whole_blobs || location.extent.kind != Extent::kRange;
@@ -146,21 +146,10 @@ ArrayRequest::Needs ArrayRequest::find_chunks(ShardLookup& shards) {
   return needs;
 }
 
-Task ArrayRequest::follow_lookups(Needs& needs) {
-  std::mutex mutex;
-  const auto follow = [&](const Fetched& fetched) {
-    const WantedChunk& wanted = planner_.chunks()[fetched.extent.tag];
-    const auto location = index_of(wanted).follow(wanted.number, fetched);
-    std::lock_guard lock(mutex);
-    note(needs, fetched.extent.tag, location);
-  };
-  const FetchOptions options{.verify_first = true};
-  co_await fetch().read(std::move(needs.lookup), follow, options);
-}
-
 Task ArrayRequest::copy_unfiltered(const std::vector<Extent>& chunks) {
   for (const Extent& chunk : chunks) {
-    const bool is_full = planner_.add_runs(planner_.chunks()[chunk.tag], chunk.blob, chunk.offset);
+    const bool is_full =
+        planner_.plan_stored(planner_.chunks()[chunk.tag], chunk.blob, chunk.offset);
     if (is_full || &chunk == &chunks.back()) co_await fetch().copy(planner_.take_runs(), out_);
   }
 }
@@ -200,7 +189,6 @@ void ArrayRequest::place_known(const Needs& needs, size_t first, size_t end) con
 }
 
 void ArrayRequest::decode(const Fetched& stored, uint32_t skipped) {
-  if (!decodes_) return;
   const WantedChunk& wanted = planner_.chunks()[stored.extent.tag];
   const StoredArray& array = dataset_.array(wanted.member);
   const auto place = [&](auto put) {
@@ -215,8 +203,7 @@ void ArrayRequest::decode(const Fetched& stored, uint32_t skipped) {
   // A batch ahead of this one may have decoded the chunk since this one was planned.
   ChunkCache& cache = runtime().cache;
   const ChunkCache::Key key{array.id, wanted.number};
-  ChunkCache::Chunk decoded;
-  cache.find({&key, 1}, {&decoded, 1});
+  ChunkCache::Chunk decoded = cache.find(key);
   const bool fits = batch().caches && array.decoder.chunk_bytes() <= cache.budget();
   if (decoded) {
     ++counters().cache_hits;

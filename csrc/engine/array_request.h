@@ -11,40 +11,30 @@ namespace fastread {
 
 class ArrayRequest final : public Request {
  public:
-  // Throws std::invalid_argument unless `out` has the selection's size.
-  ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
-               const std::shared_ptr<const Dataset>& dataset, Selection selection,
-               std::span<std::byte> out);
-  // A preload: reads everything into the page cache, and into the chunk cache if it fits.
-  ArrayRequest(Engine& engine, std::shared_ptr<Counters> counters,
-               const std::shared_ptr<const Dataset>& dataset);
+  using Numbers = std::span<const int64_t>;
 
-  // The coordinates are as Selection takes them, and are copied.
-  static std::shared_ptr<Request> rows(Engine& engine, std::shared_ptr<Counters> counters,
-                                       const std::shared_ptr<const Dataset>& dataset,
-                                       std::span<const int64_t> starts,
-                                       std::span<const int64_t> lengths, std::span<std::byte> out) {
-    return std::make_shared<ArrayRequest>(engine, std::move(counters), dataset,
-                                          Selection::rows(dataset->stack(), starts, lengths), out);
-  }
-  static std::shared_ptr<Request> boxes(Engine& engine, std::shared_ptr<Counters> counters,
-                                        const std::shared_ptr<const Dataset>& dataset,
-                                        std::span<const int64_t> corners,
-                                        std::span<const int64_t> extent,
-                                        std::span<const int64_t> step, std::span<std::byte> out) {
-    return std::make_shared<ArrayRequest>(engine, std::move(counters), dataset,
-                                          Selection::boxes(dataset->stack(), corners, extent, step),
-                                          out);
-  }
+  // The coordinates are as Selection takes them, and are copied. These throw std::invalid_argument
+  // unless `out` has the selection's size.
+  ArrayRequest(const std::shared_ptr<const Dataset>& dataset, Numbers starts, Numbers lengths,
+               std::span<std::byte> out)
+      : ArrayRequest(dataset, Selection::rows(dataset->stack(), starts, lengths), out) {}
+  ArrayRequest(const std::shared_ptr<const Dataset>& dataset, Numbers corners, Numbers extent,
+               Numbers step, std::span<std::byte> out)
+      : ArrayRequest(dataset, Selection::boxes(dataset->stack(), corners, extent, step), out) {}
+  // A preload: reads everything into the page cache, and into the chunk cache if it fits.
+  explicit ArrayRequest(const std::shared_ptr<const Dataset>& dataset);
 
  private:
   // The planner's chunks by what they need. Each is known by its place in Planner::chunks().
   struct Needs {
     std::vector<std::pair<uint32_t, ChunkCache::Chunk>> nothing;  // null if it was never written
-    std::vector<Extent> lookup, decoding, unfiltered;
+    std::vector<Extent> decoding, unfiltered;
     std::vector<uint32_t> skipped;  // for each chunk
     bool has_whole_blobs = false;
   };
+
+  ArrayRequest(const std::shared_ptr<const Dataset>& dataset, Selection selection,
+               std::span<std::byte> out);
 
   Task read() override;
   bool is_quick() const override;
@@ -53,7 +43,6 @@ class ArrayRequest final : public Request {
   Task read_chunks();
   Needs find_chunks(ShardLookup& shards);
   void note(Needs& needs, uint32_t wanted, ChunkLocation location) const;
-  Task follow_lookups(Needs& needs);
   Task copy_unfiltered(const std::vector<Extent>& chunks);
   Task verify_indexes();
   void place_known(const Needs& needs, size_t first, size_t end) const;
@@ -66,7 +55,6 @@ class ArrayRequest final : public Request {
   const Dataset& dataset_;  // kept by the Fetch
   Planner planner_;
   std::byte* const out_ = nullptr;  // null in a preload
-  bool decodes_ = true;
   std::atomic<bool> met_absent_ = false;
 };
 

@@ -54,10 +54,9 @@ uint64_t integer_at(const Bytes& bytes, uint64_t place, uint64_t width) {
 
 }  // namespace
 
-ColumnRequest::ColumnRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                             const std::shared_ptr<const Column>& column,
+ColumnRequest::ColumnRequest(const std::shared_ptr<const Column>& column,
                              std::span<const int64_t> rows, std::span<std::byte> out)
-    : Request(engine, std::move(counters), {column, &column->blobs}),
+    : Request({column, &column->blobs}),
       column_(*column),
       name_(column->name),
       items_(column->nodes.size()) {

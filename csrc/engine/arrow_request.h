@@ -26,8 +26,7 @@ struct Items {
 class ColumnRequest final : public Request {
  public:
   // Unless `out` is empty, it takes the values of the first node, which must be bits or fixed.
-  ColumnRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                const std::shared_ptr<const Column>& column, std::span<const int64_t> rows,
+  ColumnRequest(const std::shared_ptr<const Column>& column, std::span<const int64_t> rows,
                 std::span<std::byte> out);
 
   const Items& items(size_t node) const { return items_.at(node); }

@@ -12,8 +12,7 @@ struct ChunkLocation {
   enum State {
     kUnwritten,  // it holds the fill value, as does a kWholeIfPresent blob that is absent
     kStored,
-    kIndirect,  // the extent, such as a shard's index, says where it is: see follow()
-    kInShard,   // ShardLookup finds it
+    kInShard,  // ShardLookup finds it
   };
 
   State state = kUnwritten;
@@ -35,8 +34,6 @@ class ChunkIndex {
 
   // `blob` is the number of blob(). Any other gets its number from fetch.add().
   virtual ChunkLocation find(uint64_t chunk, uint32_t blob, Fetch& fetch) const = 0;
-  // Given the verified bytes of an indirect location, returns a direct one. Throws ReadError.
-  virtual ChunkLocation follow(uint64_t /*chunk*/, const Fetched&) const { return {}; }
 
   // Throws ReadError if a kWholeIfPresent blob that was not found does not mean the fill value.
   virtual void check_absent(uint64_t /*chunk*/) const {}

@@ -24,9 +24,9 @@ struct Counters {
   Count decode_ns = 0;
   Traffic traffic;
 
-  uint64_t reads_by(BackendKind path) const { return reads[static_cast<size_t>(path)]; }
-  void add_reads(BackendKind path, uint64_t count, uint64_t bytes) {
-    reads[static_cast<size_t>(path)] += count;
+  uint64_t reads_by(BackendKind kind) const { return reads[static_cast<size_t>(kind)]; }
+  void add_reads(BackendKind kind, uint64_t count, uint64_t bytes) {
+    reads[static_cast<size_t>(kind)] += count;
     bytes_read += bytes;
   }
 };

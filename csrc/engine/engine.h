@@ -1,4 +1,4 @@
-// The threads, I/O paths and cache that requests run on.
+// The threads, backends and cache that requests run on.
 //
 // Ownership: a request holds its Runtime, so an Engine may be destroyed with reads in flight.
 // Threads: any. A forked child gets a new Runtime, with an empty cache.

@@ -96,10 +96,7 @@ Outstanding Fetch::outstanding() const {
   if (expected_reads_) return {expected_reads_, blobs().blob(expected_blob_).name()};
   Outstanding all;
   for (const auto& each : transfers_) {
-    if (!current.emplace_back(each.lock())) continue;
-    Outstanding left = current.back()->outstanding();
-    if (all.reads == 0) all.path = std::move(left.path);
-    all.reads += left.reads;
+    if (current.emplace_back(each.lock())) all.add(current.back()->outstanding());
   }
   return all;
 }

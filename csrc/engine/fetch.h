@@ -52,7 +52,12 @@ struct FetchOptions {
 
 struct Outstanding {
   uint64_t reads = 0;
-  std::string path;
+  std::string path;  // of the first
+
+  void add(const Outstanding& more) {
+    if (reads == 0) path = more.path;
+    reads += more.reads;
+  }
 };
 
 class Fetch {

@@ -10,9 +10,8 @@ namespace fastread {
 class FilesRequest final : public Request {
  public:
   // None of `files` is a File.
-  FilesRequest(Engine& engine, std::shared_ptr<Counters> counters,
-               std::vector<std::shared_ptr<const Blob>> files)
-      : Request(engine, std::move(counters)), files_(std::move(files)), contents_(files_.size()) {}
+  explicit FilesRequest(std::vector<std::shared_ptr<const Blob>> files)
+      : files_(std::move(files)), contents_(files_.size()) {}
 
   // Where each file starts when they are laid end to end, and where the last one ends. These throw
   // std::invalid_argument if the output has the wrong size.

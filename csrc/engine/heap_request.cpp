@@ -22,27 +22,17 @@ struct CollectionStart {
   ObjectHeader first;
 };
 
-std::shared_ptr<BlobSet> only(std::shared_ptr<const Blob> blob) {
-  auto blobs = std::make_shared<BlobSet>();
-  blobs->add(std::move(blob));
-  return blobs;
-}
-
 }  // namespace
 
-HeapRequest::HeapRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                         std::shared_ptr<const Blob> blob, std::string name,
+HeapRequest::HeapRequest(std::shared_ptr<const Blob> blob, std::string name,
                          std::span<const HeapObject> objects, std::span<std::byte> out)
-    : Request(engine, std::move(counters), only(blob)),
-      name_(std::move(name)),
-      path_(blob->name()),
-      out_(out.data()) {
+    : name_(std::move(name)), out_(out.data()) {
+  fetch().add(std::move(blob));
   for (const HeapObject& object : objects) {
     if (object.bytes > out.size() || object.target > out.size() - object.bytes) {
       throw std::invalid_argument("an object does not fit in the output");
     }
     if (object.bytes) collections_[object.collection].push_back(object);
-    this->counters().bytes_requested += object.bytes;
   }
 }
 
@@ -69,6 +59,7 @@ Task HeapRequest::read() {
     }
     bool are_first = first.number && first.bytes <= bytes - sizeof(CollectionStart);
     for (const HeapObject& each : objects) {
+      counters().bytes_requested += each.bytes;
       are_first = are_first && each.number == first.number && each.bytes == first.bytes;
     }
     if (!are_first) {
@@ -77,10 +68,7 @@ Task HeapRequest::read() {
       continue;
     }
     for (const HeapObject& each : objects) {
-      for (uint64_t done = 0; done < each.bytes; done += kMaxRunBytes) {
-        runs.push_back({offset + sizeof(CollectionStart) + done, each.target + done, 0,
-                        uint32_t(std::min<uint64_t>(each.bytes - done, kMaxRunBytes))});
-      }
+      add_runs(runs, 0, offset + sizeof(CollectionStart), each.target, each.bytes);
     }
   }
   co_await fetch().copy(std::move(runs), out_);
@@ -89,7 +77,7 @@ Task HeapRequest::read() {
 }
 
 void HeapRequest::place(std::span<const std::byte> collection,
-                        const Collections::value_type& wanted) const {
+                        const Collections::value_type& wanted) {
   std::vector<HeapObject> objects = wanted.second;
   std::ranges::sort(objects, {}, &HeapObject::number);
   size_t missing = objects.size();
@@ -112,8 +100,8 @@ void HeapRequest::place(std::span<const std::byte> collection,
   if (missing) throw damage("an item is missing from the global heap", wanted.first);
 }
 
-ReadError HeapRequest::damage(const std::string& cause, uint64_t collection) const {
-  return {cause, path_, static_cast<int64_t>(collection)};
+ReadError HeapRequest::damage(const std::string& cause, uint64_t collection) {
+  return {cause, fetch().blobs().blob(0).name(), static_cast<int64_t>(collection)};
 }
 
 }  // namespace fastread

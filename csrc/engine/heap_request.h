@@ -20,8 +20,8 @@ struct HeapObject {
 class HeapRequest final : public Request {
  public:
   // Throws std::invalid_argument if an object does not fit in `out`.
-  HeapRequest(Engine& engine, std::shared_ptr<Counters> counters, std::shared_ptr<const Blob> blob,
-              std::string name, std::span<const HeapObject> objects, std::span<std::byte> out);
+  HeapRequest(std::shared_ptr<const Blob> blob, std::string name,
+              std::span<const HeapObject> objects, std::span<std::byte> out);
 
  private:
   using Collections = std::map<uint64_t, std::vector<HeapObject>>;
@@ -30,10 +30,10 @@ class HeapRequest final : public Request {
   bool is_quick() const override { return collections_.size() <= 1 << 12; }
   std::string name_for(const ReadError&) const override { return name_; }
 
-  void place(std::span<const std::byte> collection, const Collections::value_type& wanted) const;
-  ReadError damage(const std::string& cause, uint64_t collection) const;
+  void place(std::span<const std::byte> collection, const Collections::value_type& wanted);
+  ReadError damage(const std::string& cause, uint64_t collection);
 
-  const std::string name_, path_;
+  const std::string name_;
   std::byte* const out_;
   Collections collections_;
 };

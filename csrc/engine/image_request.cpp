@@ -11,11 +11,10 @@ constexpr uint64_t kImageCostBytes = 4 << 20;
 
 }  // namespace
 
-ImageRequest::ImageRequest(Engine& engine, std::shared_ptr<Counters> counters, image::Recipe recipe,
-                           std::span<const std::byte> encoded, std::span<const int64_t> offsets,
-                           std::span<const int64_t> seeds, std::span<std::byte> out)
-    : Request(engine, std::move(counters)),
-      recipe_(std::move(recipe)),
+ImageRequest::ImageRequest(image::Recipe recipe, std::span<const std::byte> encoded,
+                           std::span<const int64_t> offsets, std::span<const int64_t> seeds,
+                           std::span<std::byte> out)
+    : recipe_(std::move(recipe)),
       encoded_(encoded),
       offsets_(offsets),
       seeds_(seeds),

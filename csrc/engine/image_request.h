@@ -13,9 +13,9 @@ class ImageRequest final : public Request {
  public:
   // Image i is `encoded` from offsets[i] to offsets[i + 1]. Throws std::invalid_argument if the
   // spans don't agree.
-  ImageRequest(Engine& engine, std::shared_ptr<Counters> counters, image::Recipe recipe,
-               std::span<const std::byte> encoded, std::span<const int64_t> offsets,
-               std::span<const int64_t> seeds, std::span<std::byte> out);
+  ImageRequest(image::Recipe recipe, std::span<const std::byte> encoded,
+               std::span<const int64_t> offsets, std::span<const int64_t> seeds,
+               std::span<std::byte> out);
 
   // The positions whose rows are not filled, in order. A cause is given where the image is damaged;
   // the others are for another decoder.

@@ -13,18 +13,14 @@ namespace fastread {
 // Lays ranges of one blob end to end in `out`, which it borrows.
 class RangesRequest final : public Request {
  public:
-  RangesRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                std::shared_ptr<const Blob> blob, const std::vector<uint64_t>& offsets,
+  RangesRequest(std::shared_ptr<const Blob> blob, const std::vector<uint64_t>& offsets,
                 const std::vector<uint64_t>& sizes, std::span<std::byte> out)
-      : Request(engine, std::move(counters)), out_(out.data()) {
+      : out_(out.data()) {
     const uint32_t number = fetch().add(std::move(blob));
     uint64_t target = 0;
     for (size_t i = 0; i < offsets.size(); target += sizes[i++]) {
       if (sizes.at(i) > out.size() - target) throw std::invalid_argument("the output is too small");
-      for (uint64_t done = 0; done < sizes[i]; done += kMaxRunBytes) {
-        const uint32_t bytes = std::min<uint64_t>(kMaxRunBytes, sizes[i] - done);
-        runs_.push_back({offsets[i] + done, target + done, number, bytes});
-      }
+      add_runs(runs_, number, offsets[i], target, sizes[i]);
     }
   }
 
@@ -38,9 +34,8 @@ class RangesRequest final : public Request {
 // One request for the first or last bytes of a remote blob, which also tells its size and version.
 class ProbeRequest final : public Request {
  public:
-  ProbeRequest(Engine& engine, std::shared_ptr<Counters> counters,
-               std::shared_ptr<const RemoteBlob> blob, uint64_t bytes, bool from_end)
-      : Request(engine, std::move(counters)), blob_(std::move(blob)), range_{0, bytes, from_end} {}
+  ProbeRequest(std::shared_ptr<const RemoteBlob> blob, uint64_t bytes, bool from_end)
+      : blob_(std::move(blob)), range_{0, bytes, from_end} {}
 
   // Once it has finished.
   const std::string& bytes() const { return bytes_; }

@@ -3,7 +3,7 @@
 // It gets a fair try: a memory's worth of reads go through it. If few probes then find their bytes
 // there, it only costs time and evicts other files. A part that is read again and again, such as a
 // validation set, is found, and so stays cached.
-// Threads: any. A race only costs a batch the better path.
+// Threads: any. A race only costs a batch the better backend.
 #pragma once
 
 #include <atomic>

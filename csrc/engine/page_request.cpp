@@ -24,10 +24,9 @@ uint8_t depth_of(const Slice& slice, size_t entry) {
 
 }  // namespace
 
-PageRequest::PageRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                         const std::shared_ptr<const PageColumn>& column,
+PageRequest::PageRequest(const std::shared_ptr<const PageColumn>& column,
                          std::span<const int64_t> rows, std::span<std::byte> out, bool allows_nulls)
-    : Request(engine, std::move(counters), {column, &column->blobs()}),
+    : Request({column, &column->blobs()}),
       column_(*column),
       name_(column->name),
       allows_nulls_(allows_nulls),

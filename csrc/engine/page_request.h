@@ -26,8 +26,7 @@ class PageRequest final : public Request {
  public:
   // `rows` are copied. `out` takes the values, unless it is empty. Without `allows_nulls`, a null
   // item is an error. Throws std::invalid_argument for a row that the column does not have.
-  PageRequest(Engine& engine, std::shared_ptr<Counters> counters,
-              const std::shared_ptr<const PageColumn>& column, std::span<const int64_t> rows,
+  PageRequest(const std::shared_ptr<const PageColumn>& column, std::span<const int64_t> rows,
               std::span<std::byte> out, bool allows_nulls);
 
   // It is filled once the request has finished.

@@ -22,13 +22,16 @@ namespace fastread {
 class Request : public std::enable_shared_from_this<Request> {
  public:
   // `blobs` may alias whatever else the request has to keep until it finishes.
-  Request(Engine& engine, std::shared_ptr<Counters> counters,
-          std::shared_ptr<const BlobSet> blobs = std::make_shared<BlobSet>())
-      : runtime_(engine.runtime()),
-        counters_(std::move(counters)),
-        fetch_(*this, std::move(blobs)) {}
+  explicit Request(std::shared_ptr<const BlobSet> blobs = std::make_shared<BlobSet>())
+      : fetch_(*this, std::move(blobs)) {}
   virtual ~Request() = default;
 
+  // The submission calls these two in turn, so a constructor has no runtime(), counters() or
+  // batch().
+  void assign(std::shared_ptr<Runtime> runtime, std::shared_ptr<Counters> counters) {
+    runtime_ = std::move(runtime);
+    counters_ = std::move(counters);
+  }
   // With `caller_helps`, small work on resident data is done before this returns.
   void launch(std::shared_ptr<BatchState> batch, bool caller_helps) noexcept;
 
@@ -69,8 +72,8 @@ class Request : public std::enable_shared_from_this<Request> {
   void finish(std::exception_ptr error) noexcept;
   void throw_if_stopped() const;
 
-  const std::shared_ptr<Runtime> runtime_;
-  const std::shared_ptr<Counters> counters_;
+  std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<Counters> counters_;
   std::shared_ptr<BatchState> batch_;
   Fetch fetch_;
 

@@ -2,7 +2,7 @@
 //
 // A few probes can't tell 90% resident from 100%, yet each miss stalls a mapped copy for a whole
 // read. So a copy that meets misses gives up, and the next attempt waits longer each time.
-// Threads: any. A race only costs a batch the better path.
+// Threads: any. A race only costs a batch the better backend.
 #pragma once
 
 #include <algorithm>

@@ -18,7 +18,7 @@ struct Route {
   Runtime::Place place;
 };
 
-// For a planner that says rows_are_runs(): whether copy_rows_from_mapping() is worth a try.
+// For a planner that says rows_are_runs(): whether MappedCopy::copy_rows() is worth a try.
 bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planner& planner);
 
 // `bytes` is the runs' total.

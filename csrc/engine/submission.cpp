@@ -41,11 +41,7 @@ void Submission::replace_stuck_threads() {
 Outstanding Submission::outstanding() const {
   Outstanding total;
   for (const auto& started : started_) {
-    if (const auto request = started.lock()) {
-      Outstanding one = request->fetch().outstanding();
-      if (total.reads == 0) total.path = std::move(one.path);
-      total.reads += one.reads;
-    }
+    if (const auto request = started.lock()) total.add(request->fetch().outstanding());
   }
   return total;
 }

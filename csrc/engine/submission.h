@@ -14,7 +14,10 @@ namespace fastread {
 
 class Submission {
  public:
-  void add(std::shared_ptr<Request> request) { unstarted_.push_back(std::move(request)); }
+  void add(std::shared_ptr<Request> request, Engine& engine, std::shared_ptr<Counters> counters) {
+    request->assign(engine.runtime(), std::move(counters));
+    unstarted_.push_back(std::move(request));
+  }
   // For chunks that will not be wanted again soon, and would only push others out.
   void cache_nothing() { caches_ = false; }
 

@@ -104,12 +104,7 @@ void RunTransfer::arrived(size_t item, std::exception_ptr error) {
 
 ExtentTransfer::ExtentTransfer(Rounds& rounds, Runtime::Place place,
                                std::span<const MergedRead> reads, bool is_last)
-    : Transfer(rounds.request_, place, reads),
-      extents_(rounds.extents_),
-      use_(rounds.use_),
-      options_(rounds.options_),
-      rounds_(rounds),
-      is_last_(is_last) {}
+    : Transfer(rounds.request_, place, reads), rounds_(rounds), is_last_(is_last) {}
 
 void ExtentTransfer::start() noexcept {
   const auto or_give_up = [this](auto attempt) {
@@ -137,12 +132,13 @@ void ExtentTransfer::arrived(size_t item, std::exception_ptr error) {
   }
   if (blob_of(item).profile().may_block) verify(item);  // here, to keep the workers free
   ThreadPool& workers = request_->runtime().workers;
-  if (options_.trivial_use || workers.is_current_thread()) return hand_over(item);
+  if (rounds_.options_.trivial_use || workers.is_current_thread()) return hand_over(item);
   workers.post(owner(), 1, [this, held = shared_from_this(), item] { hand_over(item); });
 }
 
 void ExtentTransfer::verify(size_t item) const {
-  if (options_.verify_first) blob_of(item).verify(reads_[item].offset + progress_[item].bytes);
+  if (rounds_.options_.verify_first)
+    blob_of(item).verify(reads_[item].offset + progress_[item].bytes);
 }
 
 void ExtentTransfer::hand_over(size_t item) noexcept {
@@ -152,9 +148,10 @@ void ExtentTransfer::hand_over(size_t item) noexcept {
   const bool whole = is_whole(item);
   try {
     if (!stopped() && !blob_of(item).profile().may_block) verify(item);
-    for (const Extent& extent : extents_.subspan(read.first, read.count)) {
+    for (const Extent& extent : rounds_.extents_.subspan(read.first, read.count)) {
       if (stopped()) break;
-      use_({extent, whole ? all : all.subspan(extent.offset - read.offset, extent.bytes), buffer});
+      rounds_.use_(
+          {extent, whole ? all : all.subspan(extent.offset - read.offset, extent.bytes), buffer});
     }
   } catch (...) {
     request_->fail(std::current_exception());

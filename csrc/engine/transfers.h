@@ -12,7 +12,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
  public:
   Transfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads);
 
-  void start() { backend_.run(shared_from_this()); }
+  void start() { backend_.start(shared_from_this()); }
   Outstanding outstanding() const;
 
   Read begin(size_t item) final;
@@ -86,13 +86,10 @@ class ExtentTransfer final : public Transfer {
   void release(size_t item) override;
   void conclude() noexcept override;
   void make_way() noexcept;
-  Extent::Kind kind_of(size_t item) const { return extents_[reads_[item].first].kind; }
+  Extent::Kind kind_of(size_t item) const { return rounds_.extents_[reads_[item].first].kind; }
   void verify(size_t item) const;
   void hand_over(size_t item) noexcept;
 
-  const std::span<const Extent> extents_;
-  const Fetch::Use& use_;
-  const FetchOptions options_;
   Rounds& rounds_;
   const bool is_last_;
   std::atomic<size_t> unreleased_ = count();

@@ -11,8 +11,7 @@ namespace fastread {
 
 class VerifyRequest final : public Request {
  public:
-  VerifyRequest(Engine& engine, std::vector<std::shared_ptr<Blob>> blobs)
-      : Request(engine, std::make_shared<Counters>()), blobs_(std::move(blobs)) {}
+  explicit VerifyRequest(std::vector<std::shared_ptr<Blob>> blobs) : blobs_(std::move(blobs)) {}
 
  private:
   Task read() override {

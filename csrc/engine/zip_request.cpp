@@ -4,12 +4,9 @@
 
 namespace fastread {
 
-ZipRequest::ZipRequest(Engine& engine, std::shared_ptr<Counters> counters,
-                       std::shared_ptr<const BlobSet> file,
+ZipRequest::ZipRequest(std::shared_ptr<const BlobSet> file,
                        std::span<const codec::ZipMember> members, std::span<std::byte> out)
-    : Request(engine, std::move(counters), std::move(file)),
-      members_(members),
-      causes_(members.size()) {
+    : Request(std::move(file)), members_(members), causes_(members.size()) {
   for (const codec::ZipMember& member : members) {
     if (member.size > out.size()) throw std::invalid_argument("the output is too small");
     outputs_.push_back(out.first(member.size));

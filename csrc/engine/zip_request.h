@@ -12,8 +12,7 @@ namespace fastread {
 class ZipRequest final : public Request {
  public:
   // `file` has one blob. Throws std::invalid_argument unless the members fill `out`.
-  ZipRequest(Engine& engine, std::shared_ptr<Counters> counters,
-             std::shared_ptr<const BlobSet> file, std::span<const codec::ZipMember> members,
+  ZipRequest(std::shared_ptr<const BlobSet> file, std::span<const codec::ZipMember> members,
              std::span<std::byte> out);
 
   // A member's position and the cause, which is empty if all are intact. The caller has its name.

@@ -25,7 +25,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     column->add_node(kind, width, {&part, 1}, i ? std::vector{i - 1} : std::vector<size_t>{});
   }
   const int64_t rows[] = {0, 1, 0};
-  fuzz::run(std::make_shared<arrow::ColumnRequest>(fuzz::engine(), std::make_shared<Counters>(),
-                                                   column, rows, std::span<std::byte>{}));
+  fuzz::read(std::make_shared<arrow::ColumnRequest>(column, rows, std::span<std::byte>{}));
   return 0;
 }

@@ -12,7 +12,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto blob = std::make_shared<fuzz::MemoryBlob>(std::as_bytes(std::span(collection)));
   const HeapObject objects[] = {{0, 1, data[0], 0}, {0, 2, data[1], data[0]}};
   std::vector<std::byte> out(data[0] + data[1]);
-  fuzz::run(std::make_shared<HeapRequest>(fuzz::engine(), std::make_shared<Counters>(), blob, "",
-                                          objects, out));
+  fuzz::read(std::make_shared<HeapRequest>(blob, "", objects, out));
   return 0;
 }

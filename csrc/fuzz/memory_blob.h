@@ -16,7 +16,6 @@ class MemoryBlob final : public Blob {
 
   const std::string& name() const override { return name_; }
   const Profile& profile() const override { return kLocalProfile; }
-  void open() const override {}
   uint64_t size() const override { return bytes_.size(); }
   void read(uint64_t offset, std::span<std::byte> into) const override {
     if (offset + into.size() > size()) throw cut_short(offset);
@@ -29,15 +28,11 @@ class MemoryBlob final : public Blob {
   const std::vector<std::byte> bytes_;
 };
 
-inline Engine& engine() {
+inline void read(std::shared_ptr<Request> request) {
   set_memory_limit(16 << 20);
   static Engine& engine = *new Engine({.threads = 1, .cache_bytes = 0, .forced_backend = {}});
-  return engine;
-}
-
-inline void run(std::shared_ptr<Request> request) {
   Submission submission;
-  submission.add(std::move(request));
+  submission.add(std::move(request), engine, std::make_shared<Counters>());
   submission.start(/*caller_helps=*/true);
   while (!submission.wait(1)) {
   }

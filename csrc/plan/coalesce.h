@@ -30,7 +30,7 @@ inline uint64_t total_bytes(std::span<const MergedRead> reads) {
   return bytes;
 }
 
-// Sorts `pieces`, which have `file`, `offset` and `end()`, and returns reads in file order. A piece
+// Sorts `pieces`, which have `blob`, `offset` and `end()`, and returns reads in file order. A piece
 // within an earlier one, such as a duplicate, never costs a read.
 template <class Piece>
 std::vector<MergedRead> coalesce(std::span<Piece> pieces, MergeLimits limits) {

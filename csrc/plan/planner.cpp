@@ -53,7 +53,7 @@ std::vector<Run> Planner::next_wave(size_t run_limit) {
   return take_runs();
 }
 
-bool Planner::add_runs(const WantedChunk& chunk, uint32_t blob, uint64_t offset) {
+bool Planner::plan_stored(const WantedChunk& chunk, uint32_t blob, uint64_t offset) {
   for_each_block(chunk, [&](const Block& block) { add_block(blob, offset, block); });
   return runs_.size() >= kWaveRuns;
 }
@@ -182,13 +182,7 @@ inline void Planner::add_run(uint32_t blob, uint64_t offset, uint64_t target, ui
       return;
     }
   }
-  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-    Run& run = runs_.emplace_back();  // set in place: copying a temporary stalls on its stores
-    run.offset = offset + done;
-    run.target = target + done;
-    run.blob = blob;
-    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
-  }
+  add_runs(runs_, blob, offset, target, bytes);
 }
 
 // The `count` chunks from `first` are only ever wanted together, so they share one list of uses.

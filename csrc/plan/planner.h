@@ -56,7 +56,7 @@ class Planner {
 
   // Plans the runs of one of chunks(), which has proved to be stored as it is. Says whether they
   // now make a wave.
-  bool add_runs(const WantedChunk& chunk, uint32_t blob, uint64_t offset);
+  bool plan_stored(const WantedChunk& chunk, uint32_t blob, uint64_t offset);
   std::vector<Run> take_runs() { return std::exchange(runs_, {}); }
 
   // Calls visit(block) for everything that the selection takes from one of chunks().

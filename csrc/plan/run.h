@@ -3,9 +3,11 @@
 // Plain values and pure functions; any thread may use them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <vector>
 
 #include "plan/grid.h"
 
@@ -32,6 +34,18 @@ struct Run {
   uint64_t end() const { return offset + uint64_t{count - 1} * source_stride + bytes; }
   bool operator==(const Run&) const = default;
 };
+
+// Appends the runs of one piece of any length.
+inline void add_runs(std::vector<Run>& runs, uint32_t blob, uint64_t offset, uint64_t target,
+                     uint64_t bytes) {
+  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
+    Run& run = runs.emplace_back();  // set in place: copying a temporary stalls on its stores
+    run.offset = offset + done;
+    run.target = target + done;
+    run.blob = blob;
+    run.bytes = std::min<uint64_t>(kMaxRunBytes, bytes - done);
+  }
+}
 
 // Copies `loop.count` pieces of `bytes` each.
 inline void copy_strided(const std::byte* from, std::byte* to, size_t bytes, Block::Loop loop) {

@@ -1,8 +1,8 @@
-// The one seam between planning and I/O: a set of reads, and the ways to run them.
+// The one seam between planning and I/O: a set of reads, and the ways to make them.
 //
 // Ownership: a backend holds the set until each read that it claimed has ended. The set owns the
 // buffers, or knows who does, and keeps them and the blobs until then.
-// Threads: Backend::run may be called from any. The set's methods are called from the backend's;
+// Threads: Backend::start may be called from any. The set's methods are called from the backend's;
 // end() never from one that other reads are waiting for, so it may copy, decode and verify.
 #pragma once
 
@@ -60,7 +60,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
   // Returns at once. If it throws, it has claimed nothing.
-  virtual void run(std::shared_ptr<ReadSet> reads) = 0;
+  virtual void start(std::shared_ptr<ReadSet> reads) = 0;
 };
 
 }  // namespace fastread

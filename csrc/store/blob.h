@@ -34,7 +34,7 @@ class Blob {
 
   // A blob that was made from its name alone learns its size and identity from the first call that
   // succeeds. The error's code is ENOENT if there is no such blob. Others do nothing.
-  virtual void open() const = 0;
+  virtual void open() const {}
   // Only once it is open.
   virtual uint64_t size() const = 0;
 

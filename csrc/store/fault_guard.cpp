@@ -62,7 +62,7 @@ void install_fault_guard() {
   passed_on = false;
 }
 
-bool run_guarded(void (*body)(void*), void* argument) {
+bool call_guarded(void (*body)(void*), void* argument) {
   sigjmp_buf point;
   if (sigsetjmp(point, 0) != 0) {
     recovery = nullptr;

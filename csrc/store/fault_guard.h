@@ -9,13 +9,13 @@ namespace fastread {
 // theirs whenever they like.
 void install_fault_guard();
 
-bool run_guarded(void (*body)(void*), void* argument);
+bool call_guarded(void (*body)(void*), void* argument);
 
 // Calls `body`, and returns false if a fault ended it. `body` is left by a jump, so it may own
 // nothing and hold no lock.
 template <class Body>
 bool guarded(Body body) {
-  return run_guarded([](void* argument) { (*static_cast<Body*>(argument))(); }, &body);
+  return call_guarded([](void* argument) { (*static_cast<Body*>(argument))(); }, &body);
 }
 
 }  // namespace fastread

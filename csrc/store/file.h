@@ -35,7 +35,6 @@ class File final : public Blob {
   const Profile& profile() const override {
     return filesystem_ == os::Filesystem::kNetwork ? kNetworkProfile : kLocalProfile;
   }
-  void open() const override {}
   uint64_t size() const override { return version_.size; }
   void read(uint64_t offset, std::span<std::byte> into) const override;
   // Relies on a write changing the file's time before it changes any byte.

@@ -19,7 +19,7 @@ void read_by_mapping(const Read& read) {
 
 }  // namespace
 
-void PooledBackend::run(std::shared_ptr<ReadSet> reads) {
+void PooledBackend::start(std::shared_ptr<ReadSet> reads) {
   const bool mapped = kind_ == BackendKind::kMmap;
   if (mapped) install_fault_guard();
   pool_.post(reads->owner(), reads->width(), [reads, mapped, kind = kind_] {

@@ -14,7 +14,7 @@ class PooledBackend : public Backend {
   // `kind` is kPread or kMmap.
   PooledBackend(BackendKind kind, ThreadPool& pool) : kind_(kind), pool_(pool) {}
 
-  void run(std::shared_ptr<ReadSet> reads) override;
+  void start(std::shared_ptr<ReadSet> reads) override;
 
  private:
   const BackendKind kind_;

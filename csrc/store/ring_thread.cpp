@@ -42,7 +42,8 @@ struct Slot {
 };
 
 // Where the pool can't start a thread, this one has to do.
-void run_on(ThreadPool& pool, const void* owner, size_t width, const std::function<void()>& task) {
+void post_or_call(ThreadPool& pool, const void* owner, size_t width,
+                  const std::function<void()>& task) {
   try {
     pool.post(owner, width, task);
   } catch (const std::exception&) {
@@ -59,7 +60,7 @@ class RingThread::Loop : public std::enable_shared_from_this<Loop> {
     opened_.reserve(kEntries);
   }
 
-  void run() {
+  void serve() {
     for (std::unique_lock lock(mutex_); !finished(); lock.lock()) {
       const bool more = queue_reads(lock) == kReadsPerCall || finished();
       asleep_ = !more;
@@ -173,15 +174,16 @@ class RingThread::Loop : public std::enable_shared_from_this<Loop> {
     if (whole.empty()) return;
     const RingJob job = whole[0]->job;  // keeps the pool until it has the task
     const auto next = std::make_shared<std::atomic<size_t>>(0);
-    run_on(*job.workers, job.set->owner(), whole.size(), [self = shared_from_this(), whole, next] {
-      for (size_t i; (i = (*next)++) < whole.size();) self->finish(*whole[i]);
-    });
+    post_or_call(*job.workers, job.set->owner(), whole.size(),
+                 [self = shared_from_this(), whole, next] {
+                   for (size_t i; (i = (*next)++) < whole.size();) self->finish(*whole[i]);
+                 });
   }
 
   void hand_to_waiter(Slot& slot, void (Loop::*step)(Slot&)) {
     const RingJob job = slot.job;  // keeps the pool until it has the task
-    run_on(*job.waiters, job.set->owner(), 1,
-           [self = shared_from_this(), step, &slot] { (*self.*step)(slot); });
+    post_or_call(*job.waiters, job.set->owner(), 1,
+                 [self = shared_from_this(), step, &slot] { (*self.*step)(slot); });
   }
 
   // The rest runs on the pools.
@@ -254,7 +256,7 @@ RingThread::RingThread(size_t sharers) {
       return made->set_exception(std::current_exception());
     }
     made->set_value(loop);
-    loop->run();
+    loop->serve();
   });
   loop_ = outcome.get();
 }

@@ -100,7 +100,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     --on_the_way_;
     const auto worker = workers_.emplace(workers_.end());
     while (wait_for_task(lock)) {
-      run_next(*worker, lock);
+      do_next_task(*worker, lock);
       if (std::exchange(worker->replaced, false) && threads_ - --replaced_ > size_) break;
     }
     workers_.erase(worker);
@@ -129,7 +129,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
     return true;
   }
 
-  void run_next(Worker& worker, std::unique_lock<std::mutex>& lock) {
+  void do_next_task(Worker& worker, std::unique_lock<std::mutex>& lock) {
     auto task = queue_.front();
     --wanted_;
     if (--task->unstarted == 0) queue_.pop_front();

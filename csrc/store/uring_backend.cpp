@@ -11,7 +11,7 @@ constexpr uint64_t kBytesPerRing = 2 << 20;
 
 }  // namespace
 
-void UringBackend::run(std::shared_ptr<ReadSet> reads) {
+void UringBackend::start(std::shared_ptr<ReadSet> reads) {
   const RingJob job{reads, kind_ == BackendKind::kDirect, &workers_, &waiters_};
   const size_t worthwhile = reads->count() / kReadsPerRing + reads->bytes() / kBytesPerRing;
   const size_t width = std::clamp<size_t>(worthwhile, 1, std::min(reads->count(), rings_.size()));

@@ -11,12 +11,12 @@ namespace fastread {
 
 class UringBackend : public Backend {
  public:
-  // `kind` is kUring or kDirect. There is at least one ring by the time that run() is called.
+  // `kind` is kUring or kDirect. There is at least one ring by the time that start() is called.
   UringBackend(BackendKind kind, std::deque<RingThread>& rings, ThreadPool& workers,
                ThreadPool& waiters)
       : kind_(kind), rings_(rings), workers_(workers), waiters_(waiters) {}
 
-  void run(std::shared_ptr<ReadSet> reads) override;
+  void start(std::shared_ptr<ReadSet> reads) override;
 
  private:
   const BackendKind kind_;

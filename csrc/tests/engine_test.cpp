@@ -48,7 +48,8 @@ void complete(Submission& submission) {
 struct Batch {
   Batch(Engine& engine, const std::shared_ptr<const Dataset>& dataset, std::vector<int64_t> wanted)
       : rows(std::move(wanted)), out(rows.size() * kRowBytes) {
-    submission.add(ArrayRequest::rows(engine, counters, dataset, rows, {}, out));
+    submission.add(std::make_shared<ArrayRequest>(dataset, rows, ArrayRequest::Numbers(), out),
+                   engine, counters);
   }
 
   bool holds(size_t place, std::span<const std::byte> bytes, int64_t row) const {
@@ -69,7 +70,6 @@ struct Batch {
 struct FakeBlob : Blob {
   const std::string& name() const override { return label; }
   const Profile& profile() const override { return kNetworkProfile; }
-  void open() const override {}
   uint64_t size() const override { return 1 << 30; }
   void read(uint64_t, std::span<std::byte> into) const override {
     std::memset(into.data(), value, into.size());
@@ -84,13 +84,13 @@ struct FakeBlob : Blob {
   mutable std::atomic<uint64_t> given = 0;
 };
 
-TEST_CASE("callers read, cancel, evict and close side by side, on every path") {
+TEST_CASE("callers read, cancel, evict and close side by side, on every backend") {
   const TemporaryFile data(kRows * kRowBytes), small(1000);
   const std::array shared{dataset_over(data.file, false), dataset_over(data.file, true)};
 
-  for (const auto path : available_paths()) {
+  for (const auto backend : available_backends()) {
     const EngineOptions options{
-        .threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = path};
+        .threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = backend};
     Engine engine(options);
     std::atomic<int> wrong = 0;
     const auto read_batches = [&](unsigned seed) {
@@ -104,8 +104,8 @@ TEST_CASE("callers read, cancel, evict and close side by side, on every path") {
         std::vector<std::shared_ptr<const Blob>> whole(5);
         std::ranges::generate(whole,
                               [&] { return std::make_shared<LazyFile>(small.file->name()); });
-        const auto files = std::make_shared<FilesRequest>(engine, batch.counters, std::move(whole));
-        batch.submission.add(files);
+        const auto files = std::make_shared<FilesRequest>(std::move(whole));
+        batch.submission.add(files, engine, batch.counters);
         batch.submission.start(/*caller_helps=*/random() % 2);
 
         if (turn % 4 == 0) dataset->drop_from_cache(engine);
@@ -134,11 +134,11 @@ TEST_CASE("callers read, cancel, evict and close side by side, on every path") {
 }
 
 TEST_CASE("rows that were cut off fail, even within a mapping's last page, and the rest read") {
-  for (const auto path : available_paths()) {
+  for (const auto backend : available_backends()) {
     for (const bool filtered : {false, true}) {
       const TemporaryFile data(kRows * kRowBytes);
       const auto dataset = dataset_over(data.file, filtered);
-      Engine engine({.threads = 2, .cache_bytes = 0, .forced_backend = path});
+      Engine engine({.threads = 2, .cache_bytes = 0, .forced_backend = backend});
       data.cut_to(10 * kChunkBytes - 1);
       for (const int64_t row : {39, 399, 35}) {
         Batch batch(engine, dataset, {0, row});
@@ -165,8 +165,7 @@ TEST_CASE("a chunk of a blob that has changed never enters the cache") {
 
 // Awaits a function of the test's.
 struct ScriptedRequest : Request {
-  ScriptedRequest(Engine& engine, std::function<Task(Fetch&)> body)
-      : Request(engine, std::make_shared<Counters>()), script(std::move(body)) {}
+  explicit ScriptedRequest(std::function<Task(Fetch&)> body) : script(std::move(body)) {}
   Task read() override { return script(fetch()); }
 
   const std::function<Task(Fetch&)> script;
@@ -184,12 +183,13 @@ TEST_CASE("the bytes that wait to be used are bounded for the whole batch") {
   };
   Submission submission;
   for (size_t i = 0; i < kRequests; ++i) {
-    submission.add(std::make_shared<ScriptedRequest>(engine, [&](Fetch& fetch) {
+    const auto request = std::make_shared<ScriptedRequest>([&](Fetch& fetch) {
       std::vector<Extent> extents;
       for (uint64_t n = 0; n < kExtents; ++n)
         extents.push_back({n * kExtentBytes, kExtentBytes, fetch.add(blob)});
       return fetch.read(extents, use_slowly);
-    }));
+    });
+    submission.add(request, engine, std::make_shared<Counters>());
   }
   complete(submission);
   CHECK(used == kRequests * kExtents * kExtentBytes);
@@ -197,7 +197,7 @@ TEST_CASE("the bytes that wait to be used are bounded for the whole batch") {
 }
 
 // Of a billion chunks, the first is a whole file. Those of the next hundred whose number is odd are
-// in a shard, whose first byte says how far they are shifted. The files of the rest don't exist.
+// in a shard. The files of the rest don't exist.
 struct ComputedIndex : ChunkIndex {
   ComputedIndex(const TemporaryFile& first, const TemporaryFile& shard)
       : ChunkIndex(Grid(std::vector{kChunkRows << 30, kRowBytes}, kChunk, 1)),
@@ -205,31 +205,28 @@ struct ComputedIndex : ChunkIndex {
         shard_blob(shard.file) {}
 
   ChunkLocation find(uint64_t chunk, uint32_t, Fetch& fetch) const override {
-    if (chunk < 100 && chunk % 2) return {ChunkLocation::kIndirect, {0, 1, fetch.add(shard_blob)}};
+    if (chunk < 100 && chunk % 2) {
+      return {ChunkLocation::kStored, {chunk * kChunkBytes, kChunkBytes, fetch.add(shard_blob)}};
+    }
     const auto file = std::make_shared<LazyFile>(chunk ? path + "." + std::to_string(chunk) : path);
     return {ChunkLocation::kStored, {0, kChunkBytes, fetch.add(file), 0, Extent::kWholeIfPresent}};
-  }
-  ChunkLocation follow(uint64_t chunk, const Fetched& index) const override {
-    const uint64_t offset = std::to_integer<uint64_t>(index.bytes[0]) + chunk * kChunkBytes;
-    return {ChunkLocation::kStored, {offset, kChunkBytes, index.extent.blob}};
   }
 
   const std::string path;
   const std::shared_ptr<const Blob> shard_blob;
 };
 
-TEST_CASE("an index may compute a blob for each chunk, or read a shard's index first") {
+TEST_CASE("an index may compute a blob for each chunk, or a range of one that chunks share") {
   const TemporaryFile first(kChunkBytes), shard(kRows * kRowBytes);
-  const auto shifted = std::span(shard.bytes).subspan(std::to_integer<size_t>(shard.bytes[0]));
   const auto dataset = dataset_of(std::make_shared<ComputedIndex>(first, shard));
   Engine engine({.threads = 2, .cache_bytes = 1 << 20, .forced_backend = {}});
   for (const uint64_t decodes : {3, 0}) {
     Batch batch(engine, dataset, {45, 2, int64_t{1} << 31, 5});
     complete(batch.submission);
-    CHECK(batch.holds(0, shifted, 45));
+    CHECK(batch.holds(0, shard.bytes, 45));
     CHECK(batch.holds(1, first.bytes, 2));
     CHECK(batch.holds(2, std::vector(kRowBytes, std::byte{7}), 0));
-    CHECK(batch.holds(3, shifted, 5));
+    CHECK(batch.holds(3, shard.bytes, 5));
     CHECK(batch.counters->chunks_decoded == decodes);
   }
 }

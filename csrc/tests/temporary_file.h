@@ -30,17 +30,17 @@ struct TemporaryFile {
   std::shared_ptr<File> file;
 };
 
-// "auto" and each path that this kernel allows.
-inline std::vector<std::optional<BackendKind>> available_paths() {
-  std::vector<std::optional<BackendKind>> paths{std::nullopt, BackendKind::kPread,
+// "auto" and each backend that this kernel allows.
+inline std::vector<std::optional<BackendKind>> available_backends() {
+  std::vector<std::optional<BackendKind>> kinds{std::nullopt, BackendKind::kPread,
                                                 BackendKind::kMmap};
   try {
     const RingThread probe(1);
-    paths.push_back(BackendKind::kUring);
+    kinds.push_back(BackendKind::kUring);
   } catch (const std::system_error& refusal) {
     MESSAGE("skipped: ", refusal.what());
   }
-  return paths;
+  return kinds;
 }
 
 }  // namespace fastread

@@ -16,6 +16,15 @@ cdef extern from "<cstddef>" namespace "std":
     cdef cppclass byte:
         pass
 
+cdef extern from "<span>" nogil:
+    """
+    template <class T>
+    std::span<T> records_of(std::span<std::byte> bytes) {
+      return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+    }
+    """
+    span[T] records_of[T](span[byte])
+
 cdef extern from "engine/failure.h" namespace "fastread" nogil:
     enum FailureKind "fastread::Failure::Kind":
         CORRUPT "fastread::Failure::kCorrupt"
@@ -35,8 +44,6 @@ cdef extern from "engine/buffer.h" nogil:
     cdef cppclass CBuffer "fastread::Buffer":
         CBuffer(size_t) except +raise_current
         byte* data()
-
-    void release_spares "fastread::Buffer::release_spares"()
 
 cdef extern from "engine/request.h" namespace "fastread" nogil:
     enum BackendKind "fastread::BackendKind":
@@ -80,22 +87,19 @@ cdef extern from "engine/request.h" namespace "fastread" nogil:
     cdef cppclass CFile "fastread::File"(CBlob):
         CFile(FileVersion) except +raise_current
 
-    cdef cppclass Request:
+    cdef cppclass CRequest "fastread::Request":
         pass
 
 cdef extern from "store/remote/disk_budget.h" namespace "fastread" nogil:
     const uint64_t kTenthOfDisk
 
 cdef extern from "engine/submission.h" namespace "fastread" nogil:
-    void set_memory_limit(uint64_t)
-    size_t close_idle "fastread::DescriptorSlot::close_idle"()
-
     cdef cppclass Outstanding:
         uint64_t reads
         string path
 
     cdef cppclass CSubmission "fastread::Submission":
-        void add(shared_ptr[Request]) except +raise_current
+        void add(shared_ptr[CRequest], CEngine&, shared_ptr[CCounters]) except +raise_current
         void cache_nothing()
         void start(bool) except +raise_current
         bool finished()

@@ -47,8 +47,11 @@ class File(Blob):
         samples: Sequence[tuple[int, bytes]],
     ) -> None: ...
 
+class Request: ...
+
 @final
 class Submission:
+    def add(self, request: Request, engine: Engine, counters: Counters) -> None: ...
     def cache_nothing(self) -> None: ...
     def read(self, drain: bool) -> None: ...
     def start(self) -> None: ...
@@ -85,28 +88,17 @@ class StoredArray:
 @final
 class Dataset:
     def __init__(self, arrays: Sequence[StoredArray]) -> None: ...
-    def request_rows(
+    def rows(
+        self, starts: NDArray[np.int64], lengths: NDArray[np.int64] | None, out: NDArray[Any]
+    ) -> Request: ...
+    def boxes(
         self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
-        starts: NDArray[np.int64],
-        lengths: NDArray[np.int64] | None,
-        out: NDArray[Any],
-    ) -> None: ...
-    def request_boxes(
-        self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
         corners: NDArray[np.int64],
         extent: Sequence[int],
         step: Sequence[int],
         out: NDArray[Any],
-    ) -> None: ...
-    def request_preload(
-        self, submission: Submission, engine: Engine, counters: Counters
-    ) -> None: ...
+    ) -> Request: ...
+    def preload(self) -> Request: ...
     def drop_from_cache(self, engine: Engine) -> None: ...
 
 # _bindings/arrow.pxi
@@ -122,41 +114,26 @@ class ArrowColumn:
     def drop_from_cache(self, engine: Engine) -> None: ...
 
 @final
-class ArrowRows:
+class ArrowRows(Request):
     def __init__(
-        self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
-        column: ArrowColumn,
-        rows: NDArray[np.int64],
-        out: NDArray[Any] | None,
+        self, column: ArrowColumn, rows: NDArray[np.int64], out: NDArray[Any] | None
     ) -> None: ...
     def items(self, node: int) -> tuple[int, NDArray[np.uint8] | None, NDArray[np.uint8]]: ...
 
 # _bindings/global_heap.pxi
 
-def request_heap_objects(
-    submission: Submission,
-    engine: Engine,
-    counters: Counters,
-    blob: Blob,
-    name: str,
-    objects: NDArray[np.void],
-    out: NDArray[Any],
-) -> None: ...
+def heap_objects(
+    blob: Blob, name: str, objects: NDArray[np.void], out: NDArray[Any]
+) -> Request: ...
 
 # _bindings/images.pxi
 
 DECODES_JPEG: bool
 
 @final
-class Jpegs:
+class Jpegs(Request):
     def __init__(
         self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
         recipe: Any,
         max_pixels: int,
         encoded: NDArray[np.uint8],
@@ -193,16 +170,18 @@ class ColumnShard:
 @final
 class PageColumn:
     def __init__(self, name: str, shards: Sequence[ColumnShard], item_depth: int) -> None: ...
-    def request(
+    def drop_from_cache(self, engine: Engine) -> None: ...
+
+@final
+class PageRead(Request):
+    def __init__(
         self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
+        column: PageColumn,
         rows: NDArray[np.int64],
         out: NDArray[Any] | None,
         allows_nulls: bool,
-    ) -> PageRows: ...
-    def drop_from_cache(self, engine: Engine) -> None: ...
+    ) -> None: ...
+    def result(self) -> PageRows: ...
 
 @final
 class PageRows:
@@ -216,15 +195,9 @@ class PageRows:
 
 def load_curl(library: str) -> None: ...
 def take_calls() -> list[Call]: ...
-def request_ranges(
-    submission: Submission,
-    engine: Engine,
-    counters: Counters,
-    blob: Blob,
-    offsets: Sequence[int],
-    sizes: Sequence[int],
-    out: NDArray[np.uint8],
-) -> None: ...
+def ranges(
+    blob: Blob, offsets: Sequence[int], sizes: Sequence[int], out: NDArray[np.uint8]
+) -> Request: ...
 
 @final
 class Call:
@@ -268,29 +241,15 @@ class CallbackBlob(RemoteBlob):
     ) -> None: ...
 
 @final
-class Probe:
-    def __init__(
-        self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
-        blob: RemoteBlob,
-        size: int,
-        from_end: bool,
-    ) -> None: ...
+class Probe(Request):
+    def __init__(self, blob: RemoteBlob, size: int, from_end: bool) -> None: ...
     def result(self) -> bytes: ...
 
 # _bindings/whole_files.pxi
 
 @final
-class WholeFiles:
-    def __init__(
-        self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
-        files: Sequence[str | RemoteBlob],
-    ) -> None: ...
+class WholeFiles(Request):
+    def __init__(self, files: Sequence[str | RemoteBlob]) -> None: ...
     def write_offsets(self, offsets: NDArray[np.int64]) -> None: ...
     def write_bytes(self, out: NDArray[np.uint8]) -> None: ...
 
@@ -301,15 +260,9 @@ class ZipFile:
     def __init__(self, file: Blob) -> None: ...
 
 @final
-class ZipMembers:
+class ZipMembers(Request):
     def __init__(
-        self,
-        submission: Submission,
-        engine: Engine,
-        counters: Counters,
-        file: ZipFile,
-        members: NDArray[np.void],
-        out: NDArray[np.uint8],
+        self, file: ZipFile, members: NDArray[np.void], out: NDArray[np.uint8]
     ) -> None: ...
     def first_damage(self) -> tuple[int, str] | None: ...
 
@@ -338,7 +291,7 @@ class KeptRows:
 class CacheLoan:
     def __init__(self, engine: Engine, size: int) -> None: ...
 
-def request_verification(submission: Submission, engine: Engine, blobs: Sequence[Blob]) -> None: ...
+def verification(blobs: Sequence[Blob]) -> Request: ...
 
 # _bindings/zarr.pxi
 

@@ -44,20 +44,22 @@ cdef int raise_current() except -1:
 
 
 # These spans borrow from a C-contiguous NumPy array, whose memory stays put while it is referenced.
+# That of None is empty.
 
 cdef span[byte] bytes_of(array, int flags=PyBUF_WRITABLE) except *:
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, flags)
-    cdef span[byte] memory = span[byte](<byte*>view.buf, <size_t>view.len)
-    PyBuffer_Release(&view)
+    cdef span[byte] memory
+    if array is not None:
+        PyObject_GetBuffer(array, &view, flags)
+        memory = span[byte](<byte*>view.buf, <size_t>view.len)
+        PyBuffer_Release(&view)
     return memory
 
 
 cdef span[int64_t] integers_of(array, int flags=PyBUF_SIMPLE) except *:
-    if array.dtype != INT64:
+    if array is not None and array.dtype != INT64:
         raise TypeError(f"expected int64, not {array.dtype}")
-    cdef span[byte] memory = bytes_of(array, flags)
-    return span[int64_t](<int64_t*>memory.data(), memory.size() // sizeof(int64_t))
+    return records_of[int64_t](bytes_of(array, flags))
 
 
 cdef extern from "codec/decoders.h":
@@ -68,8 +70,10 @@ def load_libdeflate(path):
     return c_load_libdeflate(os.fsencode(path))
 
 
-def limit_memory(uint64_t allowed_bytes):
-    set_memory_limit(allowed_bytes)
+cdef extern from *:
+    cpdef void limit_memory "fastread::set_memory_limit"(uint64_t allowed_bytes)
+    cpdef size_t close_idle_descriptors "fastread::DescriptorSlot::close_idle"()
+    cpdef void release_spare_buffers "fastread::Buffer::release_spares"()
 
 
 def are_rows(indices, int64_t length):
@@ -97,15 +101,6 @@ def wrap_indices(indices, int64_t length):
             if not -length <= values[i] < 0:
                 raise IndexError(f"index {values[i]} is out of bounds for length {length}")
             values[i] += length
-
-
-def close_idle_descriptors():
-    """Closes the files that no read is using, which reopen when needed, and says how many."""
-    return close_idle()
-
-
-def release_spare_buffers():
-    release_spares()
 
 
 cdef class Buffer:
@@ -197,6 +192,20 @@ cdef class File(Blob):
             self.blob.reset(new CFile(version))
 
 
+cdef class Request:
+    """What to read, for one submission. A subclass's methods are for after that has finished."""
+
+    cdef shared_ptr[CRequest] request
+    cdef object borrowed  # the submission keeps it until the last read has ended
+
+
+cdef Request request_of(CRequest* made, borrowed):
+    cdef Request request = Request.__new__(Request)
+    request.request.reset(made)
+    request.borrowed = borrowed
+    return request
+
+
 # Submissions that were dropped with reads in flight. Each keeps its outputs until those end. The
 # extra reference keeps them through interpreter exit too.
 cdef list orphans = []
@@ -212,10 +221,9 @@ cdef class Submission:
         self.submission = make_shared[CSubmission]()
         self.outputs = []
 
-    cdef add(self, shared_ptr[Request] request, output):
-        """Keeps `output`, which is whatever the request borrows, until its last read has ended."""
-        self.outputs.append(output)
-        self.submission.get().add(request)
+    def add(self, Request request not None, Engine engine not None, Counters counters not None):
+        self.outputs.append(request.borrowed)
+        self.submission.get().add(request.request, dereference(engine.engine), counters.counters)
 
     def cache_nothing(self):
         self.submission.get().cache_nothing()

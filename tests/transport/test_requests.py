@@ -125,7 +125,8 @@ def test_whole_blobs_take_one_request_each_and_then_come_from_the_disk(server):
     engine = fastread.Engine(disk_cache_bytes=10**7)
     for _ in range(2):
         submission, out = _core.Submission(), np.empty(206_000, np.uint8)
-        files = _core.WholeFiles(submission, engine._core, _core.Counters(), [*blobs, blobs[0]])
+        files = _core.WholeFiles([*blobs, blobs[0]])
+        submission.add(files, engine._core, _core.Counters())
         submission.read(False)
         files.write_bytes(out)
         assert out.tobytes() == b"".join([*contents, contents[0]])

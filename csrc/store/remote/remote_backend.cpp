@@ -162,7 +162,7 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
   bool paused_ = false;
 };
 
-void RemoteBackend::run(std::shared_ptr<ReadSet> reads) {
+void RemoteBackend::start(std::shared_ptr<ReadSet> reads) {
   std::make_shared<Download>(*this, std::move(reads))->start();
 }
 

@@ -15,7 +15,7 @@ class RemoteBackend : public Backend {
   RemoteBackend(uint64_t disk_budget, ThreadPool& waiters)
       : disk_budget_(disk_budget), waiters_(waiters) {}
 
-  void run(std::shared_ptr<ReadSet> reads) override;
+  void start(std::shared_ptr<ReadSet> reads) override;
 
  private:
   class Download;

@@ -24,17 +24,14 @@ cdef extern from "engine/array_request.h" namespace "fastread" nogil:
         CDataset(vector[shared_ptr[CStoredArray]]) except +raise_current
         void drop_from_cache(CEngine&) except +raise_current
 
-    cdef cppclass ArrayRequest(Request):
-        ArrayRequest(CEngine&, shared_ptr[CCounters], shared_ptr[CDataset]) except +raise_current
-
-    shared_ptr[Request] request_rows "fastread::ArrayRequest::rows"(
-        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], span[int64_t],
-        span[byte],
-    ) except +raise_current
-    shared_ptr[Request] request_boxes "fastread::ArrayRequest::boxes"(
-        CEngine&, shared_ptr[CCounters], shared_ptr[CDataset], span[int64_t], vector[int64_t],
-        vector[int64_t], span[byte],
-    ) except +raise_current
+    cdef cppclass ArrayRequest(CRequest):
+        ArrayRequest(shared_ptr[CDataset]) except +raise_current
+        ArrayRequest(
+            shared_ptr[CDataset], span[int64_t], span[int64_t], span[byte]
+        ) except +raise_current
+        ArrayRequest(
+            shared_ptr[CDataset], span[int64_t], vector[int64_t], vector[int64_t], span[byte]
+        ) except +raise_current
 
 MAX_RANK = kMaxRank
 MAX_FILTERED_CHUNK_BYTES = kMaxFilteredChunkBytes
@@ -58,10 +55,7 @@ cdef class ChunkTable(ChunkIndex):
     cdef Blob file  # kept, so that other arrays of the file can find and share it
 
     def __cinit__(self, Blob file not None, shape, chunks, item_size, table, bint filtered):
-        cdef span[byte] memory = bytes_of(table, PyBUF_SIMPLE)
-        cdef span[StoredChunk] stored = span[StoredChunk](
-            <StoredChunk*>memory.data(), memory.size() // sizeof(StoredChunk)
-        )
+        cdef span[StoredChunk] stored = records_of[StoredChunk](bytes_of(table, PyBUF_SIMPLE))
         self.file = file
         self.index.reset(new CChunkTable(file.blob, shape, chunks, item_size, stored, filtered))
 
@@ -85,46 +79,16 @@ cdef class Dataset:
             members.push_back((<StoredArray?>array).array)
         self.dataset.reset(new CDataset(members))
 
-    def request_rows(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        starts,
-        lengths,
-        out,
-    ):
-        cdef span[int64_t] first_rows = integers_of(starts), heights
-        if lengths is not None:
-            heights = integers_of(lengths)
-        cdef span[byte] memory = bytes_of(out)
-        submission.add(request_rows(
-            dereference(engine.engine), counters.counters, self.dataset, first_rows, heights, memory
-        ), out)
+    def rows(self, starts, lengths, out):
+        cdef span[int64_t] tops = integers_of(starts), heights = integers_of(lengths)
+        return request_of(new ArrayRequest(self.dataset, tops, heights, bytes_of(out)), out)
 
-    def request_boxes(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        corners,
-        vector[int64_t] extent,
-        vector[int64_t] step,
-        out,
-    ):
-        cdef span[int64_t] coordinates = integers_of(corners)
-        cdef span[byte] memory = bytes_of(out)
-        submission.add(request_boxes(
-            dereference(engine.engine), counters.counters, self.dataset,
-            coordinates, extent, step, memory,
-        ), out)
+    def boxes(self, corners, vector[int64_t] extent, vector[int64_t] step, out):
+        cdef span[int64_t] starts = integers_of(corners)
+        return request_of(new ArrayRequest(self.dataset, starts, extent, step, bytes_of(out)), out)
 
-    def request_preload(
-        self, Submission submission not None, Engine engine not None, Counters counters not None
-    ):
-        cdef shared_ptr[Request] request
-        request.reset(new ArrayRequest(dereference(engine.engine), counters.counters, self.dataset))
-        submission.add(request, None)
+    def preload(self):
+        return request_of(new ArrayRequest(self.dataset), None)
 
     def drop_from_cache(self, Engine engine not None):
         with nogil:

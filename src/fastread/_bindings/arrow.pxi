@@ -16,10 +16,8 @@ cdef extern from "engine/arrow_request.h" namespace "fastread::arrow" nogil:
         uint64_t count
         CArrowBytes is_null, values
 
-    cdef cppclass CArrowRequest "fastread::arrow::ColumnRequest"(Request):
-        CArrowRequest(
-            CEngine&, shared_ptr[CCounters], shared_ptr[CArrowColumn], span[int64_t], span[byte]
-        ) except +raise_current
+    cdef cppclass CArrowRequest "fastread::arrow::ColumnRequest"(CRequest):
+        CArrowRequest(shared_ptr[CArrowColumn], span[int64_t], span[byte]) except +raise_current
         CArrowItems items(size_t) except +raise_current
 
 
@@ -28,19 +26,14 @@ cdef class ArrowColumn:
     cdef list files  # kept, so that other columns of a file can find and share it
 
     def __cinit__(self, str name, list files, nodes):
-        cdef span[byte] memory
+        cdef span[CArrowPart] listed
         self.column.reset(new CArrowColumn(name.encode("utf-8", "replace")))
         self.files = files
         for file in files:
             self.column.get().add_blob((<Blob?>file).blob)
         for kind, width, parts, children in nodes:
-            memory = bytes_of(parts, PyBUF_SIMPLE)
-            self.column.get().add_node(
-                kind,
-                width,
-                span[CArrowPart](<CArrowPart*>memory.data(), memory.size() // sizeof(CArrowPart)),
-                children,
-            )
+            listed = records_of[CArrowPart](bytes_of(parts, PyBUF_SIMPLE))
+            self.column.get().add_node(kind, width, listed, children)
 
     def drop_from_cache(self, Engine engine not None):
         with nogil:
@@ -60,29 +53,11 @@ cdef object array_of(CArrowBytes held):
     return np.frombuffer(base, np.uint8) if held.size else np.empty(0, np.uint8)
 
 
-cdef class ArrowRows:
-    """Adds a request for the rows to `submission`. `items` is for after it has finished."""
-
-    cdef shared_ptr[CArrowRequest] request
-
-    def __cinit__(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        ArrowColumn column not None,
-        rows,
-        out,
-    ):
-        cdef span[int64_t] numbers = integers_of(rows)
-        cdef span[byte] memory
-        if out is not None:
-            memory = bytes_of(out)
-        self.request.reset(new CArrowRequest(
-            dereference(engine.engine), counters.counters, column.column, numbers, memory
-        ))
-        submission.add(static_pointer_cast[Request, CArrowRequest](self.request), out)
+cdef class ArrowRows(Request):
+    def __cinit__(self, ArrowColumn column not None, rows, out):
+        self.request.reset(new CArrowRequest(column.column, integers_of(rows), bytes_of(out)))
+        self.borrowed = out
 
     def items(self, size_t node):
-        cdef CArrowItems items = self.request.get().items(node)
+        cdef CArrowItems items = (<CArrowRequest*>self.request.get()).items(node)
         return items.count, array_of(items.is_null) if items.is_null.size else None, array_of(items.values)

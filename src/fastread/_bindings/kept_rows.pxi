@@ -27,8 +27,8 @@ cdef extern from "engine/cache_loan.h" nogil:
         CCacheLoan(CEngine&, uint64_t) except +raise_current
 
 cdef extern from "engine/verify_request.h" namespace "fastread" nogil:
-    cdef cppclass VerifyRequest(Request):
-        VerifyRequest(CEngine&, vector[shared_ptr[CBlob]]) except +raise_current
+    cdef cppclass VerifyRequest(CRequest):
+        VerifyRequest(vector[shared_ptr[CBlob]]) except +raise_current
 
 
 cdef columns_of(const void* records, size_t count, size_t record_bytes):
@@ -91,10 +91,8 @@ cdef class CacheLoan:
         self.loan.reset(new CCacheLoan(dereference(engine.engine), size))
 
 
-def request_verification(Submission submission not None, Engine engine not None, blobs):
+def verification(blobs):
     cdef vector[shared_ptr[CBlob]] shared
-    cdef shared_ptr[Request] request
     for blob in blobs:
         shared.push_back((<Blob?>blob).blob)
-    request.reset(new VerifyRequest(dereference(engine.engine), shared))
-    submission.add(request, None)
+    return request_of(new VerifyRequest(shared), None)

@@ -32,10 +32,8 @@ cdef extern from "engine/page_request.h" namespace "fastread" nogil:
         vector[int64_t] item_offsets, byte_offsets
         vector[uint8_t] row_depths, item_depths
 
-    cdef cppclass PageRequest(Request):
-        PageRequest(
-            CEngine&, shared_ptr[CCounters], shared_ptr[CPageColumn], span[int64_t], span[byte], bool
-        ) except +raise_current
+    cdef cppclass PageRequest(CRequest):
+        PageRequest(shared_ptr[CPageColumn], span[int64_t], span[byte], bool) except +raise_current
         shared_ptr[CPageRows] result()
 
 
@@ -65,10 +63,7 @@ cdef class ColumnShard:
         cdef ColumnType type
         type.value_bytes, type.is_boolean, type.row_entries = value_bytes, is_boolean, row_entries
         type.max_definition, type.max_repetition = depths.size() - 1, max_repetition
-        cdef span[byte] memory = bytes_of(chunks, PyBUF_SIMPLE)
-        cdef span[ChunkMetadata] listed = span[ChunkMetadata](
-            <ChunkMetadata*>memory.data(), memory.size() // sizeof(ChunkMetadata)
-        )
+        cdef span[ChunkMetadata] listed = records_of[ChunkMetadata](bytes_of(chunks, PyBUF_SIMPLE))
         self.blob = blob
         self.shard.reset(new CColumnShard(blob.blob, start, size, type, depths, listed))
 
@@ -94,31 +89,22 @@ cdef class PageColumn:
             members.push_back((<ColumnShard?>shard).shard)
         self.column.reset(new CPageColumn(name.encode("utf-8", "replace"), members, item_depth))
 
-    def request(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        rows,
-        out,
-        bint allows_nulls,
-    ):
-        cdef span[int64_t] wanted = integers_of(rows)
-        cdef span[byte] memory
-        if out is not None:
-            memory = bytes_of(out)
-        cdef shared_ptr[PageRequest] request
-        request.reset(new PageRequest(
-            dereference(engine.engine), counters.counters, self.column, wanted, memory, allows_nulls
-        ))
-        submission.add(static_pointer_cast[Request, PageRequest](request), out)
-        cdef PageRows result = PageRows.__new__(PageRows)
-        result.rows = request.get().result()
-        return result
-
     def drop_from_cache(self, Engine engine not None):
         with nogil:
             self.column.get().drop_from_cache(dereference(engine.engine))
+
+
+cdef class PageRead(Request):
+    def __cinit__(self, PageColumn column not None, rows, out, bint allows_nulls):
+        cdef span[int64_t] wanted = integers_of(rows)
+        self.request.reset(new PageRequest(column.column, wanted, bytes_of(out), allows_nulls))
+        self.borrowed = out
+
+    def result(self):
+        """It may be taken at once, and does not keep the request."""
+        cdef PageRows result = PageRows.__new__(PageRows)
+        result.rows = (<PageRequest*>self.request.get()).result()
+        return result
 
 
 cdef class PageRows:

@@ -49,16 +49,13 @@ cdef extern from "store/http/http_blob.h" namespace "fastread" nogil:
         Validators validators() except +raise_current
 
 cdef extern from "engine/metadata_requests.h" namespace "fastread" nogil:
-    cdef cppclass RangesRequest(Request):
+    cdef cppclass RangesRequest(CRequest):
         RangesRequest(
-            CEngine&, shared_ptr[CCounters], shared_ptr[CBlob], vector[uint64_t], vector[uint64_t],
-            span[byte],
+            shared_ptr[CBlob], vector[uint64_t], vector[uint64_t], span[byte]
         ) except +raise_current
 
-    cdef cppclass ProbeRequest(Request):
-        ProbeRequest(
-            CEngine&, shared_ptr[CCounters], shared_ptr[CRemoteBlob], uint64_t, bint
-        ) except +raise_current
+    cdef cppclass ProbeRequest(CRequest):
+        ProbeRequest(shared_ptr[CRemoteBlob], uint64_t, bint) except +raise_current
         string bytes() except +raise_current
 
 
@@ -145,42 +142,17 @@ cdef class CallbackBlob(RemoteBlob):
         self.blob.reset(new CCallbackBlob(remote_object(described), callback_of(read_ranges)))
 
 
-def request_ranges(
-    Submission submission not None,
-    Engine engine not None,
-    Counters counters not None,
-    Blob blob not None,
-    vector[uint64_t] offsets,
-    vector[uint64_t] sizes,
-    out,
-):
-    cdef shared_ptr[Request] request
-    cdef span[byte] memory = bytes_of(out)
-    request.reset(new RangesRequest(
-        dereference(engine.engine), counters.counters, blob.blob, offsets, sizes, memory
-    ))
-    submission.add(request, out)
+def ranges(Blob blob not None, vector[uint64_t] offsets, vector[uint64_t] sizes, out):
+    return request_of(new RangesRequest(blob.blob, offsets, sizes, bytes_of(out)), out)
 
 
-cdef class Probe:
-    """Adds a request for one end of `blob` to `submission`. `result` is for after it has finished."""
+cdef class Probe(Request):
+    """A request for one end of `blob`."""
 
-    cdef shared_ptr[ProbeRequest] request
-
-    def __cinit__(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        RemoteBlob blob not None,
-        uint64_t size,
-        bint from_end,
-    ):
-        self.request.reset(new ProbeRequest(
-            dereference(engine.engine), counters.counters,
-            static_pointer_cast[CRemoteBlob, CBlob](blob.blob), size, from_end,
-        ))
-        submission.add(static_pointer_cast[Request, ProbeRequest](self.request), None)
+    def __cinit__(self, RemoteBlob blob not None, uint64_t size, bint from_end):
+        self.request.reset(
+            new ProbeRequest(static_pointer_cast[CRemoteBlob, CBlob](blob.blob), size, from_end)
+        )
 
     def result(self):
-        return <bytes>self.request.get().bytes()
+        return <bytes>(<ProbeRequest*>self.request.get()).bytes()

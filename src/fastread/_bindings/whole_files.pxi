@@ -5,20 +5,14 @@ cdef extern from "store/lazy_file.h" namespace "fastread" nogil:
         LazyFile(string) except +raise_current
 
 cdef extern from "engine/files_request.h" namespace "fastread" nogil:
-    cdef cppclass FilesRequest(Request):
-        FilesRequest(CEngine&, shared_ptr[CCounters], vector[shared_ptr[CConstBlob]]) except +raise_current
+    cdef cppclass FilesRequest(CRequest):
+        FilesRequest(vector[shared_ptr[CConstBlob]]) except +raise_current
         void write_offsets(span[int64_t]) except +raise_current
         void write_bytes(span[byte]) except +raise_current
 
 
-cdef class WholeFiles:
-    """Adds a request for the files to `submission`. The methods are for after it has finished."""
-
-    cdef shared_ptr[FilesRequest] request
-
-    def __cinit__(
-        self, Submission submission not None, Engine engine not None, Counters counters not None, files
-    ):
+cdef class WholeFiles(Request):
+    def __cinit__(self, files):
         cdef vector[shared_ptr[CConstBlob]] blobs
         cdef shared_ptr[CBlob] blob
         for file in files:
@@ -27,13 +21,12 @@ cdef class WholeFiles:
             else:
                 blob.reset(new LazyFile(os.fsencode(file)))
             blobs.push_back(static_pointer_cast[CConstBlob, CBlob](blob))
-        self.request.reset(new FilesRequest(dereference(engine.engine), counters.counters, blobs))
-        submission.add(static_pointer_cast[Request, FilesRequest](self.request), None)
+        self.request.reset(new FilesRequest(blobs))
 
     def write_offsets(self, offsets):
-        self.request.get().write_offsets(integers_of(offsets, PyBUF_WRITABLE))
+        (<FilesRequest*>self.request.get()).write_offsets(integers_of(offsets, PyBUF_WRITABLE))
 
     def write_bytes(self, out):
         cdef span[byte] memory = bytes_of(out)
         with nogil:
-            self.request.get().write_bytes(memory)
+            (<FilesRequest*>self.request.get()).write_bytes(memory)

@@ -5,10 +5,8 @@ cdef extern from "engine/zip_request.h" namespace "fastread" nogil:
     cdef cppclass ZipBlobs "fastread::BlobSet":
         uint32_t add(shared_ptr[CBlob]) except +raise_current
 
-    cdef cppclass ZipRequest(Request):
-        ZipRequest(
-            CEngine&, shared_ptr[CCounters], shared_ptr[ZipBlobs], span[ZipMember], span[byte]
-        ) except +raise_current
+    cdef cppclass ZipRequest(CRequest):
+        ZipRequest(shared_ptr[ZipBlobs], span[ZipMember], span[byte]) except +raise_current
         pair[size_t, string] first_damage() except +raise_current
 
 
@@ -24,29 +22,12 @@ cdef class ZipFile:
         self.blobs.get().add(file.blob)
 
 
-cdef class ZipMembers:
-    """Adds a request for the members to `submission`. The method is for after it has finished."""
-
-    cdef shared_ptr[ZipRequest] request
-
-    def __cinit__(
-        self,
-        Submission submission not None,
-        Engine engine not None,
-        Counters counters not None,
-        ZipFile file not None,
-        members,
-        out,
-    ):
-        cdef span[byte] memory = bytes_of(members, PyBUF_SIMPLE)
-        cdef span[ZipMember] records = span[ZipMember](
-            <ZipMember*>memory.data(), memory.size() // sizeof(ZipMember)
-        )
-        self.request.reset(new ZipRequest(
-            dereference(engine.engine), counters.counters, file.blobs, records, bytes_of(out)
-        ))
-        submission.add(static_pointer_cast[Request, ZipRequest](self.request), (members, out))
+cdef class ZipMembers(Request):
+    def __cinit__(self, ZipFile file not None, members, out):
+        cdef span[ZipMember] records = records_of[ZipMember](bytes_of(members, PyBUF_SIMPLE))
+        self.request.reset(new ZipRequest(file.blobs, records, bytes_of(out)))
+        self.borrowed = members, out
 
     def first_damage(self):
-        position, cause = self.request.get().first_damage()
+        position, cause = (<ZipRequest*>self.request.get()).first_damage()
         return (position, cause.decode()) if cause else None

@@ -90,8 +90,8 @@ class ZipMembers(Reader[Ragged], Storage):
         members = self._members[rows]
         offsets = offsets_of(members["size"])
         values = batch.output((int(offsets[-1]),), np.dtype(np.uint8))
-        account = batch.account(self.engine, self.counters)
-        read = _core.ZipMembers(batch.submission, *account, file, members, values)
+        read = _core.ZipMembers(file, members, values)
+        batch.submission.add(read, *batch.account(self.engine, self.counters))
 
         def check() -> None:
             if damage := read.first_damage():

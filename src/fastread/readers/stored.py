@@ -54,11 +54,8 @@ class Stored(ArrayReader, Storage, Keepable):
         dataset = self._open_dataset()
         if batch.diversion and batch.diversion.boxes(self, boxes, out):
             return
-        engine, counters = batch.account(self.engine, self.counters)
-        corners = np.ascontiguousarray(boxes.corners)
-        dataset.request_boxes(
-            batch.submission, engine, counters, corners, boxes.extent, boxes.step, out
-        )
+        request = dataset.boxes(np.ascontiguousarray(boxes.corners), boxes.extent, boxes.step, out)
+        batch.submission.add(request, *batch.account(self.engine, self.counters))
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
@@ -66,17 +63,15 @@ class Stored(ArrayReader, Storage, Keepable):
         dataset = self._open_dataset()
         if batch.diversion and batch.diversion.rows(self, starts, lengths, out):
             return
-        engine, counters = batch.account(self.engine, self.counters)
-        dataset.request_rows(batch.submission, engine, counters, starts, lengths, out)
+        request = dataset.rows(starts, lengths, out)
+        batch.submission.add(request, *batch.account(self.engine, self.counters))
 
     def take(self, rows: Indices) -> NDArray[Any]:
         """Needs no `Batch`, which would add a tenth to a warm batch of small rows."""
         out = empty((len(rows), *self.shape[1:]), self.dtype)
         if out.size:
             engine, submission = self.engine or default_engine(), _core.Submission()
-            self._open_dataset().request_rows(
-                submission, engine._core, self.counters, rows, None, out
-            )
+            submission.add(self._open_dataset().rows(rows, None, out), engine._core, self.counters)
             submission.read(False)
         return out
 
@@ -100,8 +95,8 @@ class Stored(ArrayReader, Storage, Keepable):
 
     def preload(self) -> None:
         batch = Batch()
-        engine, counters = batch.account(self.engine, self.counters)
-        self._open_dataset().request_preload(batch.submission, engine, counters)
+        request = self._open_dataset().preload()
+        batch.submission.add(request, *batch.account(self.engine, self.counters))
         batch.run()
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.layout import Layout
 from fastread.readers.outputs import Shape
-from fastread.runtime.engine import Engine, default_engine
+from fastread.runtime.engine import Engine
 from fastread.store.blob import Blob
 from fastread.store.urls import Url
 
@@ -135,7 +135,7 @@ class Keepable(ABC):
 def verify_files(batch: Batch, engine: Engine | None, files: Iterable[Blob]) -> None:
     """Not those at URLs: that would take a request, and each read of one is of its own version."""
     local = [file.core_file() for file in files if not isinstance(file.path, Url)]
-    _core.request_verification(batch.submission, (engine or default_engine())._core, local)
+    batch.submission.add(_core.verification(local), *batch.account(engine, _core.Counters()))
 
 
 def _padded_items(shape: Shape, chunks: Shape) -> int:

@@ -31,11 +31,11 @@ class WholeFiles(Reader[Ragged], Storage):
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         if self._closed:
             raise ValueError(f"{self._label} is closed")
-        engine, counters = batch.account(self.engine, self.counters)
         paths: list[Any] = list(map(self.paths.__getitem__, rows.tolist()))
         if isinstance(self.paths[0], Url):
             paths = [store_of(path).core_blob(path) for path in paths]
-        files = _core.WholeFiles(batch.submission, engine, counters, paths)
+        files = _core.WholeFiles(paths)
+        batch.submission.add(files, *batch.account(self.engine, self.counters))
         contents = Ragged(empty((0,), np.dtype(np.uint8)), np.empty(len(rows) + 1, np.int64))
 
         def collect() -> None:

@@ -97,7 +97,7 @@ def read_ranges(
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
     out, submission = np.empty(sum(sizes), np.uint8), _core.Submission()
     engine, counters = account or (internal_engine()._core, _core.Counters())
-    _core.request_ranges(submission, engine, counters, blob, offsets, sizes, out)
+    submission.add(_core.ranges(blob, offsets, sizes, out), engine, counters)
     _run(submission)
     ends = accumulate(sizes)
     return [out[end - size : end].tobytes() for size, end in zip(sizes, ends, strict=True)]
@@ -108,7 +108,9 @@ def probe(blobs: Sequence[_core.RemoteBlob], size: int, *, from_end: bool = Fals
     if size < 1:
         raise ValueError(f"a probe needs at least one byte, not {size}")
     submission, core, counters = _core.Submission(), internal_engine()._core, _core.Counters()
-    probes = [_core.Probe(submission, core, counters, blob, size, from_end) for blob in blobs]
+    probes = [_core.Probe(blob, size, from_end) for blob in blobs]
+    for each in probes:
+        submission.add(each, core, counters)
     _run(submission)
     return [each.result() for each in probes]
 

@@ -55,9 +55,9 @@ class ArrowColumn(Reader[_core.ArrowRows], Storage):
         """`out` takes the values of the first node."""
         if (column := self._core) is None:
             raise ValueError(f"{self.label} is closed")
-        engine, counters = batch.account(self.engine, self.counters)
         rows = np.ascontiguousarray(rows)
-        read = _core.ArrowRows(batch.submission, engine, counters, column, rows, out)
+        read = _core.ArrowRows(column, rows, out)
+        batch.submission.add(read, *batch.account(self.engine, self.counters))
         return lambda: read
 
     def ragged(self, read: _core.ArrowRows, dtype: np.dtype[Any]) -> Ragged:

@@ -114,9 +114,8 @@ class HeapItems(View, Storage):
         objects["number"] = references["number"]
         objects["bytes"], objects["target"] = lengths * item_bytes, offsets[:-1] * item_bytes
         values, submission = empty((int(offsets[-1]),), self._item), _core.Submission()
-        _core.request_heap_objects(
-            submission, engine, counters, blob.core_file(), name, objects, values
-        )
+        request = _core.heap_objects(blob.core_file(), name, objects, values)
+        submission.add(request, engine, counters)
         submission.read(False)
         if self._is_string:
             _text.cut(values, offsets, out)

@@ -177,9 +177,8 @@ class Resized(_Decoded):
         self, files: Ragged, seeds: Indices, out: NDArray[Any], account: tuple[Any, _core.Counters]
     ) -> list[Undecoded]:
         submission, max_pixels = _core.Submission(), int(Image.MAX_IMAGE_PIXELS or 2**63)
-        jpegs = _core.Jpegs(
-            submission, *account, self._recipe, max_pixels, files.values, files.offsets, seeds, out
-        )
+        jpegs = _core.Jpegs(self._recipe, max_pixels, files.values, files.offsets, seeds, out)
+        submission.add(jpegs, *account)
         submission.start()
         try:
             while not submission.wait(_CANCEL_CHECK_SECONDS):

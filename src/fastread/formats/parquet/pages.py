@@ -75,9 +75,10 @@ class Pages(Reader[_core.PageRows], Storage, Keepable):
         index.load(rows)
         if index.growing:
             batch.then(index.save)
-        engine, counters = batch.account(self.engine, self.counters)
         rows = np.ascontiguousarray(rows)
-        return column.request(batch.submission, engine, counters, rows, out, allows_nulls)
+        read = _core.PageRead(column, rows, out, allows_nulls)
+        batch.submission.add(read, *batch.account(self.engine, self.counters))
+        return read.result()
 
     @cached_property
     def units(self) -> Units | None:
