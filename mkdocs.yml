@@ -49,23 +49,15 @@ nav:
       - docs/recipes.md
       - docs/moving.md
   - Tasks:
+      - docs/reading.md
       - docs/remote.md
-      - docs/samples.md
-      - docs/decoding.md
-      - docs/training.md
-      - docs/torch.md
-      - docs/cli.md
-  - Formats:
-      - docs/arrays.md
-      - docs/zarr.md
-      - docs/tables.md
-      - docs/archives.md
-      - docs/tfrecord.md
       - docs/images.md
+      - docs/samples.md
+      - docs/training.md
+      - docs/tuning.md
   - Reference:
       - docs/meaning.md
-      - docs/faults.md
-      - docs/api.md
+      - docs/limits.md
       - docs/reference.md
       - docs/performance.md
       - CHANGELOG.md
