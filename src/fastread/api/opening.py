@@ -142,20 +142,21 @@ def stored_names(name: Names) -> Name:
 
 def with_recipes(source: Source[Any], reopen: partial[Any], name: Names) -> Source[Any]:
     """`source` is what `stored_names` gives. ``reopen(name)`` gives the result again."""
-    _remember(source, reopen, stored_names(name))
+    source = _reopenable(source, reopen, stored_names(name))
     if isinstance(name, Mapping) and isinstance(source, Table):
         renamed = source._with({column: source[stored] for column, stored in name.items()})
-        return renamed._remember(partial(reopen, name))
+        return renamed._with_recipe(partial(reopen, name))
     return source
 
 
-def _remember(source: Source[Any], reopen: partial[Any], name: Name) -> None:
+def _reopenable(source: Source[Any], reopen: partial[Any], name: Name) -> Source[Any]:
     """Gives each column its own recipe, so that its pickle opens no other column."""
     if isinstance(source, Table):
         group = name if isinstance(name, str) else ""
-        for column in source.columns:
-            _remember(source[column], reopen, posixpath.join(group, column))
-    source._remember(partial(reopen, name))
+        source = source._with(
+            {n: _reopenable(source[n], reopen, posixpath.join(group, n)) for n in source.columns}
+        )
+    return source._with_recipe(partial(reopen, name))
 
 
 def checked_names(name: Any) -> Names:

@@ -93,7 +93,7 @@ def open_raw(
     if not any(layout.file.size for layout in layouts):
         raise ValueError(f"{label} {'is' if len(paths) == 1 else 'are'} empty")
     recipe = partial(open_raw, paths, dtype, row_shape, offset=offset, engine=engine)
-    return Array(Stored(layouts, engine), label)._remember(recipe)
+    return Array(Stored(layouts, engine), label)._with_recipe(recipe)
 
 
 def _layout(blob: Blob, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:
@@ -135,7 +135,7 @@ def window_of(view: NDArray[Any]) -> Window:
 
 def open_window(window: Window, engine: Engine | None) -> Array:
     array = Array(_window_reader(window, engine), window.path)
-    return array._remember(partial(open_window, window, engine))
+    return array._with_recipe(partial(open_window, window, engine))
 
 
 def _window_reader(window: Window, engine: Engine | None) -> ArrayReader:

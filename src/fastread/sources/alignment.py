@@ -76,7 +76,7 @@ def _tables(tables: Sequence[Table], join: Join) -> Table:
         raise ValueError(f"{tables[0]._label} and the other tables have no column in common")
     joined = tables[0]._with(columns)
     if joined.classes is not None and "label" in columns:
-        joined._meaning = {**joined._meaning, **columns["label"]._meaning}
+        return joined._with_meaning({**joined._meaning, **columns["label"]._meaning})
     return joined
 
 
@@ -108,7 +108,7 @@ def _absent(example: Source[Any], table: Table, name: str) -> Array:
 
 def _filled(value: NDArray[Any], shape: Shape, label: str, meaning: dict[str, Any]) -> Array:
     array = Array(InMemory(np.broadcast_to(value, shape)), label, meaning=meaning)
-    return array._remember(partial(_filled, value, shape, label, meaning))
+    return array._with_recipe(partial(_filled, value, shape, label, meaning))
 
 
 def _categoricals(arrays: Sequence[Array], key: str) -> Array:
@@ -125,8 +125,9 @@ def _categoricals(arrays: Sequence[Array], key: str) -> Array:
         dtype = np.promote_types(dtype, np.min_scalar_type(-len(united)))
     readers = [array._reader for array in arrays]
     joined = first._view(UnitedCodes(readers, _numbers(lists, united), dtype))
-    joined._meaning = {key: united if key == "classes" else np.array(united, every.dtype)}
-    return joined
+    return joined._with_meaning(
+        {key: united if key == "classes" else np.array(united, every.dtype)}
+    )
 
 
 def _matrices(matrices: Sequence[Any], join: Join) -> Array | SparseArray:

@@ -110,8 +110,8 @@ class Array(Source[NDArray[Any]]):
         """A lazy view with another shape, in C order. One size may be -1."""
         resolved = shapes.reshaped(self.shape, shape)
         view = self._view(Reshaped(self._reader, resolved))
-        view._change_axes(variable.reshaped, self.shape, resolved)
-        return view._remember(partial(Array.reshape, self, resolved))
+        view = view._with_axes(variable.reshaped, self.shape, resolved)
+        return view._with_recipe(partial(Array.reshape, self, resolved))
 
     def astype(self, dtype: DTypeLike) -> Self:
         """A lazy view that converts what it reads, as `numpy.ndarray.astype` does."""
@@ -120,15 +120,15 @@ class Array(Source[NDArray[Any]]):
             return self
         held = masked.masked_dtype(resolved) if self._has_nulls else resolved
         view = self._view(Converted(self._reader, held, masked.cast))
-        return view._remember(partial(Array.astype, self, resolved))
+        return view._with_recipe(partial(Array.astype, self, resolved))
 
     @property
     def T(self) -> Self:
         """A lazy view with the axes reversed, for files whose samples are columns."""
         reader = self._reader
         view = self._view(reader.base if isinstance(reader, Transposed) else Transposed(reader))
-        view._change_axes(variable.transposed, self.ndim)
-        return view._remember(partial(getattr, self, "T"))
+        view = view._with_axes(variable.transposed, self.ndim)
+        return view._with_recipe(partial(getattr, self, "T"))
 
     @property
     def lazy(self) -> "_Lazy":
@@ -147,8 +147,8 @@ class Array(Source[NDArray[Any]]):
         """
         patch, steps = shapes.patch_and_stride(self.shape, shape, stride)
         view = self._view(Patches(self._reader, patch, steps))
-        view._change_axes(variable.patched, self.shape, patch)
-        return view._remember(partial(Array.patches, self, patch, steps))
+        view = view._with_axes(variable.patched, self.shape, patch)
+        return view._with_recipe(partial(Array.patches, self, patch, steps))
 
     def corners(self, indices: Any) -> Indices:
         """Where patches lie: for each index, its first element's place on every axis."""
@@ -209,17 +209,14 @@ class Array(Source[NDArray[Any]]):
         backwards = tuple(axis + (at is not None and axis >= at) for axis in selection.backwards)
         origins = selection.origins
         reader = Sliced(self._reader, selection.boxes, selection.shape, at, backwards, origins[0])
-        view = self._view(reader)
-        view._change_axes(variable.sliced, self.ndim, origins)
-        return view._remember(partial(Array._sliced, self, copy.deepcopy(key)))
+        view = self._view(reader)._with_axes(variable.sliced, self.ndim, origins)
+        return view._with_recipe(partial(Array._sliced, self, copy.deepcopy(key)))
 
     def _subset(self, rows: range | Indices) -> Self:
-        view = self._view(ArraySubset(self._reader, rows))
-        view._change_axes(variable.subset, rows)
-        return view
+        return self._view(ArraySubset(self._reader, rows))._with_axes(variable.subset, rows)
 
-    def _change_axes(self, change: Callable[..., Any], *args: Any) -> None:
-        self._meaning = variable.with_axes(self._meaning, change, *args)
+    def _with_axes(self, change: Callable[..., Any], *args: Any) -> Self:
+        return self._with_meaning(variable.with_axes(self._meaning, change, *args))
 
     def _stack(self, sources: Sequence[Self]) -> Self:
         return self._view(stack_arrays([source._reader for source in sources]))
@@ -295,7 +292,7 @@ def as_array(values: Any, what: str) -> Array:
 def _in_memory(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
     """`dtype` restores the byte order, which a pickle of `values` does not keep."""
     array = Array(InMemory(np.asarray(values, dtype)), "an array in memory")
-    return array._remember(partial(_in_memory, values, dtype))
+    return array._with_recipe(partial(_in_memory, values, dtype))
 
 
 def _can_be_reopened(values: Any) -> bool:

@@ -13,7 +13,7 @@ from fastread.sources import variable
 from fastread.sources.agreement import check_same_meaning, check_variables, join_advice
 from fastread.sources.array import Array
 from fastread.sources.foreign import as_sources
-from fastread.sources.source import Source, Usage
+from fastread.sources.source import Source
 from fastread.sources.times import Rebase, calendar_of, copy_times, time_units
 from fastread.sources.variable import VARIABLE, Axis, Variable
 
@@ -60,10 +60,13 @@ def concat(sources: Iterable[S], *, join: str | Iterable[str] | None = None) -> 
             from fastread.sources.alignment import aligned, checked_join  # which calls this
 
             joined = aligned(members, join := checked_join(join))
-    joined._usage = Usage()
-    if len(members) > 1:
-        joined._label = f"{first._label} and {len(members) - 1} more"
-    return cast(S, joined._remember(partial(concat, members, join=join)))
+    joined = joined._with_label(joined_label(members))
+    return cast(S, joined._with_recipe(partial(concat, members, join=join)))
+
+
+def joined_label(members: Sequence[Source[Any]]) -> str:
+    first = members[0]._label
+    return f"{first} and {len(members) - 1} more" if len(members) > 1 else first
 
 
 def check_joinable(first: Source[Any], other: Source[Any]) -> None:
@@ -99,7 +102,7 @@ def _join(members: Sequence[S]) -> S:
         merged = _merged(variables)
         is_decoded = all(lazy.is_decoded for lazy in lazies)
         lazy = variable.LazyVariable(lambda: merged, is_decoded, any(z.is_promoted for z in lazies))
-        joined._meaning = {**joined._meaning, VARIABLE: lazy}
+        return joined._with_meaning({**joined._meaning, VARIABLE: lazy})
     return joined
 
 

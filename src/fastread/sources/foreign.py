@@ -26,7 +26,7 @@ def as_source(given: Any, what: str) -> Source[Any]:
         return as_array(given, what)
     reader = Foreign(given)
     example = reader.take(np.arange(min(1, reader.length)))
-    return _like(example, reader, ())._remember(partial(as_source, given, what))
+    return _like(example, reader, ())._with_recipe(partial(as_source, given, what))
 
 
 def refuse_hugging_face(given: Any) -> None:
@@ -67,7 +67,8 @@ def _like(example: Any, reader: Foreign, keys: tuple[str, ...]) -> Source[Any]:
     from fastread.sources.table import Table
 
     if isinstance(example, Mapping):
-        return Table({key: _like(each, reader, (*keys, key)) for key, each in example.items()})
+        columns = {key: _like(each, reader, (*keys, key)) for key, each in example.items()}
+        return Table._of(columns, ":".join([reader.label, *keys]))
     if isinstance(example, tuple):
         raise TypeError(f"take of {reader.label} must give an array or a dict of them, not a tuple")
     if isinstance(example, Ragged):

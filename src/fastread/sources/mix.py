@@ -48,4 +48,4 @@ def mix(sources: Iterable[S], weights: ArrayLike) -> S:
         lengths += inner.lengths
         shares += (share * weight for weight in inner.weights)
     mixed: S = concat(members)._mixed(Mixture(tuple(lengths), tuple(shares)))
-    return mixed._remember(partial(mix, members, given))
+    return mixed._with_recipe(partial(mix, members, given))

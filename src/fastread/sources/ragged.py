@@ -15,6 +15,7 @@ from fastread.readers.subset import Subset
 from fastread.sources.array import Array, as_array
 from fastread.sources.concat import concat
 from fastread.sources.foreign import as_sources
+from fastread.sources.recipe import Recipe
 from fastread.sources.source import Source
 
 
@@ -34,7 +35,7 @@ class RaggedArray(Source[Ragged]):
         values, offsets = as_array(values, "values"), as_array(offsets, "offsets")
         super().__init__(_ranges(values, offsets), values._label, values._attrs, values._meaning)
         self._dtype, self._value_shape = values.dtype, values.shape[1:]
-        self._remember(partial(RaggedArray, values, offsets))
+        self._recipe = Recipe(partial(RaggedArray, values, offsets))
 
     @classmethod
     def of(cls, sources: Iterable[Array | Any]) -> Self:
@@ -77,6 +78,12 @@ class RaggedArray(Source[Ragged]):
 
     def _subset(self, rows: range | Indices) -> Self:
         return self._view(Subset(self._reader, rows))
+
+    def _nested(self, reader: Reader[Ragged]) -> Self:
+        """A view whose rows are lists of these rows."""
+        view = self._view(reader)
+        view._value_shape = (-1, *self._value_shape)
+        return view
 
     def _stack(self, sources: Sequence[Self]) -> Self:
         return self._view(stack_ragged([source._reader for source in sources]))

@@ -1,6 +1,5 @@
 """What all sources have in common."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -17,14 +16,13 @@ from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine, default_engine
 from fastread.sources.indices import as_rows, selected_rows
 from fastread.sources.pending import Pending
+from fastread.sources.recipe import Recipe
 from fastread.sources.stats import Stats
 
 T = TypeVar("T")
 
 # With fewer, listing the rows costs little, and each column refuses for itself.
 _MANY_ROWS = 1 << 16
-# How deep pickle may follow a source that was made from another, and that from another.
-_PICKLE_DEPTH = 16
 
 _open_blocks: ContextVar[tuple["Source[Any]", ...]] = ContextVar("open_blocks", default=())
 
@@ -45,7 +43,8 @@ class Usage:
 class Source(ABC, Generic[T]):
     """A length and `take`, which returns a `T`. Safe from many threads, and across a fork.
 
-    Whoever makes a source calls `_remember`, so that it can be pickled.
+    Once it is made, only its `Usage` changes. Whoever hands one to the user takes `_with_recipe`
+    of it, so that it can be pickled.
     """
 
     def __init__(
@@ -54,6 +53,7 @@ class Source(ABC, Generic[T]):
         label: str,
         attrs: Mapping[str, Any] | None = None,
         meaning: Mapping[str, Any] | None = None,
+        usage: Usage | None = None,
     ) -> None:
         self._reader = reader
         #: The file and the name in it, for messages.
@@ -61,12 +61,8 @@ class Source(ABC, Generic[T]):
         self._attrs = attrs or {}
         #: What gives the values their meaning (a scale, categories, genes): joined sources agree.
         self._meaning = meaning or {}
-        self._usage = Usage()
-        self._recipe: Callable[[], Source[Any]] | None = None
-        self._depth = 0
-        #: Every `_PICKLE_DEPTH`th source that it descends from, oldest first. Pickled first, they
-        #: end the recursion early.
-        self._ancestors: tuple[Source[Any], ...] = ()
+        self._usage = usage or Usage()
+        self._recipe: Recipe | None = None
 
     def __len__(self) -> int:
         return self._reader.length
@@ -111,7 +107,7 @@ class Source(ABC, Generic[T]):
     def subset(self, rows: Any) -> Self:
         """A lazy view of some rows: indices, a mask, or (in constant memory) a slice or range."""
         rows = selected_rows(rows, len(self))
-        return self._subset(rows)._remember(partial(type(self).subset, self, rows))
+        return self._subset(rows)._with_recipe(partial(type(self).subset, self, rows))
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -163,7 +159,7 @@ class Source(ABC, Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is None:
             raise TypeError(f"{self._label} can't be opened again, so it can't be pickled")
-        return _reopen, (self._ancestors, self._recipe, self._description())
+        return self._recipe.reduced(self._description())
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -231,19 +227,26 @@ class Source(ABC, Generic[T]):
 
     def _view(self, reader: Reader[T]) -> Self:
         """A twin of this source that reads through `reader`."""
-        view = copy.copy(self)
+        view = self.__copy__()
         view._reader, view._recipe = reader, None
         return view
 
-    def _remember(self, recipe: Callable[[], "Source[Any]"]) -> Self:
-        """Sets the picklable call, on absolute paths, that makes this source again."""
-        self._recipe = recipe
-        if parents := _sources_in(recipe):
-            parent = max(parents, key=lambda source: source._depth)
-            self._depth, self._ancestors = parent._depth + 1, parent._ancestors
-            if self._depth % _PICKLE_DEPTH == 0:
-                self._ancestors += (parent,)
-        return self
+    def _with_recipe(self, make: Callable[[], "Source[Any]"]) -> Self:
+        """A twin that is pickled as `make`."""
+        twin = self.__copy__()
+        twin._recipe = Recipe(make)
+        return twin
+
+    def _with_meaning(self, meaning: Mapping[str, Any]) -> Self:
+        twin = self._view(self._reader)
+        twin._meaning = meaning
+        return twin
+
+    def _with_label(self, label: str) -> Self:
+        """A twin that is a source in its own right, and so counts its rows from 0."""
+        twin = self._view(self._reader)
+        twin._label, twin._usage = label, Usage()
+        return twin
 
     def _storages(self) -> list[Storage]:
         return list(dict.fromkeys(self._reader.storages()))
@@ -251,22 +254,3 @@ class Source(ABC, Generic[T]):
     @property
     def _engine(self) -> Engine:
         return next((s.engine for s in self._storages() if s.engine), None) or default_engine()
-
-
-def _sources_in(recipe: Callable[[], object]) -> list[Source[Any]]:
-    """Those that are its first argument, alone, in a list or in a dict."""
-    first: Any = next(iter(getattr(recipe, "args", ())), None)
-    if isinstance(first, dict):
-        first = list(first.values())
-    items = first if isinstance(first, list) else [first]
-    return [item for item in items if isinstance(item, Source)]
-
-
-def _reopen(_ancestors: object, recipe: Callable[[], Source[Any]], description: str) -> Source[Any]:
-    source = recipe()
-    if source._description() != description:
-        raise ValueError(
-            f"{source._label} has changed since it was pickled: "
-            f"it had {description}, and now has {source._description()}"
-        )
-    return source

@@ -86,9 +86,8 @@ class SparseArray(Source[Any]):
     def dense(self) -> Array:
         """A lazy view whose rows are NumPy arrays, zeros included."""
         reader = Dense(self._by_row(), self._width, self._dtype)
-        array = Array(reader, self._label, self._attrs, self._meaning)
-        array._usage = self._usage
-        return array._remember(partial(SparseArray.dense, self))
+        array = Array(reader, self._label, self._attrs, self._meaning, self._usage)
+        return array._with_recipe(partial(SparseArray.dense, self))
 
     def astype(self, dtype: DTypeLike) -> Self:
         """A lazy view that converts the values that it reads to another numeric dtype."""
@@ -101,7 +100,7 @@ class SparseArray(Source[Any]):
             return self.T.astype(resolved).T
         view = self._view(Cast(self._reader, resolved))
         view._dtype = resolved
-        return view._remember(partial(SparseArray.astype, self, resolved))
+        return view._with_recipe(partial(SparseArray.astype, self, resolved))
 
     @property
     def T(self) -> Self:
@@ -112,7 +111,7 @@ class SparseArray(Source[Any]):
         else:
             view = self._view(_ByColumn(reader, self._width, self._label))
         view._width = len(self)
-        return view._remember(partial(getattr, self, "T"))
+        return view._with_recipe(partial(getattr, self, "T"))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):

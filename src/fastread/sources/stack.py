@@ -10,7 +10,7 @@ from fastread.readers.axes import NewAxis
 from fastread.runtime.warn import OneWarning
 from fastread.sources.agreement import check_variables
 from fastread.sources.array import Array
-from fastread.sources.concat import variable_of
+from fastread.sources.concat import joined_label, variable_of
 from fastread.sources.foreign import as_sources
 from fastread.sources.shapes import axis_number
 from fastread.sources.table import Table
@@ -47,7 +47,7 @@ def stack(sources: Iterable[Any], axis: int = 0) -> Array | Table:
         stacked = Table({name: stack([table[name] for table in members], axis) for name in names})
     else:
         stacked = _stack_arrays(members, axis)
-    return stacked._remember(partial(stack, members, axis))
+    return stacked._with_recipe(partial(stack, members, axis))
 
 
 def _stack_arrays(arrays: list[Any], axis: int) -> Array:
@@ -66,8 +66,7 @@ def _stack_arrays(arrays: list[Any], axis: int) -> Array:
     dtypes = {array.dtype for array in arrays}
     dtype = np.result_type(*dtypes) if len(dtypes) > 1 else first.dtype
     readers = [array.astype(dtype)._reader for array in arrays]
-    label = f"{first._label} and {len(arrays) - 1} more" if len(arrays) > 1 else first._label
-    return Array(NewAxis(readers, axis), label)
+    return Array(NewAxis(readers, axis), joined_label(arrays))
 
 
 def _grid_of(array: Array, axis: int) -> Variable:

@@ -14,6 +14,7 @@ from fastread.readers.reader import Reader
 from fastread.runtime.spelling import did_you_mean
 from fastread.sources.concat import concat
 from fastread.sources.foreign import as_source
+from fastread.sources.recipe import Recipe
 from fastread.sources.source import Source
 
 Columns = Mapping[str, Source[Any]]
@@ -53,7 +54,7 @@ class Table(Source[dict[str, Any]]):
         sources = {name: as_source(column, f"column {name!r}") for name, column in columns.items()}
         self._columns = _of_one_length(sources)
         super().__init__(Together(sources), next(iter(sources.values()))._label)
-        super()._remember(partial(Table, self._columns))
+        self._recipe = Recipe(partial(Table, self._columns))
 
     @classmethod
     def _of(
@@ -103,7 +104,7 @@ class Table(Source[dict[str, Any]]):
             return self._columns[key]
         if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
             table = self._with({name: self[name] for name in key})
-            return table._remember(partial(Table.__getitem__, self, key))
+            return table._with_recipe(partial(Table.__getitem__, self, key))
         return super().__getitem__(key)
 
     def close(self) -> None:
@@ -150,11 +151,15 @@ class Table(Source[dict[str, Any]]):
         self._count(len(rows))
         return self._reader.request(batch, rows, out)
 
-    def _remember(self, recipe: Callable[[], Source[Any]]) -> Self:
-        for name, column in self._columns.items():
-            if column._recipe is None:
-                column._remember(partial(_column, recipe, name))
-        return super()._remember(recipe)
+    def _with_recipe(self, make: Callable[[], Source[Any]]) -> Self:
+        """A column that has no recipe of its own is pickled as a part of the table."""
+        columns = {
+            name: column if column._recipe else column._with_recipe(partial(_column, make, name))
+            for name, column in self._columns.items()
+        }
+        table = self._with(columns)
+        table._recipe = Recipe(make)
+        return table
 
     def _with(self, columns: Columns) -> Self:
         table = self._view(Together(columns))
@@ -175,5 +180,5 @@ def _of_one_length(columns: Columns) -> Columns:
     return columns
 
 
-def _column(recipe: Callable[[], Source[Any]], name: str) -> Any:
-    return recipe()[name]
+def _column(make: Callable[[], Source[Any]], name: str) -> Any:
+    return make()[name]

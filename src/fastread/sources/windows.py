@@ -64,7 +64,7 @@ def windows(
             f'spans; the longest has {np.diff(borders).max()}. Give pad="edge" to pad them'
         )
     view: S = _windowed(frames, checked, steps, pad)
-    return view._remember(
+    return view._with_recipe(
         partial(windows, frames, cast(Offsets, checked), ends=borders[1:], pad=pad)
     )
 
@@ -125,13 +125,10 @@ def _windowed(source: Any, offsets: _Checked, steps: Steps, pad: Pad) -> Any:
         return source._subset(steps.frames(np.arange(steps.length), _OWN_STEP)[0].ravel())
     if isinstance(source, Array):
         array = source._view(Windows(source._reader, steps, offsets, _fill(pad, source)))
-        array._change_axes(variable.windowed)
-        return array
+        return array._with_axes(variable.windowed)
     if not isinstance(source, RaggedArray):
         raise TypeError(f"sparse rows have no windows; use the view dense() of {source._label}")
-    view = source._view(RaggedWindows(source._reader, steps, offsets, isinstance(pad, Number)))
-    view._value_shape = (-1, *source._value_shape)
-    return view
+    return source._nested(RaggedWindows(source._reader, steps, offsets, isinstance(pad, Number)))
 
 
 def _windowed_table(table: Table, offsets: _Checked, steps: Steps, pad: Pad) -> Table:

@@ -96,7 +96,7 @@ def _decoded(source: Source[Any], recipe: Recipe) -> Array:
             f"but this has {source._row_description()}"
         )
     reader = Resized(Encoded(column._reader, column._label, remark), recipe, strict=True)
-    return Array(reader, source._label)._remember(partial(_decoded, source, recipe))
+    return Array(reader, source._label)._with_recipe(partial(_decoded, source, recipe))
 
 
 def _may_hold_files(column: Source[Any]) -> bool:

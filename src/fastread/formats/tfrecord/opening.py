@@ -101,14 +101,14 @@ def open_tfrecord(
     label = label_of(paths)
     recipe = partial(open_tfrecord, paths, features, skip_corrupt=skip_corrupt, engine=engine)
     if features is None:
-        return RaggedArray._over(records, label, BYTE)._remember(recipe)
+        return RaggedArray._over(records, label, BYTE)._with_recipe(recipe)
     if stated:
         columns = located_columns(stated, shards)
         _warn_of_absence(columns.values())
     else:
         columns = inferred_columns(shards, features if isinstance(features, list) else None)
     sources = {name: _source(records, column, label) for name, column in columns.items()}
-    return Table._of(sources, label)._remember(recipe)
+    return Table._of(sources, label)._with_recipe(recipe)
 
 
 def _checked(features: Features | None) -> str | list[str] | dict[str, Any] | None:

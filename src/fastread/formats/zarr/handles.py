@@ -43,6 +43,6 @@ def borrow(array: Any, decode: bool) -> Array:
     reader = ZarrFallback(array, lambda: nullcontext(array), label, reason)
     is_variable = "_ARRAY_DIMENSIONS" in attributes or array.metadata.zarr_format == 3
     attrs = with_fill_value(attributes, array) if is_variable else attributes
-    return with_packing(Array(reader, label, attrs), decode)._remember(
+    return with_packing(Array(reader, label, attrs), decode)._with_recipe(
         partial(borrow, array, decode)
     )
