@@ -31,7 +31,7 @@ _BLOCK_BYTES = 64 << 20  # read at a time; within the range that Ray aims for
 def read(source: Any, **options: Any) -> ray.data.Dataset:
     """A lazy Ray Data dataset of the source's rows.
 
-    Each task reads a run of rows, so every node must see the files at the same paths. A `Table`
+    Each task reads a range of rows, so every node must see the files at the same paths. A `Table`
     keeps its column names; any other source becomes the column ``"data"``.
 
     Parameters

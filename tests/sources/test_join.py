@@ -161,3 +161,27 @@ def test_bad_joins_and_damaged_files(tmp_path):
         fastread.concat([np.ones((2, 4))], join=["a"])
     with pytest.warns(fastread.DataWarning, match="keeps no gene"):
         assert not fastread.concat(tables[:1], join=["ENSG1"])[:]["X"].nnz
+
+
+def test_dense_files_with_the_same_genes_are_one_request(tmp_path, monkeypatch):
+    parts = write(tmp_path, "dddd")
+    matrices = fastread.open_each(tmp_path / "*.h5ad", "X")
+    atlas, requests, fill_rows = fastread.concat(matrices * 5, join="outer"), [], Stored.fill_rows
+    monkeypatch.setattr(Stored, "fill_rows", lambda *args: requests.append(1) or fill_rows(*args))
+    expected = anndata.concat(parts, join="outer", fill_value=0)[:, atlas.column_names].X
+    np.testing.assert_array_equal(atlas[:], np.tile(expected, (5, 1)))
+    assert len(requests) == len(set(map(tuple, GENES)))
+
+
+def test_a_chunk_shuffle_of_a_few_genes_counts_the_chunks_at_their_stored_size(tmp_path):
+    with h5py.File(tmp_path / "wide.h5ad", "w") as file:
+        x, genes = np.ones((64, 100), "f"), pd.DataFrame(index=list(map(str, range(100))))
+        anndata.io.write_elem(file, "/", anndata.AnnData(x, var=genes))
+        del file["X"]
+        file.create_dataset("X", data=x, chunks=(4, 100), compression="gzip")
+    whole = fastread.open(tmp_path / "wide.h5ad", "X", engine=fastread.Engine(cache_bytes=8000))
+    few = fastread.concat([whole], join=["3", "1"])
+    windows = [
+        fastread.Sampler(x, 4, shuffle="chunks").state_dict()["window"] for x in (whole, few)
+    ]
+    assert windows == [4, 4]

@@ -18,6 +18,7 @@ import numpy as np
 from fastread.feed.orders import Shuffled, groups_of_equal
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Batching
+from fastread.readers.boxes import interval_of, offsets_of
 from fastread.readers.locality import DECODES_PER_REPEAT
 from fastread.readers.reader import Reader
 from fastread.runtime.warn import warn
@@ -65,7 +66,7 @@ class ChunkShuffled(Shuffled):
         return ChunkShuffled(self.length, self.starts, reach, window, world_size)
 
     def chunks_of(self, rows: Indices) -> Indices:
-        return _interval_of(rows, self.starts)
+        return interval_of(rows, self.starts)
 
     def _cycle(self, positions: Indices, key: Key) -> Indices:
         rank = int(positions[0]) % self.world_size
@@ -73,10 +74,10 @@ class ChunkShuffled(Shuffled):
         if share is None or (share.key, share.rank) != (key, rank):
             share = self._latest = self._share(key, rank)
         slots: Indices = share.window_slots[0] + positions // self.world_size
-        for window, alike in groups_of_equal(_interval_of(slots, share.window_slots)):
+        for window, alike in groups_of_equal(interval_of(slots, share.window_slots)):
             first, stop = share.window_slots[window : window + 2].tolist()
             slots[alike] = first + permute(slots[alike] - first, stop - first, (*key, first))
-        groups = _interval_of(slots, share.group_slots)
+        groups = interval_of(slots, share.group_slots)
         slots += share.group_rows[groups] - share.group_slots[groups]
         return slots
 
@@ -84,11 +85,11 @@ class ChunkShuffled(Shuffled):
         starts = self._group_starts
         shuffled = permute(np.arange(len(starts)), len(starts), key)
         sizes = np.diff(starts, append=self.length)[shuffled]
-        group_slots = np.concatenate([[0], np.cumsum(sizes)])
+        group_slots = offsets_of(sizes)
 
         share, extra = divmod(self.length, self.world_size)
         first, stop = (owner * share + min(owner, extra) for owner in (rank, rank + 1))
-        first_group, last_group = _interval_of(np.array([first, stop - 1]), group_slots).tolist()
+        first_group, last_group = interval_of(np.array([first, stop - 1]), group_slots).tolist()
         owned = last_group + 1 - first_group
         # Windows of equal width, as a narrow last one would mix badly.
         windows = -(-owned // self._groups_per_window)
@@ -129,7 +130,3 @@ def _has_tall_chunks(source: Source[Any]) -> bool:
     stored = (each.locality() for each in source._storages() if isinstance(each, Reader))
     widest = max(stored, key=lambda each: each.row_bytes)
     return widest.starts is not None and any(np.diff(widest.starts, append=widest.length) > 2)
-
-
-def _interval_of(values: Indices, starts: Indices) -> Indices:
-    return np.searchsorted(starts, values, side="right") - 1

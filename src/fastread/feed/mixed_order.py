@@ -17,7 +17,7 @@ import numpy as np
 from fastread.feed.orders import Order
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Schedule
-from fastread.readers.boxes import offsets_of
+from fastread.readers.boxes import interval_of, offsets_of
 from fastread.readers.mixture import Mixture
 
 _ONE = 1 << 31  # shares are fixed-point, so that every machine rounds alike
@@ -45,7 +45,7 @@ class Mixed(Order):
         # A cell is one part's draws in one step.
         sizes = np.diff(drawn, axis=0).ravel()
         firsts = offsets_of(sizes) + borders[0]
-        cells = np.searchsorted(firsts, positions, side="right") - 1
+        cells = interval_of(positions, firsts)
         step_of, parts = np.divmod(cells, len(self._lengths))
         within = positions - firsts[cells]
         rows = self._rows_of(parts, drawn.ravel()[cells] + within, seed)

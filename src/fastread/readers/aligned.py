@@ -1,6 +1,6 @@
 """Readers joined along the rows, whose columns or categories each numbers in its own way."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,51 +10,49 @@ from fastread import _sparse
 from fastread._errors import CorruptDataError
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import interval_of, offsets_of, rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.outputs import empty
 from fastread.readers.reader import ArrayReader, Reader, WholeRowReader
 from fastread.readers.sparse import Cast, Csr, SparseRows, stack_sparse
 from fastread.readers.stacked import stack_arrays
-from fastread.readers.views import Converted
+from fastread.readers.views import cast_to
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Reader[Any])
 #: The new number of each of a member's columns or categories, or -1 if it has none.
 Numbers = NDArray[np.int32]
+#: The places of the members that are alike, for each kind.
+Groups = list[list[int]]
 
 
 class _Renumbered(Reader[T]):
-    """Members of one `kind` are joined first, so that the core finds each row's file."""
+    """The rows of each member in turn.
+
+    `base` has them group by group, so that within a group the core finds each row's file.
+    """
 
     row_for_row = ()
 
-    def _join(
+    def __init__(
         self,
-        members: Sequence[R],
+        members: Sequence[Reader[T]],
         numbers: Sequence[Numbers],
-        kind: Callable[[R], Hashable],
-        stack: Callable[[Sequence[R]], R],
-    ) -> R:
-        kinds: dict[Hashable, list[int]] = {}
-        for place, member in enumerate(members):
-            kinds.setdefault(kind(member), []).append(place)
-        base = stack([stack([members[place] for place in alike]) for alike in kinds.values()])
+        groups: Groups,
+        base: Reader[T],
+    ) -> None:
         self.bases, self.length, self._members = (base,), base.length, members
 
         lengths = np.array([member.length for member in members], np.int64)
-        order = np.concatenate(list(kinds.values()))
+        order = np.concatenate(groups)
         self._borders = offsets_of(lengths)
         self._shifts = offsets_of(lengths[order])[np.argsort(order)] - self._borders[:-1]
 
         # Many members share their numbers. The last entry is for those that have none.
         tables = {id(each): each for each in numbers}
-        sizes = np.array(list(map(len, tables.values())), np.int64)
-        starts = dict(zip(tables, offsets_of(sizes), strict=False))
+        starts = dict(zip(tables, offsets_of(list(map(len, tables.values()))), strict=False))
         self._table = np.concatenate([*tables.values(), [-1]], dtype=np.int32)
         self._firsts = np.array([starts[id(each)] for each in numbers], np.int64)
         self._counts = np.array(list(map(len, numbers)), np.int64)
-        return base
 
     def locality(self) -> Locality:
         return Locality.of_joined([member.locality() for member in self._members])
@@ -64,7 +62,7 @@ class _Renumbered(Reader[T]):
 
     def _locate(self, rows: Indices) -> tuple[Indices, Indices]:
         """The member of each row, and its row in the base."""
-        owners = np.searchsorted(self._borders, rows, side="right") - 1
+        owners = interval_of(rows, self._borders)
         return owners, rows + self._shifts[owners]
 
     def _damage(self, row: int, what: str) -> CorruptDataError:
@@ -88,8 +86,10 @@ class AlignedSparse(_Renumbered[Csr]):
             is_ready = isinstance(joined, SparseRows) and joined.data.dtype == dtype
             return joined if is_ready or isinstance(joined, Cast) else Cast(joined, dtype)
 
+        groups = _groups(map(kind, members))
+        base = stack([stack([members[place] for place in alike]) for alike in groups])
+        super().__init__(members, numbers, groups, base)
         self._dtype = dtype
-        self._join(members, numbers, kind, stack)
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
         owners, within = self._locate(rows)
@@ -121,15 +121,10 @@ class UnitedCodes(_Renumbered[NDArray[Any]], WholeRowReader):
     def __init__(
         self, members: Sequence[ArrayReader], numbers: Sequence[Numbers], dtype: np.dtype[Any]
     ) -> None:
-        if any(masked.is_masked(member.dtype) for member in members):
-            dtype = masked.masked_dtype(dtype)
-
-        def stack(readers: Sequence[ArrayReader]) -> ArrayReader:
-            joined = stack_arrays(readers)
-            return joined if joined.dtype == dtype else Converted(joined, dtype, masked.cast)
-
-        self._base = self._join(members, numbers, lambda each: (type(each), each.dtype), stack)
-        WholeRowReader.__init__(self, self._base.shape, dtype)
+        groups = _groups((type(member), member.dtype) for member in members)
+        self._base = base = stack_arrays([_joined(members, alike, dtype) for alike in groups])
+        _Renumbered.__init__(self, members, numbers, groups, base)
+        WholeRowReader.__init__(self, base.shape, base.dtype)
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
@@ -152,7 +147,33 @@ class UnitedCodes(_Renumbered[NDArray[Any]], WholeRowReader):
         batch.then(recode)
 
 
-class AlignedDense(WholeRowReader):
+class AlignedDense(_Renumbered[NDArray[Any]], WholeRowReader):
+    """Members with the same columns are read, and put in order, together."""
+
+    def __init__(
+        self,
+        members: Sequence[ArrayReader],
+        numbers: Sequence[Numbers],
+        dtype: np.dtype[Any],
+        width: int,
+    ) -> None:
+        groups = _groups(
+            (type(member), member.dtype, id(each))
+            for member, each in zip(members, numbers, strict=True)
+        )
+        self._base = base = stack_arrays(
+            [_in_order(_joined(members, each, dtype), numbers[each[0]], width) for each in groups]
+        )
+        _Renumbered.__init__(self, members, numbers, groups, base)
+        WholeRowReader.__init__(self, base.shape, base.dtype)
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        self._base.fill_rows(batch, self._locate(rows_in(starts, lengths))[1], None, out)
+
+
+class _Reordered(WholeRowReader):
     """One array with `width` columns on its last axis. Those that its base lacks are zero."""
 
     def __init__(self, base: ArrayReader, numbers: Numbers, width: int) -> None:
@@ -195,6 +216,21 @@ class WithoutZeros(Reader[Csr]):
 
         batch.then(compress)
         return lambda: sparse[0]
+
+
+def _groups(kinds: Iterable[Hashable]) -> Groups:
+    groups: dict[Hashable, list[int]] = {}
+    for place, kind in enumerate(kinds):
+        groups.setdefault(kind, []).append(place)
+    return list(groups.values())
+
+
+def _joined(members: Sequence[ArrayReader], alike: list[int], dtype: np.dtype[Any]) -> ArrayReader:
+    return cast_to(stack_arrays([members[place] for place in alike]), dtype)
+
+
+def _in_order(array: ArrayReader, numbers: Numbers, width: int) -> ArrayReader:
+    return array if np.array_equal(numbers, np.arange(width)) else _Reordered(array, numbers, width)
 
 
 def _bytes(data: NDArray[Any]) -> NDArray[np.uint8]:

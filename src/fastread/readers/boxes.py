@@ -1,5 +1,6 @@
 """Boxes and ranges: the two ways to say which elements of an array are wanted."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -51,11 +52,21 @@ class Boxes(NamedTuple):
         return tuple(self.corners[:, k].reshape(-1, *(1,) * ndim) + steps[k] for k in range(ndim))
 
 
-def offsets_of(lengths: Indices) -> Indices:
+def offsets_of(lengths: Indices | Sequence[int]) -> Indices:
     """Where each range starts when they are laid end to end, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def interval_of(values: Indices, starts: Indices) -> Indices:
+    """For each value, the place of the last of the ascending `starts` that is not past it."""
+    return starts.searchsorted(values, "right") - 1
+
+
+def corners_at(positions: Indices, shape: Shape) -> Indices:
+    """The place on every axis of each position in the flat array."""
+    return np.stack(np.unravel_index(positions, shape), axis=1)
 
 
 def rows_in(starts: Indices, lengths: Indices | None) -> Indices:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from fastread.readers.batch import Indices
+from fastread.readers.boxes import interval_of
 from fastread.readers.outputs import Shape
 
 #: Chunk shuffling gives up some mixing to keep repeated decoding to one part in this many.
@@ -93,12 +94,12 @@ class Locality:
             return Locality(len(rows), self.row_bytes)
         if isinstance(rows, range) and rows.step > 0:
             firsts = _within(np.maximum(0, -((rows.start - self.starts) // rows.step)), len(rows))
-            blocks, ascend = self._block_of(rows.start + firsts * rows.step), True
+            blocks, ascend = interval_of(rows.start + firsts * rows.step, self.starts), True
         else:
             listed = (
                 np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
             )
-            blocks = self._block_of(listed)
+            blocks = interval_of(listed, self.starts)
             firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
             ascend = not isinstance(rows, range) and bool((rows[1:] >= rows[:-1]).all())
             blocks = blocks[firsts]
@@ -131,15 +132,11 @@ class Locality:
             return self.over(math.prod(grid), [self])
         firsts = _within(-(-self.starts // stride), grid[0])
         lasts = np.append(firsts[1:], grid[0]) - 1
-        ends = self._block_of(lasts * stride + height - 1)
-        reached = np.searchsorted(self._block_of(firsts * stride), ends, side="right") - 1
+        ends = interval_of(lasts * stride + height - 1, self.starts)
+        reached = interval_of(ends, interval_of(firsts * stride, self.starts))
         reach = int((reached - np.arange(len(firsts))).max()) + self.reach(1)
         patched = self.over(math.prod(grid), [self], firsts * math.prod(grid[1:]))
         return replace(patched, reach=lambda density: reach)
-
-    def _block_of(self, rows: Indices) -> Indices:
-        assert self.starts is not None
-        return np.searchsorted(self.starts, rows, side="right") - 1
 
 
 def _coverage(borders: Indices, starts: Indices, stops: Indices) -> tuple[Indices, int, int]:
@@ -148,7 +145,7 @@ def _coverage(borders: Indices, starts: Indices, stops: Indices) -> tuple[Indice
     if not len(starts):
         return firsts, 0, 0
     lasts = np.append(firsts[1:], len(starts)) - 1
-    lows = borders[np.searchsorted(borders, starts[firsts], side="right") - 1]
+    lows = borders[interval_of(starts[firsts], borders)]
     highs = borders[np.searchsorted(borders, stops[lasts])]
     shared = int(np.maximum(highs[:-1] - lows[1:], 0).sum())
     return firsts, int((highs - lows).sum()) - shared, shared

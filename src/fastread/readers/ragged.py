@@ -128,7 +128,7 @@ def stack_ragged(readers: Sequence[Reader[Ragged]]) -> Reader[Ragged]:
     ranges = [reader for reader in readers if isinstance(reader, Ranges)]
     if len(ranges) < len(readers):
         return Stacked(readers, lambda pieces, order: pick(join(pieces), order))
-    firsts = offsets_of(np.array([reader.values.length for reader in ranges], np.int64))
+    firsts = offsets_of([reader.values.length for reader in ranges])
     placed = list(zip(ranges, firsts[:-1], strict=True))
     return Ranges(
         stack_arrays([reader.values for reader in ranges]),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastread import _ranges
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.boxes import Boxes, corners_at, offsets_of, rows_in
 from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader
 
@@ -65,7 +65,7 @@ def fill_flat_ranges(
     origins = highs - size  # the last tile of a period is moved back to fit
 
     tiles = empty((len(origins) * size,), reader.dtype)
-    corners = np.stack(np.unravel_index(origins, reader.shape), axis=1)
+    corners = corners_at(origins, reader.shape)
     reader.fill_boxes(batch, Boxes(corners, extent, (1,) * len(extent)), tiles)
     lows, highs = np.maximum(lows, starts[owners]), np.minimum(highs, stops[owners])
     within = np.arange(len(origins)) * size + lows - origins

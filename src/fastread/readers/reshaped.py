@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes
+from fastread.readers.boxes import Boxes, corners_at
 from fastread.readers.locality import Locality
 from fastread.readers.outputs import Shape
 from fastread.readers.ranges import fill_flat_ranges
-from fastread.readers.reader import ArrayReader
 from fastread.readers.views import View
 
 # Past this, a few requests for each slice cost less than one request for all the pieces.
@@ -26,9 +25,6 @@ _MOST_BOXES_AT_ONCE = 1 << 17
 
 
 class Reshaped(View):
-    def __init__(self, base: ArrayReader, shape: Shape) -> None:
-        super().__init__(base, shape)
-
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
@@ -68,7 +64,7 @@ class Reshaped(View):
         def fill(batch: Batch, first: int) -> None:
             some = pieces[first : first + _MOST_BOXES_AT_ONCE]
             which, done = np.divmod((first + np.arange(len(some))) * piece, count)
-            corners = _unravel(starts[which] + done * step, shape)
+            corners = corners_at(starts[which] + done * step, shape)
             self.base.fill_boxes(batch, Boxes(corners, (*ones, piece), (*ones, step)), some)
 
         def fill_later(first: int) -> None:
@@ -116,7 +112,7 @@ def _alike_boxes(starts: Indices, count: int, step: int, shape: Shape) -> Boxes 
     ndim = len(shape)
     if step > 1:
         ones = (1,) * (ndim - 1)
-        return Boxes(_unravel(starts, shape), (*ones, count), (*ones, step))
+        return Boxes(corners_at(starts, shape), (*ones, count), (*ones, step))
 
     # The outermost axis on which each slice is a whole number of sub-arrays.
     axis, stride = next(
@@ -130,7 +126,7 @@ def _alike_boxes(starts: Indices, count: int, step: int, shape: Shape) -> Boxes 
         if width // piece > _MOST_BOXES_A_SLICE:
             return None
         starts, width = _each_followed_by(starts, width // piece, piece * stride), piece
-    return Boxes(_unravel(starts, shape), (*(1,) * axis, width, *shape[axis + 1 :]), (1,) * ndim)
+    return Boxes(corners_at(starts, shape), (*(1,) * axis, width, *shape[axis + 1 :]), (1,) * ndim)
 
 
 def _largest_box(start: int, count: int, shape: Shape) -> Boxes:
@@ -142,12 +138,8 @@ def _largest_box(start: int, count: int, shape: Shape) -> Boxes:
     )
     width = min(count // stride, shape[axis] - start // stride % shape[axis])
     extent = *(1,) * axis, width, *shape[axis + 1 :]
-    return Boxes(_unravel(np.array([start]), shape), extent, (1,) * len(shape))
+    return Boxes(corners_at(np.array([start]), shape), extent, (1,) * len(shape))
 
 
 def _each_followed_by(starts: Indices, count: int, step: int) -> Indices:
     return (starts[:, None] + np.arange(count) * step).ravel()
-
-
-def _unravel(positions: Indices, shape: Shape) -> Indices:
-    return np.stack(np.unravel_index(positions, shape), axis=1)

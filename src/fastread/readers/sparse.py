@@ -139,7 +139,7 @@ def stack_sparse(readers: Sequence[Reader[Csr]]) -> Reader[Csr]:
     native = all(isinstance(base, Stored) for reader in plain for base in reader.bases)
     if len(plain) < len(readers) or len(kinds) > 1 or not native:
         return Stacked(readers, _merge)
-    firsts = offsets_of(np.array([reader.data.length for reader in plain], np.int64))
+    firsts = offsets_of([reader.data.length for reader in plain])
     placed = list(zip(plain, firsts[:-1].tolist(), strict=True))
     return SparseRows(
         stack_arrays([reader.data for reader in plain]),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.boxes import Boxes, interval_of, offsets_of, rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.outputs import empty
 from fastread.readers.ranges import copy_ranges
@@ -39,7 +39,7 @@ class _Joined(Reader[T]):
     def __init__(self, bases: Sequence[Reader[T]]) -> None:
         self.bases = bases
         #: Where each base starts, and where the last one ends.
-        self._borders = offsets_of(np.array([base.length for base in bases], np.int64))
+        self._borders = offsets_of([base.length for base in bases])
         self.length = int(self._borders[-1])
 
     def locality(self) -> Locality:
@@ -49,12 +49,9 @@ class _Joined(Reader[T]):
         [(number, _, within)] = self._split(np.array([row]))
         return self.bases[number].file_of(int(within[0]))
 
-    def _base_of(self, rows: Indices) -> Indices:
-        return np.searchsorted(self._borders, rows, side="right") - 1
-
     def _split(self, rows: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         """Each base that holds some of `rows`: its number, their positions, and its own rows."""
-        owners = self._base_of(rows)
+        owners = interval_of(rows, self._borders)
         order = np.argsort(owners, kind="stable")
         numbers, firsts = np.unique(owners[order], return_index=True)
         for number, positions in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
@@ -134,8 +131,8 @@ class StackedArrays(_Joined[NDArray[Any]], ArrayReader):
 
     def _crossings(self, firsts: Indices, lasts: Indices) -> tuple[Indices, Indices]:
         """For spans of rows from `firsts` to `lasts`, each span paired with each base on it."""
-        first_bases = self._base_of(firsts)
-        counts = self._base_of(lasts) - first_bases + 1
+        first_bases = interval_of(firsts, self._borders)
+        counts = interval_of(lasts, self._borders) - first_bases + 1
         return np.repeat(np.arange(len(firsts)), counts), rows_in(first_bases, counts)
 
     def _cut_at_borders(self, starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:

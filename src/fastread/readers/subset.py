@@ -24,13 +24,13 @@ class Subset(Reader[T]):
         self.length = len(rows)
         self._rows = rows
 
-    def in_base(self, rows: Indices) -> Indices:
+    def _in_base(self, rows: Indices) -> Indices:
         if isinstance(self._rows, range):
             return rows * self._rows.step + self._rows.start
         return self._rows[rows]
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], T]:
-        return self.base.request(batch, self.in_base(rows))
+        return self.base.request(batch, self._in_base(rows))
 
     def file_of(self, row: int) -> str | None:
         return self.base.file_of(int(self._rows[row]))
@@ -39,20 +39,18 @@ class Subset(Reader[T]):
         return self.base.locality().subset(self._rows)
 
 
-class ArraySubset(ArrayReader):
-    row_for_row = ()
+class ArraySubset(Subset[NDArray[Any]], ArrayReader):
+    base: ArrayReader
 
     def __init__(self, base: ArrayReader, rows: range | Indices) -> None:
-        super().__init__((len(rows), *base.shape[1:]), base.dtype)
-        self.base = base
-        self.bases = (base,)
-        self._subset = Subset(base, rows)
+        Subset.__init__(self, base, rows)
+        ArrayReader.__init__(self, (len(rows), *base.shape[1:]), base.dtype)
         # Where the rows are evenly spaced and ascending, a tall box stays one box.
         self._spacing = rows.step if isinstance(rows, range) and rows.step > 0 else None
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         corners, extent, step = boxes if self._spacing else boxes.one_row_each()
-        corners = np.column_stack([self._subset.in_base(corners[:, 0]), corners[:, 1:]])
+        corners = np.column_stack([self._in_base(corners[:, 0]), corners[:, 1:]])
         step = step[0] * (self._spacing or 1), *step[1:]
         self.base.fill_boxes(batch, Boxes(corners, extent, step), out)
 
@@ -63,13 +61,7 @@ class ArraySubset(ArrayReader):
             if self._spacing and fill_small_rows(batch, self, starts, lengths, out):
                 return
             starts, lengths = rows_in(starts, lengths), None
-        self.base.fill_rows(batch, self._subset.in_base(starts), lengths, out)
+        self.base.fill_rows(batch, self._in_base(starts), lengths, out)
 
     def corners(self, rows: Indices) -> Indices:
-        return self.base.corners(self._subset.in_base(rows))
-
-    def file_of(self, row: int) -> str | None:
-        return self._subset.file_of(row)
-
-    def locality(self) -> Locality:
-        return self._subset.locality()
+        return self.base.corners(self._in_base(rows))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes, rows_in
+from fastread.readers.boxes import Boxes, corners_at, rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.outputs import Shape, empty
 from fastread.readers.ranges import fill_small_rows
@@ -62,6 +63,13 @@ class Converted(View):
         return self.base.corners(rows)
 
 
+def cast_to(reader: ArrayReader, dtype: np.dtype[Any]) -> ArrayReader:
+    """As `astype` does. Nulls are kept."""
+    if masked.is_masked(reader.dtype):
+        dtype = masked.masked_dtype(dtype)
+    return reader if reader.dtype == dtype else Converted(reader, dtype, masked.cast)
+
+
 class Transposed(View):
     """The axes in reverse order."""
 
@@ -99,7 +107,7 @@ class Patches(View):
         super().__init__(base, (math.prod(self._grid), *patch))
 
     def corners(self, rows: Indices) -> Indices:
-        return np.stack(np.unravel_index(rows, self._grid), axis=1) * self._stride
+        return corners_at(rows, self._grid) * self._stride
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         corners, extent, step = boxes.one_row_each()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastread import _ranges
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes, offsets_of, rows_in
+from fastread.readers.boxes import Boxes, interval_of, offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
 from fastread.readers.ragged import Ragged, pick
 from fastread.readers.reader import ArrayReader, Reader, WholeRowReader
@@ -31,7 +31,7 @@ class Steps:
 
     def frames(self, rows: Indices, offsets: Indices) -> tuple[Indices, NDArray[np.bool_]]:
         """For each row and offset, the nearest frame of the episode, and whether that pads."""
-        episodes = np.searchsorted(self._first_rows, rows, side="right") - 1
+        episodes = interval_of(rows, self._first_rows)
         first, stop = self._borders[episodes, None], self._borders[episodes + 1, None]
         wanted = first + self._before + (rows - self._first_rows[episodes])[:, None] + offsets
         frames = np.minimum(np.maximum(wanted, first), stop - 1)
@@ -40,7 +40,7 @@ class Steps:
     def locality(self, frames: Locality, offsets: Indices) -> Locality:
         if frames.starts is None or not self.length:
             return Locality.over(self.length, [frames])
-        episodes = np.searchsorted(self._borders, frames.starts, side="right") - 1
+        episodes = interval_of(frames.starts, self._borders)
         steps = frames.starts - self._borders[episodes] - self._before
         starts = np.unique(self._first_rows[episodes] + np.clip(steps, 0, self._counts[episodes]))
         blocks = int(np.ptp(offsets)) * len(frames.starts) / frames.length

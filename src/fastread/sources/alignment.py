@@ -11,6 +11,7 @@ from fastread.readers import masked
 from fastread.readers.aligned import AlignedDense, AlignedSparse, Numbers, UnitedCodes, WithoutZeros
 from fastread.readers.memory import InMemory
 from fastread.readers.outputs import Shape
+from fastread.readers.reader import ArrayReader
 from fastread.readers.stacked import stack_arrays
 from fastread.runtime.warn import warn_about
 from fastread.sources import variable
@@ -146,13 +147,12 @@ def _matrices(matrices: Sequence[Any], join: Join) -> Array | SparseArray:
     dtype, width = _common_dtype(matrices), len(names)
     meaning = variable.of_genes(np.array(names, str), first.ndim)
     if all(isinstance(matrix, Array) for matrix in matrices):
-        dense = [
-            reader if np.array_equal(each, np.arange(width)) else AlignedDense(reader, each, width)
-            for reader, each in zip(
-                (m.astype(dtype)._reader for m in matrices), numbers, strict=True
-            )
-        ]
-        return Array(stack_arrays(dense), first._label, first._attrs, meaning)
+        dense: ArrayReader
+        if all(np.array_equal(each, np.arange(width)) for each in numbers):
+            dense = stack_arrays([matrix.astype(dtype)._reader for matrix in matrices])
+        else:
+            dense = AlignedDense([matrix._reader for matrix in matrices], numbers, dtype, width)
+        return Array(dense, first._label, first._attrs, meaning)
     sparse = [
         m._reader if isinstance(m, SparseArray) else WithoutZeros(m._reader) for m in matrices
     ]

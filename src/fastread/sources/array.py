@@ -21,7 +21,7 @@ from fastread.readers.reader import ArrayReader
 from fastread.readers.reshaped import Reshaped
 from fastread.readers.stacked import stack_arrays
 from fastread.readers.subset import ArraySubset
-from fastread.readers.views import Converted, Patches, Transposed
+from fastread.readers.views import Patches, Transposed, cast_to
 from fastread.sources import numpy_functions, shapes, variable
 from fastread.sources.indices import as_indices
 from fastread.sources.selection import Selection, select
@@ -118,8 +118,7 @@ class Array(Source[NDArray[Any]]):
         resolved = shapes.converted(self.dtype, dtype)
         if resolved == self.dtype:
             return self
-        held = masked.masked_dtype(resolved) if self._has_nulls else resolved
-        view = self._view(Converted(self._reader, held, masked.cast))
+        view = self._view(cast_to(self._reader, resolved))
         return view._with_recipe(partial(Array.astype, self, resolved))
 
     @property

@@ -41,7 +41,7 @@ class RaggedArray(Source[Ragged]):
     def of(cls, sources: Iterable[Array | Any]) -> Self:
         """Each array is one row. They may differ in length, but not in their other axes."""
         rows = as_sources(sources, "RaggedArray.of")
-        return cls(concat(rows), offsets_of(np.array(list(map(len, rows)), np.int64)))
+        return cls(concat(rows), offsets_of([len(row) for row in rows]))
 
     @classmethod
     def _of(cls, values: Array, offsets: Array | Indices, label: str) -> Self:

@@ -75,7 +75,7 @@ def _frames(episodes: Any, ends: ArrayLike | None) -> tuple[Source[Any], Indices
         if ends is not None:
             raise TypeError("ends cuts one source into episodes, so it can't go with a list")
         members = as_sources(episodes, "windows")
-        return concat(members), offsets_of(np.array(list(map(len, members)), np.int64))
+        return concat(members), offsets_of([len(member) for member in members])
     frames = as_source(episodes, "episodes")
     given = np.asarray([len(frames)] if ends is None else ends)
     if given.ndim != 1 or given.dtype.kind not in "iu":
