@@ -31,11 +31,11 @@ class RangesRequest final : public Request {
   std::byte* const out_;
 };
 
-// One request for the first or last bytes of a remote blob, which also tells its size and version.
+// One request for the first bytes of a remote blob, which also tells its size and version.
 class ProbeRequest final : public Request {
  public:
-  ProbeRequest(std::shared_ptr<const RemoteBlob> blob, uint64_t bytes, bool from_end)
-      : blob_(std::move(blob)), range_{0, bytes, from_end} {}
+  ProbeRequest(std::shared_ptr<const RemoteBlob> blob, uint64_t bytes)
+      : blob_(std::move(blob)), range_{0, bytes} {}
 
   // Once it has finished.
   const std::string& bytes() const { return bytes_; }

@@ -39,11 +39,31 @@ def test_any_key_is_just_a_key(store):
 
 def test_a_glob_matches_as_on_a_disk(store):
     Path("part/inner").mkdir(parents=True)
-    for number, name in enumerate(["10", "2", "._2", "3", "part/1", "part/02", "part/inner/1"]):
+    Path(".old").mkdir()
+    names = "10", "2", "._2", "3", "part/1", "part/02", "part/inner/1", ".old/1"
+    for number, name in enumerate(names):
         np.save(name, [number])
     store.upload()
-    for pattern in "*.npy", "*/*.npy", "**/*.npy", "p*/1*.npy", "[12]*.npy":
+    for pattern in "*.npy", "*/*.npy", "**/*.npy", "p*/1*.npy", "[12]*.npy", ".o*/*", "*/1.npy":
         assert opened(store, pattern)[:].tolist() == fastread.open(pattern)[:].tolist()
+
+
+@pytest.mark.parametrize("pattern", ["*/*.npy", "part*/a.npy", "part2/*"])
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(s3, pattern, monkeypatch):
+    for name in "part1", "part2":
+        Path(name).mkdir()
+        np.save(f"{name}/a.npy", DATA)
+    s3.upload()
+    kind, list_folder = type(s3.filesystem), type(s3.filesystem)._lsdir
+
+    async def refusing(self, path, *arguments, **options):
+        if "part2" in path:
+            raise PermissionError("Access Denied")
+        return await list_folder(self, path, *arguments, **options)
+
+    monkeypatch.setattr(kind, "_lsdir", refusing)
+    with pytest.raises(PermissionError, match="part2"):
+        opened(s3, pattern)
 
 
 def test_what_is_not_there_is_not_found(store):

@@ -105,14 +105,12 @@ def test_local_and_remote_shards_are_read_together(server, tmp_path):
         np.testing.assert_array_equal(fastread.concat(parts).take(rows), array[rows])
 
 
-@pytest.mark.parametrize("from_end", [False, True])
 @pytest.mark.parametrize("size", [0, 10, 5000])
-def test_one_probe_gives_an_end_the_size_and_the_version(server, size, from_end):
+def test_one_probe_gives_the_start_the_size_and_the_version(server, size):
     content = CONTENT[:size]
     blob = transport.http_blob("x", (server.put("x", content), {}))
     assert blob.size is None
-    (got,) = transport.probe([blob], 100, from_end=from_end)
-    assert got == (content[-100:] if from_end else content[:100])
+    assert transport.probe(blob, 100) == content[:100]
     assert (blob.size, len(server.requests)) == (size, 1)
     if size:
         assert (blob.etag, blob.last_modified) == (server.etags["/x"], MODIFIED)

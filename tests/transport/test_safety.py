@@ -140,7 +140,7 @@ def test_nor_can_a_signer(server):
     url = server.put("blob", CONTENT)
     blob = transport.http_blob(url, None, sign=lambda name: (name, {"X-A": "1\r\nX-B: 1"}))
     with pytest.raises(ValueError, match="line break"):
-        transport.probe([blob], 1)
+        transport.probe(blob, 1)
     assert not server.requests
 
 

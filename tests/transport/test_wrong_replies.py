@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from http_server import MODIFIED, changing, ignoring_range, with_headers
+from http_server import MODIFIED, changing, ignoring_range, status, with_headers
 from served import CONTENT, as_npy, random_rows, reads_right, serve_blob, serve_rows
 
 import fastread
@@ -60,7 +60,7 @@ def compressing(reply):
     ("fault", "message"),
     [
         (ignoring_range, "ignores Range"),
-        (changing(status=200), "ignores Range"),
+        (changing(status=200, headers={}), "ignores Range"),
         (compressing, "compresses"),
         (with_headers(Content_Encoding="br"), "compresses"),
         (with_headers(Content_Range="bytes 1001-1500/200000"), "another range"),
@@ -98,6 +98,18 @@ def test_ignoring_range_does_no_harm_where_all_was_asked_for(server):
     assert transport.read_ranges(serve_blob(server), [(0, len(CONTENT))]) == [CONTENT]
 
 
+def test_a_range_that_comes_as_a_200_is_not_taken_for_a_whole_file(server):
+    server.always = changing(status=200)
+    source = fastread.open_raw(server.put("blob", CONTENT), "u1")
+    assert source[...].tobytes() == CONTENT
+
+
+def test_a_file_whose_range_is_refused_is_not_taken_for_empty(server):
+    server.always = status(416, Content_Range="bytes */1000")
+    with pytest.raises(OSError, match="refuses a range"):
+        fastread.open_raw(server.put("blob", CONTENT[:1000]), "u1")
+
+
 def test_a_body_of_unknown_length_is_not_taken_for_a_whole_file(server):
     def unframed(reply):
         ignoring_range(reply)
@@ -105,4 +117,4 @@ def test_a_body_of_unknown_length_is_not_taken_for_a_whole_file(server):
 
     server.always = unframed
     with pytest.raises(OSError, match="how long"):
-        transport.probe([serve_blob(server, size=None)], 10**6)
+        transport.probe(serve_blob(server, size=None), 10**6)

@@ -21,7 +21,6 @@ constexpr uint64_t kMaxReservedBytes = 16 << 20;
 constexpr long kReceiveBufferBytes = 256 << 10;
 
 std::string range_header(ByteRange range) {
-  if (range.from_end) return "Range: bytes=-" + std::to_string(range.bytes);
   const bool open_ended = range.bytes == ByteRange::kAll;
   if (open_ended && range.offset == 0) return "";
   return "Range: bytes=" + std::to_string(range.offset) + '-' +
@@ -125,8 +124,12 @@ Outcome Attempt::judge(Curl::Code code) {
   const long status = info<long>(Curl::kStatus);
   const std::string modified = header("Last-Modified");
   const Validators seen{header("ETag"), modified, !modified.empty() && modified == header("Date")};
-  if (status == 416 && (range_.from_end || range_.offset == 0)) {
-    blob_.pin(0, seen);  // only an empty blob has no first or last byte
+  const std::string content_range = header("Content-Range");
+  if (status == 416 && range_.offset == 0) {
+    if (!content_range.empty() && !content_range.ends_with("/0")) {
+      throw error(EPROTO, "the server refuses a range that starts within the file");
+    }
+    blob_.pin(0, seen);  // only an empty blob has no first byte
     return {Outcome::kBytes};
   }
   if (status >= 200 && !is_success(status)) return judge_status(status);
@@ -138,7 +141,9 @@ Outcome Attempt::judge(Curl::Code code) {
                 "file can't be read; serve it as it is, or download it");
   }
   blob_.pin(std::nullopt, seen);  // first, since it explains a wrong range
-  blob_.pin(status == 206 ? check_partial() : check_whole(), seen);
+  // Some servers send a range as a 200, which must not pass for a short file.
+  const bool is_partial = status == 206 || !content_range.empty();
+  blob_.pin(is_partial ? check_partial(content_range) : check_whole(), seen);
   return {.kind = Outcome::kBytes, .text = std::move(body_)};
 }
 
@@ -180,8 +185,10 @@ Outcome Attempt::judge_status(long status) const {
     case 400:  // S3's answer to a session token that has expired
       return answered(Outcome::kRefused, EIO);
     case 401:
-    case 403:
       return answered(Outcome::kRefused, EACCES, "access is denied: ");
+    case 403:
+      return answered(Outcome::kRefused, EACCES,
+                      "access is denied, or it is missing from a bucket that you may not list: ");
     case 404:
     case 410:
       return answered(Outcome::kRejected, ENOENT, "there is no such object: ");
@@ -200,13 +207,12 @@ Outcome Attempt::judge_status(long status) const {
   }
 }
 
-uint64_t Attempt::check_partial() const {
+uint64_t Attempt::check_partial(const std::string& content_range) const {
   uint64_t first = 0, last = 0, total = 0;
-  const int fields = std::sscanf(header("Content-Range").c_str(),
-                                 "bytes %" SCNu64 "-%" SCNu64 "/%" SCNu64, &first, &last, &total);
+  const int fields = std::sscanf(content_range.c_str(), "bytes %" SCNu64 "-%" SCNu64 "/%" SCNu64,
+                                 &first, &last, &total);
   if (fields == 2 && blob_.is_open()) total = blob_.size();  // it said "*"
-  const uint64_t wanted = range_.from_end ? total - std::min(total, range_.bytes) : range_.offset;
-  if (first != wanted || last < first || last >= total) {
+  if (first != range_.offset || last < first || last >= total) {
     throw error(EPROTO, "the server sent another range than the one that was asked for");
   }
   if (overflowed_ || body_.size() != last - first + 1) {
@@ -217,7 +223,7 @@ uint64_t Attempt::check_partial() const {
 
 uint64_t Attempt::check_whole() const {
   if (overflowed_ && range_.bytes == ByteRange::kAll) throw ReadError(EFBIG, blob_.name());
-  if (overflowed_ || (range_.offset > 0 && !range_.from_end)) {
+  if (overflowed_ || range_.offset > 0) {
     throw error(EPROTO,
                 "the server ignores Range and sends the whole file; use one that serves "
                 "ranges, or download the file");

@@ -53,7 +53,7 @@ class Attempt {
   Outcome judge_failure(Curl::Code code) const;
   Outcome judge_status(long status) const;
   // These return the size of the whole blob.
-  uint64_t check_partial() const;
+  uint64_t check_partial(const std::string& content_range) const;
   uint64_t check_whole() const;
   ReadError error(int errno_code, const std::string& cause) const;
 

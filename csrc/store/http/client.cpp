@@ -32,9 +32,8 @@ std::exception_ptr cancellation(const Blob& blob) {
 ByteRange HttpClient::Job::rest() const {
   const ByteRange asked = request.range;
   if (bytes.empty()) return asked;
-  const uint64_t size = blob->size();
-  const uint64_t first = asked.from_end ? size - std::min(size, asked.bytes) : asked.offset;
-  return {first + bytes.size(), std::min(asked.bytes, size - first) - bytes.size()};
+  return {asked.offset + bytes.size(),
+          std::min(asked.bytes, blob->size() - asked.offset) - bytes.size()};
 }
 
 // Files may take half of the descriptors, and connections half of the rest.

@@ -19,10 +19,8 @@ class CallbackBlob final : public RemoteBlob {
   BackendKind backend() const override { return BackendKind::kCallback; }
 
   void get(Get request) const override {
-    const ByteRange range = request.range;
-    const uint64_t offset =
-        range.from_end ? size() - std::min(size(), range.bytes) : std::min(size(), range.offset);
-    const uint64_t bytes = std::min(range.bytes, size() - offset);
+    const uint64_t offset = std::min(size(), request.range.offset);
+    const uint64_t bytes = std::min(request.range.bytes, size() - offset);
     if (bytes == 0) return request.done({}, nullptr);
     ++request.traffic->requests;
     const auto check = [self = shared_from_this(), request, bytes](Call::Answer answer,

@@ -24,7 +24,6 @@ struct ByteRange {
 
   uint64_t offset = 0;
   uint64_t bytes = kAll;
-  bool from_end = false;  // the last `bytes`, whatever the offset
 };
 
 struct Get {

@@ -55,7 +55,7 @@ cdef extern from "engine/metadata_requests.h" namespace "fastread" nogil:
         ) except +raise_current
 
     cdef cppclass ProbeRequest(CRequest):
-        ProbeRequest(shared_ptr[CRemoteBlob], uint64_t, bint) except +raise_current
+        ProbeRequest(shared_ptr[CRemoteBlob], uint64_t) except +raise_current
         string bytes() except +raise_current
 
 
@@ -147,11 +147,11 @@ def ranges(Blob blob not None, vector[uint64_t] offsets, vector[uint64_t] sizes,
 
 
 cdef class Probe(Request):
-    """A request for one end of `blob`."""
+    """A request for the first bytes of `blob`."""
 
-    def __cinit__(self, RemoteBlob blob not None, uint64_t size, bint from_end):
+    def __cinit__(self, RemoteBlob blob not None, uint64_t size):
         self.request.reset(
-            new ProbeRequest(static_pointer_cast[CRemoteBlob, CBlob](blob.blob), size, from_end)
+            new ProbeRequest(static_pointer_cast[CRemoteBlob, CBlob](blob.blob), size)
         )
 
     def result(self):

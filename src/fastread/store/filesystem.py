@@ -4,17 +4,21 @@ import errno
 import glob
 import os
 import posixpath
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from fastread import _core
 from fastread._errors import CorruptDataError
+from fastread.runtime.threads import parallel_map
 from fastread.store import transport
 from fastread.store.blob import Blob, Folder, natural_key
-from fastread.store.remote import RemoteStore, digest
+from fastread.store.paths import OPENING_THREADS
+from fastread.store.remote import RemoteStore, digest, matches
 from fastread.store.services import INFO_FIELDS, Info, Service, service_of
 from fastread.store.urls import Origin, Url
 
@@ -29,6 +33,12 @@ class FilesystemStore(RemoteStore):
         with self._service(repr(origin)) as service:
             self.fallback_reason = service.fallback_reason
             self.place = digest(origin.hidden_query, origin.archive, service.endpoint)
+            self._http_blob = partial(
+                transport.http_blob,
+                place=self.place,
+                ca_bundle=service.ca_bundle,
+                proxy=service.proxy,
+            )
             root: str = service.root.rstrip("/")
         # A bucket is part of the filesystem's own paths, and a server's name is not.
         if root.endswith(origin.host):
@@ -39,36 +49,30 @@ class FilesystemStore(RemoteStore):
     def glob(self, pattern: str) -> list[str]:
         """A file or folder that exists is taken as it is, whatever its name holds."""
         pattern = pattern.rstrip("/")
-        if not glob.has_magic(pattern):
+        if not glob.has_magic(pattern) or ("*" not in pattern and self._exists(pattern)):
             return [Url(pattern, self)]
-        if "*" not in pattern and self._exists(pattern):
-            return [Url(pattern, self)]
-        key, folder = self._key(pattern), self.parent(pattern.partition("*")[0])
-        if glob.has_magic(folder) and self._exists(folder):
-            key = glob.escape(self._key(folder)) + pattern[len(folder) :]
-        with self._service(pattern) as service:
-            found = service.fresh().glob(key, detail=True)
-        wants_hidden = posixpath.basename(pattern).startswith(".")
-        paths: list[str] = [
-            self._url(name, info)
-            for name, info in found.items()
-            if not name.endswith("/") and (wants_hidden or posixpath.basename(name)[0] != ".")
-        ]
-        if not paths:
+        folder = self.parent(pattern.partition("*")[0])
+        if glob.has_magic(folder) and not self._exists(folder):
+            folder = self.parent(_literal_start(pattern))
+        parts = pattern[len(folder) :].lstrip("/").split("/")
+        search = self._match_at_any_depth if "**" in parts else self._match_by_level
+        if not (paths := search(folder, parts)):
             raise FileNotFoundError(errno.ENOENT, "No file matches", pattern)
         return sorted(paths, key=natural_key)
 
     def children(self, folder: str) -> list[str]:
-        with self._service(folder) as service:
-            names = service.fresh().ls(self._key(folder), detail=False)
-        paths = {self._url(name.rstrip("/")) for name in names} - {folder}
-        return [posixpath.basename(path) for path in paths]
+        return [posixpath.basename(path) for path in self._listing(folder)]
 
     def find(self, path: str) -> Blob | Folder:
         info = path.listed if isinstance(path, Url) else None
-        if not info:
-            with self._service(path) as service:
-                info = service.info(self._key(path))
+        try:
+            if not info:
+                with self._service(path) as service:
+                    info = service.info(self._key(path))
+        except PermissionError:
+            if not path.endswith(".zarr"):
+                raise
+            info = {"type": "directory"}  # one may be allowed to read a store, but not to list it
         if info["type"] == "directory":
             return Folder(self, Url(path, self))
         return self._blob(path, info)
@@ -84,11 +88,42 @@ class FilesystemStore(RemoteStore):
     def core_folder(self, path: str) -> _core.Folder:
         with self._service(path) as service:
             sign = partial(self._address, service.folder_version(self._key(path)))
-            ca_bundle, proxy = service.ca_bundle, service.proxy
-        prefix = transport.http_blob(
-            f"{path}/", None, sign=sign, place=self.place, ca_bundle=ca_bundle, proxy=proxy
-        )
-        return _core.HttpFolder(prefix)
+        return _core.HttpFolder(self._http_blob(f"{path}/", None, sign=sign))
+
+    def _match_by_level(self, folder: str, parts: list[str]) -> list[Url]:
+        """fsspec's own glob takes a folder that it fails to list for an empty one."""
+
+        def matches_in(part: str, folder: str) -> list[Url]:
+            with suppress(FileNotFoundError):
+                paths = self._listing(folder, _literal_start(part))
+                return [path for path in paths if matches(posixpath.basename(path), part)]
+            return []
+
+        folders = [folder]
+        for part in parts:
+            found = parallel_map(partial(matches_in, part), folders, OPENING_THREADS)
+            paths = list(chain.from_iterable(found))
+            folders = [path for path in paths if path.listed and path.listed["type"] == "directory"]
+        return paths
+
+    def _match_at_any_depth(self, folder: str, parts: list[str]) -> list[Url]:
+        key = posixpath.join(glob.escape(self._key(folder)), *parts)
+        with self._service(folder) as service:
+            found = service.fresh().glob(key, detail=True)
+
+        def is_wanted(path: str) -> bool:
+            hidden = [name for name in path[len(folder) :].split("/") if name.startswith(".")]
+            return all(any(matches(name, part) for part in parts) for name in hidden)
+
+        paths = (self._url(name, info) for name, info in found.items() if not name.endswith("/"))
+        return list(filter(is_wanted, paths))
+
+    def _listing(self, folder: str, prefix: str = "") -> list[Url]:
+        """What is directly in `folder`: at least all whose names start with `prefix`."""
+        with self._service(folder) as service:
+            infos = service.listing(self._key(folder), prefix)
+        paths = dict.fromkeys(self._url(info["name"].rstrip("/"), info) for info in infos)
+        return [path for path in paths if path != folder]
 
     def _blob(self, path: str, info: Info) -> Blob:
         name, key = str(path), self._key(path)
@@ -97,7 +132,6 @@ class FilesystemStore(RemoteStore):
         with self._service(name) as service:
             etag, pin = service.etag(info), service.version(key, info)
             version = pin and digest(self.place, pin)
-            ca_bundle, proxy = service.ca_bundle, service.proxy
 
         def connect() -> _core.Blob:
             if self.fallback_reason:
@@ -105,17 +139,8 @@ class FilesystemStore(RemoteStore):
                 return transport.callback_blob(
                     name, read, size=size, version=version, place=self.place
                 )
-            return transport.http_blob(
-                name,
-                None,
-                sign=partial(self._address, pin),
-                size=size,
-                etag=etag,
-                version=version,
-                place=self.place,
-                ca_bundle=ca_bundle,
-                proxy=proxy,
-            )
+            sign = partial(self._address, pin)
+            return self._http_blob(name, None, sign=sign, size=size, etag=etag, version=version)
 
         return self.blob_of(name, size, version, connect)
 
@@ -168,3 +193,7 @@ class FilesystemStore(RemoteStore):
         service, lock = self._by_process[pid]
         with lock, self.explained(path):
             yield service
+
+
+def _literal_start(pattern: str) -> str:
+    return re.split(r"[*?[]", pattern)[0]

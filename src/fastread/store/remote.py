@@ -1,6 +1,7 @@
 """What all remote stores share: their blobs, their paths and their errors."""
 
 import errno
+import fnmatch
 import functools
 import hashlib
 import io
@@ -125,6 +126,11 @@ class RemoteBlob(Blob):
 def digest(*parts: object) -> str:
     """Tells versions and endpoints apart, and shows nothing of them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def matches(name: str, pattern: str) -> bool:
+    """One level of a glob. As on a disk, a hidden name needs its dot spelt out."""
+    return fnmatch.fnmatchcase(name, pattern) and (pattern[:1] == "." or name[:1] != ".")
 
 
 def _errno_of(error: Exception) -> int:

@@ -1,6 +1,7 @@
 """What differs between fsspec's filesystems: an object's version, and the request that gets it."""
 
 import copy
+import glob
 import inspect
 import os
 from collections.abc import Mapping
@@ -53,6 +54,10 @@ class Service:
         info: Info = self.fresh().info(key)
         return info
 
+    def listing(self, folder: str, prefix: str) -> list[Info]:
+        """What is directly in `folder`. Names that don't start with `prefix` may be left out."""
+        return list(self.fresh().ls(folder, detail=True))
+
     def etag(self, info: Info) -> str:
         """What a GET's reply will say, where that is known."""
         return ""
@@ -99,6 +104,13 @@ class _S3(_ObjectStore):
         self.proxy = (s3.config_kwargs.get("proxies") or {}).get(self.endpoint.partition(":")[0])
         if "SSECustomerKey" in s3.s3_additional_kwargs:
             self.fallback_reason = "its objects are encrypted with the customer's own key"
+
+    def listing(self, folder: str, prefix: str) -> list[Info]:
+        # Only through `glob` does s3fs send a prefix, and there a failure may look like no match.
+        pattern = f"{folder}/{prefix}*"
+        can_filter = prefix and not glob.has_magic(folder)
+        found = self.filesystem.glob(pattern, detail=True) if can_filter else {}
+        return list(found.values()) or super().listing(folder, prefix)
 
     def etag(self, info: Info) -> str:
         return str(info.get("ETag") or "")

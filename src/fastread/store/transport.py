@@ -95,27 +95,22 @@ def read_ranges(
 ) -> list[bytes]:
     """Each (offset, size), all in flight at once. With an account, through its disk cache."""
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
-    out, submission = np.empty(sum(sizes), np.uint8), _core.Submission()
-    engine, counters = account or (internal_engine()._core, _core.Counters())
-    submission.add(_core.ranges(blob, offsets, sizes, out), engine, counters)
-    _run(submission)
+    out = np.empty(sum(sizes), np.uint8)
+    _run(_core.ranges(blob, offsets, sizes, out), account)
     ends = accumulate(sizes)
     return [out[end - size : end].tobytes() for size, end in zip(sizes, ends, strict=True)]
 
 
-def probe(blobs: Sequence[_core.RemoteBlob], size: int, *, from_end: bool = False) -> list[bytes]:
-    """Up to `size` first or last bytes of each, by one request that tells its size and version."""
-    if size < 1:
-        raise ValueError(f"a probe needs at least one byte, not {size}")
-    submission, core, counters = _core.Submission(), internal_engine()._core, _core.Counters()
-    probes = [_core.Probe(blob, size, from_end) for blob in blobs]
-    for each in probes:
-        submission.add(each, core, counters)
-    _run(submission)
-    return [each.result() for each in probes]
+def probe(blob: _core.RemoteBlob, size: int) -> bytes:
+    """Up to `size` first bytes, by one request that tells the blob's size and version."""
+    request = _core.Probe(blob, size)
+    _run(request)
+    return request.result()
 
 
-def _run(submission: _core.Submission) -> None:
+def _run(request: _core.Request, account: Account | None = None) -> None:
+    submission = _core.Submission()
+    submission.add(request, *account or (internal_engine()._core, _core.Counters()))
     try:
         submission.start()
         while not submission.wait(_POLL_SECONDS):

@@ -4,7 +4,6 @@ A folder is listed from the links in its index page, where the server makes one.
 """
 
 import errno
-import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from fastread import _core
 from fastread.store import transport
 from fastread.store.blob import Blob, Folder, natural_key
 from fastread.store.read_ahead import BLOCK_BYTES
-from fastread.store.remote import RemoteStore, digest
+from fastread.store.remote import RemoteStore, digest, matches
 from fastread.store.urls import Origin, Url
 
 _OPTIONS = "headers", "auth", "params", "proxy", "ca_bundle"
@@ -72,7 +71,7 @@ class WebStore(RemoteStore):
         if path.endswith("/") or suffix == ".zarr":
             return Folder(self, Url(path.rstrip("/"), self))
         core = self._connect(path)
-        (head,) = transport.probe([core], BLOCK_BYTES)
+        head = transport.probe(core, BLOCK_BYTES)
         if not suffix and _PAGE.match(head):
             return Folder(self, Url(path, self))
         # A time counts whole seconds, and some servers make their ETag from it.
@@ -128,8 +127,7 @@ class WebStore(RemoteStore):
             yield from self._matches(folder, rest)
         for link in links:
             name = link.rstrip("/")
-            is_hidden = name.startswith(".") and not part.startswith(".")
-            if "*" in part and (is_hidden or not fnmatch.fnmatchcase(name, unquote(part))):
+            if "*" in part and not matches(name, unquote(part)):
                 continue
             if not rest:
                 yield self.join(folder, name)
@@ -140,8 +138,8 @@ class WebStore(RemoteStore):
         """The names in a folder's index page. Those of folders end in a slash."""
         from bs4 import BeautifulSoup
 
-        here = self._address(f"{folder.rstrip('/')}/")
-        (page,) = transport.probe([self._connect(f"{folder.rstrip('/')}/")], _MOST_INDEX_BYTES)
+        index = folder.rstrip("/") + "/"
+        here, page = self._address(index), transport.probe(self._connect(index), _MOST_INDEX_BYTES)
         if len(page) == _MOST_INDEX_BYTES:
             raise ValueError(f"the index page of {folder} is too long; give a list of URLs")
         names = set()
