@@ -106,14 +106,15 @@ def test_the_fallback_calls_a_bad_zlib_stream_damage(tmp_path):
 
 
 @pytest.mark.parametrize("separator", "./")
-def test_metadata_that_names_no_separator(tmp_path, separator):
+@pytest.mark.parametrize("first_row", [0, 4])
+def test_metadata_that_names_no_separator(tmp_path, separator, first_row):
     keys = {"name": "v2", "separator": separator}
-    write(tmp_path, chunks=(4, 5), zarr_format=2, chunk_key_encoding=keys)
+    write(tmp_path, chunks=(4, 5), zarr_format=2, chunk_key_encoding=keys)[:first_row] = 0
     metadata = json.loads((tmp_path / ".zarray").read_text())
     del metadata["dimension_separator"]
     (tmp_path / ".zarray").write_text(json.dumps(metadata))
     if separator == ".":
-        assert_same(opened(tmp_path)[...], DATA)
+        assert_same(opened(tmp_path)[first_row:], DATA[first_row:])
     else:
         with pytest.raises(ValueError, match=r"nested folders.*dimension_separator"):
             opened(tmp_path)

@@ -11,7 +11,17 @@ import zipfile
 import numpy as np
 import pytest
 from format_checks import assert_reads_as, assert_same
-from zarr_tools import DATA, LAYOUTS, chunk_files, every_layout, opened, write, zarr, zipped
+from zarr_tools import (
+    DATA,
+    LAYOUTS,
+    chunk_files,
+    edit_json,
+    every_layout,
+    opened,
+    write,
+    zarr,
+    zipped,
+)
 
 import fastread
 from fastread.cli import main
@@ -67,6 +77,23 @@ def test_an_arrays_own_metadata_outranks_what_was_consolidated(store):
     consolidated(store)
     zarr.open_array(store / "x").append(DATA)
     assert_same(fastread.open(store, "x")[48:], DATA)
+
+
+def test_a_pattern_finds_what_is_there_now_and_not_what_was_consolidated(store):
+    root = zarr.open_group(consolidated(store), use_consolidated=False)
+    root.create_array("runs/11/x", data=DATA[11])
+    shutil.rmtree(store / "runs/2")
+    assert_same(fastread.open(store, "runs/*/x")[...], DATA[[1, 10, 11]])
+
+
+@pytest.mark.parametrize("key", ["zarr.json", "x/zarr.json"])
+def test_an_unknown_extension_is_refused_unless_it_is_optional(tmp_path, key):
+    write(tmp_path, name="x")
+    edit_json(tmp_path / key, offsets={"name": "offsets"})
+    with pytest.raises(ValueError, match="offsets"):
+        fastread.open(tmp_path, "x")
+    edit_json(tmp_path / key, offsets={"name": "offsets", "must_understand": False})
+    assert_same(fastread.open(tmp_path, "x")[...], DATA)
 
 
 def test_consolidated_metadata_is_enough(store):

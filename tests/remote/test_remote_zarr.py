@@ -1,10 +1,12 @@
 """Zarr stores at URLs."""
 
+import json
 import os
 import pickle
 import shutil
 import warnings
 from email.utils import formatdate
+from pathlib import Path
 
 import mock_services
 import numpy as np
@@ -59,11 +61,82 @@ def test_a_folder_and_a_zip_file_on_every_store(store, path):
         assert batch[name].tolist() == [DATA[23].tolist(), [0] * 10, DATA[0].tolist()]
 
 
-def test_consolidated_metadata_spares_requests_and_listings(web):
+def test_consolidated_metadata_spares_listings_and_the_documents_of_other_arrays(web):
     zarr.consolidate_metadata("a.zarr")
-    assert len(opened(web).columns) == 4
+    opened(web, "chunks")
     targets = {target for _, target, _ in web.server.requests}
-    assert targets == {"/a.zarr/zarr.json", "/a.zarr/chunks/c/0/0"}
+    assert targets == {"/a.zarr/zarr.json", "/a.zarr/chunks/zarr.json", "/a.zarr/chunks/c/0/0"}
+    assert len(opened(web).columns) == 4
+    assert not [target for _, target, _ in web.server.requests if target.endswith("/")]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_stale_consolidated_metadata_is_not_believed(web, version):
+    root = zarr.open_group("b.zarr", zarr_format=version)
+    root.create_array("x", data=DATA.astype("f4"), attributes={"scale_factor": 1})
+    zarr.consolidate_metadata("b.zarr")
+    root.create_array("x", data=DATA, attributes={"scale_factor": 2}, overwrite=True).append(DATA)
+    source = opened(web, "x", "b.zarr")
+    np.testing.assert_array_equal(source[...], np.tile(DATA, (2, 1)), strict=True)
+    assert source.attrs["scale_factor"] == 2
+
+
+def test_the_documents_of_many_arrays_are_read_side_by_side(web):
+    root = zarr.open_group("b.zarr")
+    for number in range(24):
+        root.create_array(f"runs/{number}/x", data=DATA[number])
+    zarr.consolidate_metadata("b.zarr")
+    web.server.delay = 0.05
+    source = opened(web, "runs/*/x", "b.zarr")
+    assert web.server.most_waiting >= 4
+    np.testing.assert_array_equal(source[...], DATA)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_bucket_that_may_be_read_but_not_listed(s3, version):
+    root = zarr.open_group("b.zarr", zarr_format=version)
+    root.create_array("x", shape=(36, 10), dtype="i4", chunks=(4, 10))[:24] = DATA
+    root["x"].attrs["_ARRAY_DIMENSIONS"] = ["row", "column"]
+    s3.upload()
+    bucket = s3.url.removeprefix("s3://")
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    rules = [rule | {"Resource": f"arn:aws:s3:::{bucket}/b.zarr/*"}]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": rules})
+    s3.filesystem.call_s3("put_bucket_policy", Bucket=bucket, Policy=policy)
+    s3.options = {"anon": True, "endpoint_url": s3.options["endpoint_url"]}
+    np.testing.assert_array_equal(opened(s3, "x", "b.zarr")[:24], DATA)
+    with pytest.raises(PermissionError, match=r"a\.zarr"):
+        opened(s3, "chunks")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_server_that_refuses_what_is_missing(web, version, monkeypatch):
+    root = zarr.open_group("b.zarr", zarr_format=version)
+    root.create_array("x", shape=(36, 10), dtype="i4", chunks=(4, 10))[:24] = DATA
+    for unneeded in Path("b.zarr").rglob(".zattrs"):
+        unneeded.unlink()
+    send = mock_services.Web.send
+
+    def refusing(self, status, *body, **headers):
+        send(self, 403 if status == 404 else status, *body, **headers)
+
+    monkeypatch.setattr(mock_services.Web, "send", refusing)
+    source = opened(web, "x", "b.zarr")
+    np.testing.assert_array_equal(source[:24], DATA)
+    with pytest.raises(PermissionError, match="may not list"):
+        source[30]
+
+
+def test_attributes_that_are_refused_are_not_taken_for_absent(web, monkeypatch):
+    zarr.create_array("b.zarr", data=DATA, zarr_format=2, attributes={"scale_factor": 2})
+    route = mock_services.Web.route
+
+    def refusing(self, key):
+        return self.send(403) if key.endswith(".zattrs") else route(self, key)
+
+    monkeypatch.setattr(mock_services.Web, "route", refusing)
+    with pytest.raises(PermissionError, match="zattrs"):
+        opened(web, path="b.zarr")
 
 
 def test_the_url_of_an_array_within_a_store(web):

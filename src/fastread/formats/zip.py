@@ -41,13 +41,13 @@ class Zip:
     """`names`, `members` and the keys of `unreadable` are in one order, without the folders."""
 
     def __init__(self, blob: Blob) -> None:
-        entries = _entries(blob)
+        entries = read_directory(blob)
         if any(entry.compress_type in _UNPACKED for entry in entries):
             size = sum(entry.file_size for entry in entries)
             blob = unpacked_copy(blob, partial(_write_stored, blob), key="all, stored", size=size)
-            entries = _entries(blob)
+            entries = read_directory(blob)
         self.blob = blob
-        named = [(_name_of(entry), entry) for entry in entries]
+        named = [(name_of(entry), entry) for entry in entries]
         self.folders = [name for name, _ in named if name.endswith("/")]
         self.names = [name for name, _ in named if not name.endswith("/")]
         files = [entry for name, entry in named if not name.endswith("/")]
@@ -122,7 +122,7 @@ class ZipMembers(Reader[Ragged], Storage):
         self._file = None
 
 
-def _entries(blob: Blob) -> list[zipfile.ZipInfo]:
+def read_directory(blob: Blob) -> list[zipfile.ZipInfo]:
     try:
         with blob.open() as file, zipfile.ZipFile(file) as archive:
             return archive.infolist()
@@ -132,7 +132,7 @@ def _entries(blob: Blob) -> list[zipfile.ZipInfo]:
         ) from None
 
 
-def _name_of(entry: zipfile.ZipInfo) -> str:
+def name_of(entry: zipfile.ZipInfo) -> str:
     """macOS writes UTF-8 without saying so, and PowerShell writes backslashes."""
     name = entry.orig_filename
     if not entry.flag_bits & _IS_UTF8:
@@ -140,12 +140,16 @@ def _name_of(entry: zipfile.ZipInfo) -> str:
     return name.replace("\\", "/")
 
 
+def is_encrypted(entry: zipfile.ZipInfo) -> bool:
+    return bool(entry.flag_bits & _IS_ENCRYPTED)
+
+
 def _is_link(entry: zipfile.ZipInfo) -> bool:
     return stat.S_ISLNK(entry.external_attr >> 16) and entry.file_size <= _LONGEST_LINK_BYTES
 
 
 def _refusal(entry: zipfile.ZipInfo) -> str | None:
-    if entry.flag_bits & _IS_ENCRYPTED:
+    if is_encrypted(entry):
         return "it is encrypted; unpack the zip file"
     if entry.compress_type not in _IN_PLACE:
         method = zipfile.compressor_names.get(entry.compress_type, entry.compress_type)  # type: ignore[attr-defined]
@@ -160,7 +164,7 @@ def _places(files: list[zipfile.ZipInfo], blob: Blob) -> NDArray[np.void]:
         start, stored_size = entry.header_offset, entry.compress_size
         is_possible = entry.file_size <= _MOST_DEFLATE_RATIO * stored_size or _refusal(entry)
         if not (0 <= start < blob.size - stored_size and is_possible and entry.file_size < 2**62):
-            cause = f"the zip file's directory is damaged, at {_name_of(entry)!r}"
+            cause = f"the zip file's directory is damaged, at {name_of(entry)!r}"
             raise CorruptDataError(cause, blob.name)
         stop = start + _MOST_HEADER_BYTES + stored_size
         records.append((start, stop, stored_size, entry.file_size, entry.CRC, entry.compress_type))
@@ -179,7 +183,7 @@ def _write_stored(blob: Blob, out: BinaryIO) -> None:
         zipfile.ZipFile(out, "w") as copy,
     ):
         for entry in packed.infolist():
-            stored = zipfile.ZipInfo(_name_of(entry).encode(errors="replace").decode())
+            stored = zipfile.ZipInfo(name_of(entry).encode(errors="replace").decode())
             stored.file_size, stored.external_attr = entry.file_size, entry.external_attr
             with (
                 zip_errors(blob.name, entry.filename),

@@ -4,16 +4,14 @@ import base64
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, Dimension, check_rank
 from fastread.formats.format import UNREADABLE, Options
-from fastread.formats.zarr import library
+from fastread.formats.zarr import library, probes
 from fastread.formats.zarr.encoding import Unsupported
 from fastread.formats.zarr.fallback import ZarrFallback
 from fastread.formats.zarr.hierarchy import Hierarchy, Node
@@ -29,9 +27,6 @@ from fastread.store.blob import Blob, Folder
 
 _XARRAY_DIMENSIONS = "_ARRAY_DIMENSIONS"
 _DOUBLE_IN_BASE64 = re.compile(r"[A-Za-z0-9+/]{11}=")
-_CHUNK_KEY_PART = re.compile(r"c|(c\.)?\d+(\.\d+)*")
-# How far along each axis chunks are looked for, before a folder is listed.
-_PROBED_FRACTIONS = 0, 1 / 2, 1, 1 / 4, 3 / 4
 
 
 class ZarrStore(Container):
@@ -47,14 +42,11 @@ class ZarrStore(Container):
         self._has_looked_for_chunks = False
 
     def is_array(self, name: str) -> bool:
-        try:
-            node = self._hierarchy.node(name)
-        except CorruptDataError:  # so that it spoils no other; opening it will say so
-            return True
-        return bool(node and node.is_array)
+        return bool(self._hierarchy.is_array(name))
 
     def is_group(self, name: str) -> bool:
-        return not self.is_array(name) and (not name or bool(self._hierarchy.node(name)))
+        is_array = self._hierarchy.is_array(name)
+        return not is_array and (not name or is_array is not None)
 
     def children(self, group: str = "") -> list[str]:
         return self._hierarchy.children(group) if self.is_group(group) else []
@@ -84,7 +76,7 @@ class ZarrStore(Container):
         check_rank(array.shape, label)
         if is_too_large(array.shape, array.dtype):
             raise ValueError(f"{label} has shape {array.shape}, which is too large")
-        _check_separator(node, label)
+        probes.check_separator(node, array, label)
         try:
             stored = Stored([layout_of(node, array, name)], self.engine)
         except Unsupported as reason:
@@ -147,14 +139,7 @@ class ZarrStore(Container):
         )
 
     def _has_chunks(self, name: str) -> bool:
-        array, folder = self._parsed(name), self._node(name).folder
-        sizes = list(zip(array.shape, array.shards or array.chunks, strict=True))
-        corners = dict.fromkeys(
-            tuple(int(fraction * (size - 1)) // max(1, step) for size, step in sizes)
-            for fraction in _PROBED_FRACTIONS
-        )
-        keys = map(array.metadata.encode_chunk_key, corners if array.size else ())
-        return any(isinstance(folder.find(key), Blob) for key in keys) or _lists_a_chunk(folder)
+        return probes.has_chunks(self._node(name), self._parsed(name))
 
 
 def with_fill_value(attributes: Mapping[str, Any], array: Any) -> Mapping[str, Any]:
@@ -166,33 +151,6 @@ def with_fill_value(attributes: Mapping[str, Any], array: Any) -> Mapping[str, A
         (value,) = np.frombuffer(base64.b64decode(marker), "<f8").astype(array.dtype)
         return {**attributes, "_FillValue": value}
     return attributes
-
-
-def _check_separator(node: Node, label: str) -> None:
-    """Old writers nested the chunks without saying so. Each would be taken for absent."""
-    rank = len(node.metadata["shape"])
-    if node.version != 2 or rank < 2 or node.metadata.get("dimension_separator"):
-        return
-    first = None
-    with suppress(OSError):  # S3 may answer 403 for what is not there
-        first = node.folder.find("/".join("0" * rank))
-    if isinstance(first, Blob):
-        raise ValueError(
-            f"{label} keeps its chunks in nested folders, but its metadata does not say so; "
-            'add "dimension_separator": "/" to its .zarray, and to .zmetadata if there is one'
-        )
-
-
-def _lists_a_chunk(folder: Folder) -> bool:
-    """Stops at the first. A copy may have made its folders, and none of their files."""
-    try:
-        names = folder.children()
-    except FileNotFoundError:  # also where a web server has no index
-        return False
-    for name in filter(_CHUNK_KEY_PART.fullmatch, names):
-        if isinstance(folder.find(name), Blob) or _lists_a_chunk(folder.subfolder(name)):
-            return True
-    return False
 
 
 def _swap(stored: Any, out: Any) -> None:

@@ -1,4 +1,4 @@
-"""The groups and arrays of a store, and the JSON that describes each. Nothing is read ahead."""
+"""The groups and arrays of a store, and the JSON that describes each."""
 
 import json
 import posixpath
@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 from fastread._errors import CorruptDataError
@@ -16,6 +17,8 @@ from fastread.store.paths import OPENING_THREADS
 Json = dict[str, Any]
 
 _DOCUMENTS = {3: ("zarr.json",), 2: (".zarray", ".zgroup")}
+_GROUP_FIELDS = "zarr_format", "node_type", "attributes", "consolidated_metadata"
+_MISSING_KEY = "__no_such_key"
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,8 @@ class Node:
 class Hierarchy:
     """Names are paths from the root, which is ``""``.
 
-    Consolidated metadata goes stale when an array is resized or replaced. So it lists the store,
-    but stands in for an array's own document only where reading that would cost a request.
+    Consolidated metadata goes stale when an array is resized or replaced, so a node's own document
+    outranks it. At a URL, where listing is slow or not allowed, it says which nodes exist.
     """
 
     def __init__(self, root: Folder) -> None:
@@ -64,32 +67,59 @@ class Hierarchy:
         if not (top and top.is_array):
             self._consolidated = self._read_consolidated(top)
         self._nodes[""] = top or self._consolidated.get("")
+        self._is_listed = bool(self._consolidated) and root.store.is_remote
 
     def node(self, name: str) -> Node | None:
         name = name.strip("/")
-        if name not in self._nodes:
-            is_trusted = self._consolidated and self._root.store.is_remote
-            is_inside = {"", ".", ".."}.isdisjoint(name.split("/")) and "\0" not in name
-            own = self._read(name) if is_inside and not is_trusted else None
-            self._nodes[name] = own or self._consolidated.get(name)
-        return self._nodes[name]
+        if self._is_listed and name not in self._nodes:
+            if name not in self._consolidated:
+                return None
+            parallel_map(self._try_to_load, self._likely_next(name), OPENING_THREADS)
+        return self._load(name)
+
+    def is_array(self, name: str) -> bool | None:
+        """None if there is no such node. A damaged one counts as an array: opening it says why."""
+        name = name.strip("/")
+        try:
+            node = self._consolidated.get(name) if name and self._is_listed else self._load(name)
+        except CorruptDataError:
+            return True
+        return node.is_array if node else None
 
     def children(self, group: str) -> list[str]:
         """The last part of the name of each array and group in `group`, in natural order."""
         group = group.strip("/")
-        if self._consolidated:
+        if self._is_listed:
             return self._listed.get(group, [])
         names = sorted(self._folder(group).children(), key=natural_key)
         names = [name for name in names if name != "zarr.json" and not name.startswith(".z")]
         paths = [posixpath.join(group, name) for name in names]
         threads = OPENING_THREADS if self._root.store.is_remote else 1
-        are_nodes = parallel_map(self._is_node, paths, threads)
-        return [name for name, is_node in zip(names, are_nodes, strict=True) if is_node]
+        kinds = parallel_map(self.is_array, paths, threads)
+        return [name for name, kind in zip(names, kinds, strict=True) if kind is not None]
 
-    def _is_node(self, name: str) -> bool:
-        with suppress(CorruptDataError):  # opening it will say so
-            return self.node(name) is not None
-        return True
+    def _load(self, name: str) -> Node | None:
+        if name not in self._nodes:
+            is_inside = {"", ".", ".."}.isdisjoint(name.split("/")) and "\0" not in name
+            own = self._read(name) if is_inside else None
+            self._nodes[name] = own or self._consolidated.get(name)
+        return self._nodes[name]
+
+    def _try_to_load(self, name: str) -> None:
+        with suppress(OSError, ValueError):  # whoever wants it will be told
+            self._load(name)
+
+    def _likely_next(self, name: str) -> list[str]:
+        """It and others of its table or pattern. Never more than were read so far."""
+        group, last = posixpath.split(name)
+        beside = (posixpath.join(group, each) for each in self._listed[group])
+        namesakes = (posixpath.join(each, last) for each in self._listed)
+        unread = (
+            each
+            for each in chain([name], beside, namesakes)
+            if each in self._consolidated and each not in self._nodes
+        )
+        return list(dict.fromkeys(islice(unread, min(len(self._nodes), OPENING_THREADS))))
 
     @cached_property
     def _listed(self) -> dict[str, list[str]]:
@@ -105,19 +135,38 @@ class Hierarchy:
         folder = self._folder(name)
         for version in [self._version] if self._version else _DOCUMENTS:
             for key in _DOCUMENTS[version]:
-                if found := read_document(folder, key):
+                if found := self._document(folder, key):
                     metadata, blob, text = found
-                    if version == 2 and (attributes := read_document(folder, ".zattrs")):
+                    if version == 3 and metadata.get("node_type") == "group":
+                        _check_understood(metadata, blob)
+                    if version == 2 and (attributes := self._document(folder, ".zattrs")):
                         metadata["attributes"] = attributes[0]
                     return Node(folder, metadata, blob, text)
         return None
+
+    def _document(self, folder: Folder, key: str) -> tuple[Json, Blob, bytes] | None:
+        try:
+            return read_document(folder, key)
+        except PermissionError:
+            if self._refuses_missing_keys:
+                return None
+            raise
+
+    @cached_property
+    def _refuses_missing_keys(self) -> bool:
+        """As S3 does to those who may not list the bucket."""
+        try:
+            self._root.find(_MISSING_KEY)
+        except PermissionError:
+            return True
+        return False
 
     def _read_consolidated(self, top: Node | None) -> dict[str, Node]:
         if top and top.version == 3:
             blob = top.blob
             inline = _as_object(top.metadata.get("consolidated_metadata") or {}, blob)
             entries = _as_object(inline.get("metadata", {}), blob)
-        elif found := read_document(self._root, ".zmetadata"):
+        elif found := self._document(self._root, ".zmetadata"):
             blob, entries = found[1], defaultdict(dict)
             for key, document in _as_object(found[0].get("metadata"), blob).items():
                 name, kind = posixpath.split(key)
@@ -143,6 +192,14 @@ def read_document(folder: Folder, key: str) -> tuple[Json, Blob, bytes] | None:
         return _as_object(json.loads(text), blob), blob, text
     except (ValueError, RecursionError) as error:
         raise CorruptDataError(f"the metadata is not JSON: {error}", blob.name) from None
+
+
+def _check_understood(group: Json, blob: Blob) -> None:
+    """An extension may change what a group's members mean. zarr-python checks those of arrays."""
+    for field, value in group.items():
+        is_optional = isinstance(value, dict) and value.get("must_understand") is False
+        if field not in _GROUP_FIELDS and not is_optional:
+            raise ValueError(f"{blob.name} needs the extension {field!r}, which fastread lacks")
 
 
 def _as_object(value: object, blob: Blob) -> Json:

@@ -14,11 +14,11 @@ from fastread import _core
 from fastread._errors import CorruptDataError
 from fastread.formats.unpack import zip_errors
 from fastread.formats.zarr.signature import DOCUMENTS
+from fastread.formats.zip import is_encrypted, name_of, read_directory
 from fastread.store.blob import Blob, Folder, Store
 
 # A member's signature, and the sizes of its name and its extra field.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_IS_ENCRYPTED = 0x1
 
 
 class ZipStore(Store):
@@ -26,18 +26,13 @@ class ZipStore(Store):
 
     def __init__(self, archive: Blob) -> None:
         self.archive = archive
-        try:
-            with archive.open() as file, zipfile.ZipFile(file) as opened:
-                listed, directory_start = opened.infolist(), opened.start_dir
-        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-            cause = f"the zip file is damaged or cut short: {error}"
-            raise CorruptDataError(cause, archive.name) from None
+        listed = read_directory(archive)
         # zarr-python rewrites a member by adding another of that name, so the last counts.
         self._members = {self._path_of(each): each for each in listed if not each.is_dir()}
         self._paths = sorted(self._members)
         starts = sorted(each.header_offset for each in listed)
-        self._ends = dict(pairwise([*starts, directory_start]))
-        if starts and not 0 <= starts[0] <= starts[-1] < directory_start:
+        self._ends = dict(pairwise([*starts, archive.size]))
+        if starts and not 0 <= starts[0] <= starts[-1] < archive.size:
             raise CorruptDataError("the zip file's directory is damaged", archive.name)
 
     def root(self) -> Folder:
@@ -77,7 +72,7 @@ class ZipStore(Store):
     def methods_under(self, folder: str) -> set[int | None]:
         """How the chunks in a folder are compressed. None stands for encrypted."""
         return {
-            None if member.flag_bits & _IS_ENCRYPTED else member.compress_type
+            None if is_encrypted(member) else member.compress_type
             for name, member in self._members_under(folder).items()
             if name not in (*DOCUMENTS, ".zattrs")
         }
@@ -118,8 +113,7 @@ class ZipStore(Store):
         return starts
 
     def _path_of(self, member: zipfile.ZipInfo) -> str:
-        name = posixpath.normpath("/" + member.filename.replace("\\", "/").lstrip("/"))
-        return self.archive.name + name
+        return self.archive.name + posixpath.normpath("/" + name_of(member).lstrip("/"))
 
     def _members_under(self, folder: str) -> dict[str, zipfile.ZipInfo]:
         paths = map(self._paths.__getitem__, self._span_under(folder))
@@ -148,7 +142,7 @@ class _Member(Blob):
 
     @cached_property
     def _stored(self) -> Blob:
-        if self.member.flag_bits & _IS_ENCRYPTED:
+        if is_encrypted(self.member):
             raise ValueError(f"{self.name} is encrypted; unpack the zip file")
         (start,) = self.zipped.starts_of([self.member])
         return self.zipped.archive.range(start, self.member.compress_size, self.name)
