@@ -249,3 +249,18 @@ def test_a_failed_write_names_the_folder_and_a_failed_read_does_not(source, cach
             cached("test", blob_at(source), "", Builder())
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_lock_that_came_too_late_is_not_left_with_a_fork(source, build, tmp_path, monkeypatch):
+    flock, inherited = fcntl.flock, []
+
+    def after_a_fork_and_another_builder(lock, operation):
+        if not inherited:
+            inherited.append(os.dup(lock.fileno()))
+            os.rename(lock.name, tmp_path / "removed")
+        flock(lock, operation)
+
+    monkeypatch.setattr(fcntl, "flock", after_a_fork_and_another_builder)
+    assert cached("test", blob_at(source), "", build).read_bytes() == CONTENT
+    with open(inherited[0]), open(tmp_path / "removed") as next_in_line:
+        flock(next_in_line, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -228,14 +228,13 @@ def _locked(path: Path, source: str) -> Iterator[bool]:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             except OSError:
                 break
-            if not _is_at(lock, lock_path):  # the holder before us removed it
-                continue
-            try:
-                yield True
-                return
-            finally:
-                lock_path.unlink(missing_ok=True)
-                fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if a fork shares it
+            with contextlib.ExitStack() as held:
+                # Closing is not enough if a fork shares it.
+                held.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+                if _is_at(lock, lock_path):  # or else the holder before us removed it
+                    held.callback(lock_path.unlink, missing_ok=True)
+                    yield True
+                    return
     # Some cluster file systems have no locks. There each racer builds its own, equal copy.
     lock_path.unlink(missing_ok=True)
     yield False
