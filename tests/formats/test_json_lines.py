@@ -112,3 +112,14 @@ def test_inspect_says_what_a_row_costs(tmp_path, capsys):
     report = json.loads(capsys.readouterr().out)
     assert report["arrays"][0]["row_cost_bytes"] == round(len(TEXT) / 3)
     assert report["notes"] == ["Reading any column parses its whole line."]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "saved"), [("json", bytes), ("jsonl.gz", gzip.compress), ("jsonl.xz", lzma.compress)]
+)
+def test_shards_may_have_no_rows(tmp_path, suffix, saved):
+    for number, text in enumerate([b"", TEXT, b"", TEXT]):
+        (tmp_path / f"part-{number}.{suffix}").write_bytes(saved(text))
+    assert fastread.open(tmp_path / "part-*", "id")[2:5].tolist() == [3, 1, 2**60]
+    with pytest.raises(ValueError, match=f"part-0.{suffix} is empty"):
+        fastread.open(tmp_path / f"part-0.{suffix}")

@@ -20,6 +20,7 @@ ARROW_FILE, ARROW_CONTINUATION, FEATHER_1 = b"ARROW1", b"\xff" * 4, b"FEA1"
 _ARROW_STREAM = re.compile(ARROW_CONTINUATION + rb".{3}\0[\x04-\x40]\0\0\0", re.DOTALL)
 # No NUL, which tells it from a safetensors file whose header's length starts with a brace.
 _JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}](?![^\0]{0,5}\0)')
+_JSON_SUFFIX = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$")
 PARQUET = b"PAR1"
 HIVE_FOLDER = re.compile(r"([^=]+)=(.*)")
 
@@ -119,6 +120,8 @@ def is_saved_dataset(head: Head) -> bool:
 
 
 def is_json_lines(head: Head) -> bool:
+    if not head.data and isinstance(head.found, Blob):  # a shard without rows has only its name
+        return bool(_JSON_SUFFIX.search(head.found.name))
     return head.data.startswith(PACKED_TEXT) or bool(_JSON_LINES.match(head.data))
 
 

@@ -101,7 +101,7 @@ def _unpacked(blob: Blob) -> Blob:
         try:
             with blob.open(sequential=True) as packed, _reader(packed, start) as text:
                 head = text.read(_BLOCK_BYTES)
-                if not signatures.is_json_lines(Head(head, None)):
+                if head and not signatures.is_json_lines(Head(head, None)):
                     raise ValueError(
                         f"{blob.name} is compressed, and not JSON Lines; unpack it first"
                     )

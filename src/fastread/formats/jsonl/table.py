@@ -41,6 +41,8 @@ class JsonLines(Format):
         self._survey = Survey()
         for index in indexes:
             self._survey.merge(index.survey)
+        if not self._survey.count:
+            raise ValueError(f"{self.label} is empty")
 
     def names(self) -> list[str]:
         return list(self._survey.fields)
