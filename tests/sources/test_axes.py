@@ -122,3 +122,36 @@ def test_coordinates_are_compared_where_views_have_put_them(tmp_path):
             fastread.stack([t, u], axis)
         fastread.stack([t, u.lazy[:, ::-1]], axis)
     fastread.stack([t.lazy[:, [2, 0]], u.lazy[:, ::2]], 1)
+
+
+def year(path, latitudes=(-45, 45), **attrs):
+    """Two channels, of which the second has `attrs`."""
+    with pytest.importorskip("netCDF4").Dataset(path, "w") as file:
+        file.createDimension("time", 3), file.createDimension("lat", 2)
+        file.createVariable("lat", "f8", ("lat",))[:] = latitudes
+        for name in "tu":
+            file.createVariable(name, "i2", ("time", "lat"))[:] = np.ones((3, 2))
+        file["u"].setncatts({"units": "m/s", "scale_factor": 0.5, **attrs})
+    return fastread.stack([fastread.open(path, name) for name in "tu"], axis=1)
+
+
+def test_stacks_are_compared_when_they_are_joined(tmp_path):
+    first = year(tmp_path / "first")
+    alike = fastread.concat([first, year(tmp_path / "alike", units="m s-1")])
+    assert pickle.loads(pickle.dumps(alike.lazy[:, ::-1]))[:].shape == (6, 2, 2)
+    knots = year(tmp_path / "knots", units="knots")
+    with pytest.warns(fastread.DataWarning, match="'knots' against 'm/s'"):
+        fastread.concat([first, knots])
+    fastread.concat([first.lazy[:, :1], knots.lazy[:, :1]])
+    with pytest.warns(fastread.DataWarning, match="axis 'lat'"):
+        fastread.windows([first, year(tmp_path / "south", latitudes=(45, -45))], [0, 1])
+    with pytest.raises(ValueError, match=r"scale_factor.*decode=True"):
+        fastread.concat([first, year(tmp_path / "finer", scale_factor=0.25)])
+
+
+def test_rows_that_are_packed_differently_warn(tmp_path):
+    year(tmp_path / "1"), year(tmp_path / "2", scale_factor=0.25)
+    with pytest.warns(fastread.DataWarning, match=r"scale_factor.*decode=True"):
+        fastread.stack(fastread.open_each(tmp_path / "?", "u"))
+    decoded = fastread.stack(fastread.open_each(tmp_path / "?", "u", decode=True))
+    assert decoded[:, 0, 0].tolist() == [0.5, 0.25]

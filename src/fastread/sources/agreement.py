@@ -12,7 +12,8 @@ from fastread.sources.times import calendar_of, time_units
 from fastread.sources.units import factors_of
 from fastread.sources.variable import GENES, VARIABLE, Axis, Variable
 
-_PACKING = "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"
+SCALING = "scale_factor", "add_offset"
+_PACKING = *SCALING, "_FillValue", "missing_value", "_Unsigned"
 _JOINED_BY_NAME = GENES, "categories", "classes"
 _JOIN_ADVICE = '; to match them by name, use concat(open_each(...), join="inner") or "outer"'
 # Coordinates that are closer than this share of their spacing were only rounded differently.
@@ -39,6 +40,15 @@ def check_same_meaning(first: Source[Any], other: Source[Any]) -> None:
             if name in _JOINED_BY_NAME and ours is not None and theirs is not None:
                 advice = _JOIN_ADVICE
             raise _refusal(first._label, other._label, name, ours, theirs, advice)
+
+
+def check_same_scaling(members: Sequence[Source[Any]]) -> None:
+    for name in SCALING:
+        first = members[0]
+        for other in members[1:]:
+            if not _same(ours := first._meaning.get(name), theirs := other._meaning.get(name)):
+                _warn(first._label, other._label, name, ours, theirs, "open them with decode=True")
+                return
 
 
 def check_variables(described: Described) -> None:
@@ -90,6 +100,12 @@ def _check_axes(first: str, ours: Sequence[Axis], label: str, theirs: Sequence[A
         return
     for mine, other in zip(ours[1:], theirs[1:], strict=True):
         if (expected := mine.labels()) is None or (labels := other.labels()) is None:
+            continue
+        if "units" in (mine.match, other.match):
+            if mine.match == other.match:
+                pairs = zip(expected.tolist(), labels.tolist(), strict=False)
+                for a, b in filter(all, pairs):
+                    _check_units([(first, Variable(a)), (label, Variable(b))])
             continue
         if "direction" in (mine.match, other.match):
             if _direction(expected) * _direction(labels) >= 0:

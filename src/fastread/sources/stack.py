@@ -8,13 +8,13 @@ import numpy as np
 
 from fastread.readers.axes import NewAxis
 from fastread.runtime.warn import OneWarning
-from fastread.sources.agreement import check_variables
+from fastread.sources.agreement import SCALING, check_same_scaling, check_variables
 from fastread.sources.array import Array
 from fastread.sources.concat import joined_label, variable_of
 from fastread.sources.foreign import as_sources
 from fastread.sources.shapes import axis_number
 from fastread.sources.table import Table
-from fastread.sources.variable import Axis, Variable, as_row
+from fastread.sources.variable import VARIABLE, Axis, LazyVariable, Variable, as_row
 
 
 @overload
@@ -35,7 +35,8 @@ def stack(sources: Iterable[Any], axis: int = 0) -> Array | Table:
     Warns
     -----
     DataWarning
-        If they differ in the order of their dimensions, or in their coordinates.
+        If they differ in the order of their dimensions or in their coordinates, or if rows
+        are packed with different scales.
     """
     members = as_sources(sources, "stack")
     first = members[0]
@@ -63,10 +64,30 @@ def _stack_arrays(arrays: list[Any], axis: int) -> Array:
     axis = axis_number(axis, first.ndim + 1)
     with OneWarning():
         check_variables([(array._label, _grid_of(array, axis)) for array in arrays])
+        if not axis:
+            check_same_scaling(arrays)
     dtypes = {array.dtype for array in arrays}
     dtype = np.result_type(*dtypes) if len(dtypes) > 1 else first.dtype
     readers = [array.astype(dtype)._reader for array in arrays]
-    return Array(NewAxis(readers, axis), joined_label(arrays))
+    return Array(NewAxis(readers, axis), joined_label(arrays))._with_meaning(_meaning(arrays, axis))
+
+
+def _meaning(arrays: list[Array], axis: int) -> dict[str, Any]:
+    """What a later `concat` compares: the grid, and the units and scale of each channel."""
+    variables = [variable_of(array) for array in arrays]
+    ndim = arrays[0].ndim
+    axes = next((each.axes for each in variables if len(each.axes) == ndim), (Axis(),) * ndim)
+    if not axis:
+        stacked = Variable(axes=as_row(axes))
+    else:
+        units = np.array([each.units for each in variables])
+        stacked = Variable(axes=(*axes[:axis], Axis("", lambda: units, "units"), *axes[axis:]))
+    meaning: dict[str, Any] = {VARIABLE: LazyVariable(lambda: stacked)}
+    for name in SCALING:
+        values = [array._meaning.get(name) for array in (arrays if axis else arrays[:1])]
+        if any(value is not None for value in values):
+            meaning[name] = np.hstack([np.nan if value is None else value for value in values])
+    return meaning
 
 
 def _grid_of(array: Array, axis: int) -> Variable:

@@ -30,7 +30,8 @@ class Axis:
     #: Its coordinates, or the names of its genes or cells.
     labels: Callable[[], Labels] = lambda: None
     #: What joined arrays have to share: an error, a warning, or a warning if it runs backwards.
-    match: Literal["required", "expected", "direction"] = "expected"
+    #: The labels of stacked channels are their units, which may be spelt in several ways.
+    match: Literal["required", "expected", "direction", "units"] = "expected"
 
 
 @dataclass(frozen=True)
