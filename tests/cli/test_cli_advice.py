@@ -5,6 +5,7 @@ import pickle
 import shlex
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,7 +15,8 @@ import tfrecord_writer as tf
 from http_server import Server
 
 import fastread
-from fastread.cli.bench import disk, peers, timing
+from fastread.cli import subject
+from fastread.cli.bench import disk, peers, sample, timing
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +72,46 @@ def test_repack_is_advised_for_the_one_array_whose_patches_it_helps(cli, volume)
     assert "For random patches of (1,): " in cli.text("inspect", "scan.h5", "--patch", 1)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_an_advised_repack_makes_patches_cheaper(cli, cache_of, seed):
+    cache_of(0)
+    generator, shape = np.random.default_rng(seed), (64, 96, 96)
+    chunks = int(generator.choice([16, 64])), *generator.choice([16, 96], 2).tolist()
+    patch = int(generator.choice([1, 2, 32])), *generator.choice([8, 96], 2).tolist()
+    with h5py.File("scan.h5", "w") as file:
+        file.create_dataset("ct", data=np.ones(shape, "u2"), chunks=chunks, compression=1)
+
+    def decoded(path):
+        array = fastread.open(path)
+        crops = array.patches(patch)
+        for row in np.random.default_rng(0).integers(len(crops), size=20):
+            crops.take([row])
+        return crops.stats().chunks_decoded * np.prod(array.chunks)
+
+    report = cli.json("inspect", "scan.h5", "--patch", ",".join(map(str, patch)))
+    gain = decoded("scan.h5") / decoded(cli.json("repack", "scan.h5", "new.h5")["open"])
+    assert gain > 3 if report["advice"] else gain < 6
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["bench", "--batch-size", 1]])
+def test_shards_are_not_repacked_if_the_patches_of_one_would_suffer(cli, cache_of, command):
+    cache_of(0)
+    for name, chunks in ("a", (64, 128, 128)), ("b", (8, 16, 16)):
+        with h5py.File(f"{name}.h5", "w") as file:
+            values = np.ones((64, 128, 128), "u2")
+            file.create_dataset("ct", data=values, chunks=chunks, compression=1)
+    for path, is_advised in ("a.h5", True), ("*.h5", False):
+        advice = cli.json(*command, path, "--patch", "4,16,16")["advice"]
+        assert any(each["kind"] == "repack" for each in advice) == is_advised
+
+
+def test_chunks_of_whole_rows_are_not_said_to_suit_crops(cli, volume):
+    cli.text("repack", "scan.h5", "rows.h5")
+    text = cli.text("inspect", "rows.h5", "--patch", "16,16,16")
+    assert "suits" not in text
+    assert "chunks of (16, 16, 16) would be" in text
+
+
 def test_the_peer_reads_the_same_patches(cli, volume):
     crops = fastread.open("scan.h5", "ct").patches((3, 4))
     name, (opener,) = peers.peers_for(crops._reader, is_hdf5=True)
@@ -100,6 +142,21 @@ def test_episodes_are_one_line_and_are_judged_together(cli, cache_of, group):
     (advice,) = report["advice"]
     written = cli.json(*shlex.split(advice["step"])[1:])["open"]
     assert cli.json("inspect", written)["advice"] == []
+
+
+def test_the_steps_of_all_episodes_are_timed_together(cli):
+    with h5py.File("lift.h5", "w") as file:
+        for number in range(5):
+            file[f"data/demo_{number}/actions"] = np.zeros((10 + number, 7))
+            file[f"data/demo_{number}/obs/state"] = np.zeros((10 + number, 9))
+    for name in [], ["data"], ["data/*"]:
+        assert "60 rows with columns 'obs/state'" in cli.text("bench", "lift.h5", *name)
+        assert len(opened(cli, "lift.h5", *name)) == 5
+    text = cli.text("bench", "lift.h5", "data/*/actions")
+    assert "shape (60, 7)" in text
+    assert "h5py" in text
+    assert opened(cli, "lift.h5", "data/*/actions")[4].shape == (14, 7)
+    assert "no array matches" in cli.error("bench", "lift.h5", "data/*/action")
 
 
 def test_many_unlike_arrays_and_attributes_fit_a_screen(cli):
@@ -176,6 +233,48 @@ def test_a_compressed_table_is_known_to_be_decoded(cli, module):
     assert report["bottleneck"] != "copying"
 
 
+@pytest.mark.parametrize("compression", ["uncompressed", "zstd"])
+def test_a_table_row_has_the_size_of_its_values(cli, compression):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    feather = pytest.importorskip("pyarrow.feather")
+    text = arrow.array(["a" * 100, "b" * 300] * 500).dictionary_encode()
+    table = arrow.table({"text": text, "nested": [[[1, 2], [3]]] * 1000})
+    feather.write_feather(table, "t.arrow", compression=compression)
+    codec = compression.replace("uncompressed", "none")
+    parquet.write_table(table, "t.parquet", compression=codec, row_group_size=250)
+    assert cli.json("inspect", "t.arrow")["arrays"][0]["row_bytes"] == 200
+    text, nested = cli.json("inspect", "t.parquet")["arrays"]
+    assert text["row_bytes"] == 200
+    assert (nested["native"], nested["row_bytes"], nested["row_cost_ratio"]) == (False, 24, 250)
+
+
+def test_arrow_is_to_be_written_again_only_if_the_cache_is_too_small(cli, cache_of):
+    arrow, feather = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.feather")
+    feather.write_feather(arrow.table({"n": np.arange(50_000)}), "t.arrow", compression="zstd")
+    assert "uncompressed" not in cli.text("inspect", "t.arrow")
+    cache_of(300_000)
+    assert "Write it uncompressed" in cli.text("inspect", "t.arrow")
+
+
+@pytest.mark.parametrize("options", [{"chunks": (4, 64)}, {"chunks": (2, 32), "shards": (4, 64)}])
+def test_a_zarr_store_of_very_many_files_is_not_listed(cli, rows, monkeypatch, options):
+    pytest.importorskip("zarr").create_array("x.zarr", data=rows[:80], **options)
+    assert cli.json("inspect", "x.zarr")["files"]["count"] == 41
+    monkeypatch.setattr(subject, "_MOST_FILES_LISTED", 20)
+    monkeypatch.setattr(sample, "_MOST_FILES", 10)
+    report = cli.json("inspect", "x.zarr")
+    assert (report["files"]["count"], "not listed" in report["notes"][-1]) == (1, True)
+    assert "A sample of 25.0%" in cli.text("bench", "x.zarr", "--batch-size", 2)
+
+    crops = replace(subject.Subject.find("x.zarr"), patch=(3, 5))
+    source = crops.open()
+    length, files, _ = sample.some_rows(source, crops)
+    assert source.corners([length - 1, length])[:, 0].tolist() == [17, 18]
+    assert {f.path.partition("/c/")[2] for f in files} == {
+        f"{row}/{column}" for row in range(5) for column in range(2)
+    }
+
+
 def test_zarr(cli, rows, cache_of):
     group = pytest.importorskip("zarr").open_group("set.zarr", mode="w")
     group.create_array("x", data=rows, chunks=(600, 16))
@@ -213,6 +312,7 @@ def test_a_misspelt_name_gets_the_right_one(cli, photos):
         "inspect robot.h5 action": "actions",
         "bench robot.h5 wrist_img": "obs/wrist_image",
         "inspect robot.h5 ob": "obs",
+        "inspect robot.hdf5": "robot.h5",
         "inspcet lines.jsonl": "inspect",
         "inspect lines.jsonl lable": "label",
         "inspect packed.h5 Image": "image",

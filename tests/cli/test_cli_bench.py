@@ -261,3 +261,6 @@ def test_says_why_a_path_was_used(surveyed):
     for survey, path, word in cases:
         used = Timing("fastread", "cold", reads_by_path=Counter({path: 5, "h5py": 1}))
         assert word in why_io_path(survey, used)
+    for state in "cold", "warm":
+        why = why_io_path(found, Timing("fastread", state, reads_by_path=Counter(pread=1)))
+        assert ("in the page cache" in why) == (state == "warm")

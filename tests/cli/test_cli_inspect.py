@@ -110,7 +110,7 @@ def test_shards_are_summed_and_the_worst_layout_counts(cli, rows, tall, cache_of
         assert report["files"]["largest_bytes"] == os.path.getsize("shards/1.h5")
         assert arrays_of(report)["x"]["shape"] == [2405, 128]
         assert arrays_of(report)["x"]["chunks"] == [600, 16]
-    assert "100 MB or more each, and ten or more per host" in cli.text("inspect", "shards")
+    assert "tf.data" not in cli.text("inspect", "shards")
     assert len(fastread.open(follow(cli, "shards/*.h5"))) == 2405
 
     with h5py.File("shards/2.h5", "w") as file:
@@ -123,6 +123,7 @@ def test_many_small_shards_are_explained_but_draw_no_advice(cli):
         tf.write(Path(f"{number}.tfrecord"), [tf.example(label=tf.integers([number]))])
     report = cli.json("inspect", "*.tfrecord")
     assert (report["format"], report["files"]["count"], report["advice"]) == ("TFRecord", 21, [])
+    assert "100 MB or more each, and ten or more per host" in report["notes"][-1]
     assert "too small, and enough for 2 hosts" in report["notes"][-1]
     assert arrays_of(report)["label"]["shape"] == [21]
 

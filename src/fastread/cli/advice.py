@@ -1,8 +1,9 @@
 """A next step: why to take it, and exactly what to type."""
 
+import math
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from operator import lt
@@ -12,6 +13,7 @@ from fastread.cli.output import Page
 from fastread.cli.subject import IMAGE_FORMATS, Subject
 from fastread.cli.text import times
 from fastread.cli.tiling import Tiling
+from fastread.feed.payoff import decodes_an_epoch
 from fastread.store.blob import Blob
 from fastread.store.paths import find
 
@@ -36,6 +38,14 @@ def print_advice(page: Page, advice: Sequence[Advice]) -> None:
     for each in advice:
         page.line(f"For {each.access}: {each.reason}")
         page.line(f"  {each.step}", "bold green")
+
+
+def loader_decodes(subject: Subject, rows: int, nbytes: float, cache_bytes: int) -> float:
+    """How often a fully shuffled loader decodes each chunk in an epoch."""
+    decodes = decodes_an_epoch(rows, nbytes, cache_bytes)
+    # Patches overlap, so an epoch is many times the data. Of Arrow's batches it keeps no rows.
+    keeps_rows = not subject.patch and subject.format not in ("Arrow", "a datasets folder")
+    return decodes if keeps_rows or decodes == 1 else math.inf
 
 
 def suits_a_loader(tiling: Tiling, decodes: float) -> bool:
@@ -64,24 +74,28 @@ def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]
     return [Advice("repack", f"{reason} {todo}:", step, subject.access)]
 
 
-def notes_on_patches(
-    subject: Subject, tilings: Iterable[Tiling], advice: Sequence[Advice]
-) -> list[str]:
-    """Where chunks of whole rows, which `repack` writes, may not be what the user needs."""
-    tiled = [
-        t for t in tilings if t.filters and t.chunks and any(map(lt, t.chunks[1:], t.shape[1:]))
-    ]
-    if subject.patch and (gain := min((t.gain for t in tiled), default=1)) < 1:
-        return [
+def notes_on_patches(subject: Subject, tilings: Collection[Tiling], rewrites: bool) -> list[str]:
+    """Where chunks of whole rows are not what the user needs. `rewrites` is if they are advised."""
+    tiled = [t for t in tilings if t.chunks and any(map(lt, t.chunks[1:], t.shape[1:]))]
+    if not subject.patch:
+        if rewrites and any(t.problem and not t.by_column for t in tiled):
+            return [
+                "If you read crops, chunks of whole rows can make them slower. Give their shape "
+                "with --patch."
+            ]
+        return []
+    notes = []
+    if subject.format == "HDF5" and (gain := min((t.gain for t in tiled), default=1)) < 1:
+        notes.append(
             f"Don't repack it: chunks of whole rows would make a patch {times(1 / gain)} the work."
-        ]
-    if (
-        not subject.patch
-        and any(t.problem for t in tiled)
-        and any(a.kind == "repack" for a in advice)
-    ):
-        return ["If you read crops, repacking can make them slower. Give their shape with --patch."]
-    return []
+        )
+    if not rewrites and (better := next(filter(None, map(Tiling.for_patches, tilings)), None)):
+        chunks, gain = better
+        notes.append(
+            f"For {subject.access} that are not in memory, chunks of {chunks} would be "
+            f"{times(gain)} less work. h5py and zarr-python write those; repack does not."
+        )
+    return notes
 
 
 def repack_command(subject: Subject) -> str:

@@ -1,43 +1,32 @@
 """The arrays that a subject holds, each described from its metadata."""
 
-import math
-import os
 import posixpath
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from operator import le
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fastread.cli.subject import IMAGE_ARCHIVE, IMAGE_FORMATS, Subject
+from fastread.cli.row_sizes import block_bytes, row_bytes_of, value_bytes
+from fastread.cli.subject import Subject
 from fastread.cli.text import explain
-from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
+from fastread.cli.tiling import PAGE_BYTES, Tiling, layouts_of, tilings_of
 from fastread.formats import registry
-from fastread.formats.format import UNREADABLE, Format, Item, Options
-from fastread.formats.images import splits_of
-from fastread.formats.tfrecord import open_tfrecord
-from fastread.readers.batch import Indices
+from fastread.formats.format import UNREADABLE, Contents, Format, Item, Options
 from fastread.readers.outputs import Shape
 from fastread.readers.reader import RowCost
-from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
 from fastread.store import cache_folder
-from fastread.store.paths import blob_at
-from fastread.store.urls import Url
 
 # A layout in which a row costs more times its size than this does not suit random rows.
 _COSTLY_ROW_RATIO = 4
-# How many are read to learn the size of rows that only point to their values.
-_SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -71,7 +60,7 @@ class Entry:
     def is_costly(self) -> bool:
         if self.cost:
             return self.cost_bytes > _COSTLY_ROW_RATIO * max(self.row_bytes, PAGE_BYTES)
-        return bool(self.worst and self.worst.problem)
+        return bool(self.worst and (self.worst.problem or self.worst.for_patches()))
 
     @property
     def nbytes(self) -> float:
@@ -81,41 +70,48 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Contents:
+class Description:
     entries: list[Entry]
     attributes: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    #: Where they are not those of the subject's paths.
-    file_sizes: list[int] | None = None
-    #: Whether `open` knows what to give without a name.
-    needs_no_name: bool = False
-    #: Of images, the one that was asked for, or else the first.
-    split: str | None = None
+    #: These two are as in `Contents`.
+    file_sizes: Sequence[int] = ()
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether `open` takes the subject's name, or needs none.
+    opens_as_named: bool = False
 
 
-def contents_of(subject: Subject) -> Contents:
-    if subject.format in IMAGE_FORMATS:
-        return _images(subject)
-    if subject.format == "TFRecord":
-        return _records(subject)
+def contents_of(subject: Subject) -> Description:
     if subject.format == "raw":
-        return Contents(list(_entries("", replace(subject, patch=None).open(), subject.patch)))
+        return Description(list(_entries("", replace(subject, patch=None).open(), subject.patch)))
+    if own := subject.own_format:
+        format = registry.open_own(own, subject.paths, Options())
+        return _description(format.contents(subject.name), subject.patch)
 
-    shards: list[tuple[str, list[Entry]]] = []
-    attributes, needs_no_name = {}, False
+    shards: list[tuple[str, Description]] = []
     with closing(registry.opened(subject.paths, Options())) as formats:
         for format in formats:
-            items, attrs = format.contents(subject.name)
-            entries = [entry for item in items for entry in _described(item, subject.patch)]
-            if not shards:
-                attributes, needs_no_name = _as_text(attrs), not subject.name and _opens(format)
-            shards.append((format.label, entries))
-    entries = _joined(shards)
-    contents = Contents(entries, attributes, needs_no_name=needs_no_name)
-    contents.notes.extend(dict.fromkeys(entry.cost.why for entry in contents.entries if entry.cost))
-    if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in shards[0][1]):
-        contents.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
-    return contents
+            contents, is_named = _named(format, subject.name)
+            opens = is_named and not shards and (bool(subject.name) or _opens(format))
+            shards.append((format.label, _description(contents, subject.patch, opens)))
+    first = shards[0][1]
+    if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in first.entries):
+        first.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
+    return replace(first, entries=_joined([(label, each.entries) for label, each in shards]))
+
+
+def _named(format: Format, name: str | None) -> tuple[Contents, bool]:
+    """What `name` gives. If it is no source, as episodes are not, the arrays under it and False."""
+    try:
+        return format.contents(name), True
+    except (ValueError, KeyError):
+        pattern = (name or "").strip("/")
+        patterns = pattern, posixpath.join(pattern, "*")
+        names = {each for each in format.names() if any(fnmatchcase(each, p) for p in patterns)}
+        if name is None or not names - {pattern}:
+            raise
+    whole = format.contents()
+    return whole._replace(items=[item for item in whole.items if item.name in names]), False
 
 
 def _opens(format: Format) -> bool:
@@ -123,6 +119,14 @@ def _opens(format: Format) -> bool:
         format.open(None)
         return True
     return False
+
+
+def _description(contents: Contents, patch: Shape | None, opens: bool = False) -> Description:
+    entries = [entry for item in contents.items for entry in _described(item, patch)]
+    whys = dict.fromkeys(entry.cost.why for entry in entries if entry.cost and entry.cost.why)
+    attributes = {_as_text(name): _as_text(value) for name, value in contents.attrs.items()}
+    notes = [*contents.notes, *whys]
+    return Description(entries, attributes, notes, contents.file_sizes, contents.keywords, opens)
 
 
 def _described(item: Item, patch: Shape | None) -> list[Entry]:
@@ -162,64 +166,40 @@ def _entries(name: str, source: Source[Any], patch: Shape | None = None) -> Iter
             yield entry
             return
         source = source.patches(patch)
-    if cost := source._reader.row_cost():
-        row_bytes = cost.row_bytes
-        if cost.codecs and isinstance(source, Array):  # a dictionary's codes are smaller
-            row_bytes = max(row_bytes, math.prod(source.shape[1:]) * source.dtype.itemsize)
-        yield replace(
-            entry,
-            layout=cost.layout,
-            cost=cost,
-            row_bytes=row_bytes,
-            cost_bytes=max(row_bytes, cost.cost_bytes),
-        )
-        return
-    if not (tilings := list(tilings_of(source._reader, len(source)))):
-        # Another library decodes much for each row, so only neighbours are read.
-        is_measured = isinstance(source, Array) and reason and len(source)
-        first = np.arange(min(len(source), _SAMPLED_ROWS))
-        yield replace(entry, row_bytes=_row_bytes(source, first)) if is_measured else entry
-        return
-    worst = max(tilings, key=badness)
-    # A sparse row is in two arrays. Any other source's several arrays are alternatives.
-    summed = tilings if isinstance(source, SparseArray) else [worst]
-    row_bytes = sum(tiling.row_bytes for tiling in summed)
-    cost_bytes = sum(tiling.cost_bytes for tiling in summed)
-    if source.dtype.hasobject and len(source):
-        rows = np.unique(np.linspace(0, len(source) - 1, _SAMPLED_ROWS, dtype=int))
-        # The chunks hold only references, whose cost comes on top.
-        row_bytes, extra = _row_bytes(source, rows), cost_bytes - row_bytes
-        cost_bytes = row_bytes + extra
-    layout = _layout(source, worst)
-    yield replace(entry, layout=layout, row_bytes=row_bytes, cost_bytes=cost_bytes, worst=worst)
+    yield _with_costs(entry, source)
 
 
 def _fits(patch: Shape, shape: Shape) -> bool:
     return len(patch) <= len(shape) and all(map(le, patch, shape))
 
 
-def _row_bytes(source: Any, rows: Indices) -> float:
-    """The mean of `rows`, where the dtype does not tell."""
-    if source.dtype.hasobject:
-        return _size_of(source.take(rows)) / len(rows)
-    return float(math.prod(source.shape[1:]) * source.dtype.itemsize)
+def _with_costs(entry: Entry, source: Array | RaggedArray | SparseArray) -> Entry:
+    if cost := source._reader.row_cost():
+        size = value_bytes(source, cost)
+        most = max(size, cost.cost_bytes)
+        return replace(entry, layout=cost.layout, cost=cost, row_bytes=size, cost_bytes=most)
+    if not (tilings := list(tilings_of(source._reader, len(source)))):
+        if source.native or not len(source) or isinstance(source, SparseArray):
+            return entry
+        # Another library decodes much for each row, so only neighbours are read.
+        size = row_bytes_of(source, places=1)
+        return replace(entry, row_bytes=size, cost_bytes=block_bytes(source, size))
+    worst = max(tilings, key=badness)
+    # A sparse row is in two arrays. Any other source's several arrays are alternatives.
+    summed = tilings if isinstance(source, SparseArray) else [worst]
+    row_bytes = sum(tiling.row_bytes for tiling in summed)
+    cost_bytes = sum(tiling.cost_bytes for tiling in summed)
+    if source.dtype.hasobject and len(source):
+        # The chunks hold only references, whose cost comes on top.
+        row_bytes, extra = row_bytes_of(source), cost_bytes - row_bytes
+        cost_bytes = row_bytes + extra
+    layout = _layout(source, worst)
+    return replace(entry, layout=layout, row_bytes=row_bytes, cost_bytes=cost_bytes, worst=worst)
 
 
-def _size_of(value: Any) -> int:
-    if isinstance(value, str | bytes):
-        return len(value.encode(errors="replace") if isinstance(value, str) else value)
-    if not isinstance(value, np.ndarray | np.generic):  # such as a reference
-        return 0
-    array: NDArray[Any] = np.asarray(value)
-    if not array.dtype.hasobject:
-        return array.nbytes
-    fields = array.dtype.names
-    parts: list[Any] = [array[name] for name in fields] if fields else list(array.flat)
-    return sum(map(_size_of, parts))
-
-
-def badness(tiling: Tiling | None) -> tuple[bool, float]:
-    return (bool(tiling.problem), tiling.gain) if tiling else (False, 0)
+def badness(tiling: Tiling | None) -> tuple[bool, bool, float]:
+    """One whose patches would suffer goes first, since repacking changes all shards alike."""
+    return (tiling.suffers, bool(tiling.problem), tiling.gain) if tiling else (False, False, 0)
 
 
 def _layout(source: Source[Any], tiling: Tiling) -> str:
@@ -258,50 +238,5 @@ def _counting_all_files(entry: Entry) -> Entry:
     return replace(entry, worst=replace(entry.worst, count=entry.nbytes / entry.worst.nbytes))
 
 
-def _records(subject: Subject) -> Contents:
-    records = open_tfrecord(subject.paths)
-    size = records._reader.locality().row_bytes
-    entries = [Entry("(records)", (len(records), None), "uint8", "records", True, None, size, size)]
-    try:
-        table = open_tfrecord(subject.paths, [subject.name] if subject.name else "infer")
-    except ValueError as error:
-        if subject.name:
-            raise
-        return Contents(entries, notes=[f"It has no columns: {explain(error)}."])
-    for entry in _entries("", table):
-        entries.append(replace(entry, layout="feature", row_bytes=0, cost_bytes=0, worst=None))
-    return Contents(entries, notes=["Reading any feature reads its whole record."])
-
-
-def _images(subject: Subject) -> Contents:
-    splits: list[str | None] = [subject.name]
-    if subject.name is None:
-        splits = [*splits_of(subject.paths[0])] or splits
-    entries, sizes = [], []
-    attributes: dict[str, str] = {}
-    for split in splits:
-        table = replace(subject, name=split).open()
-        image, *others = _entries(split if split and len(splits) > 1 else "", table)
-        if subject.format != IMAGE_ARCHIVE:
-            sizes += (own := _sizes(image_files_of(table).paths))
-            mean = sum(own) / len(own)
-            image = replace(image, layout="one file a row", row_bytes=mean, cost_bytes=mean)
-        entries += [image, *others]
-        attributes |= _as_text(table._meaning)
-    return Contents(entries, attributes, file_sizes=sizes, split=splits[0])
-
-
-def _sizes(paths: Sequence[str]) -> list[int]:
-    sizes = []
-    with track("measuring files", len(paths)) as advance:
-        for path in paths:
-            sizes.append(blob_at(path).size if isinstance(path, Url) else os.path.getsize(path))
-            advance()
-    return sizes
-
-
-def _as_text(attributes: Mapping[str, Any]) -> dict[str, str]:
-    def text(value: Any) -> str:
-        return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-    return {text(name): text(value) for name, value in attributes.items()}
+def _as_text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

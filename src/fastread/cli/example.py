@@ -1,52 +1,60 @@
 """The line of Python that opens what `inspect` has described."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import chain
 
-from fastread.cli.contents import Contents, Entry
-from fastread.cli.groups import are_rows, group_of
-from fastread.cli.subject import IMAGE_FORMATS, Subject
+from fastread.cli.contents import Description, Entry
+from fastread.cli.groups import Alike, are_rows, group_of, largest_first
+from fastread.cli.subject import Episodes, Subject
 
 # Of more columns, the largest are named.
 _MOST_COLUMNS = 6
 
 
-def opening_line(subject: Subject, contents: Contents, alike: dict[str, list[Entry]]) -> str | None:
+def opening_line(subject: Subject, contents: Description, alike: Alike) -> str | None:
     """None if nothing in it can be opened."""
     if subject.raw:
         dtype, row_shape, offset = subject.raw
-        shape = [row_shape] if row_shape else []
-        return _line(subject, "open_raw", str(dtype), *shape, offset=offset)
-    if subject.format in IMAGE_FORMATS:
-        return _line(subject, "open_images", split=contents.split)
-    if subject.format == "TFRecord":
-        features = [subject.name] if subject.name else "infer"
-        return _line(subject, "open_tfrecord", *([features] if contents.entries[1:] else []))
-
-    usable = {
-        pattern: entries
-        for pattern, entries in alike.items()
-        if all(entry.is_readable and entry.shape for entry in entries)
-        and (not subject.patch or entries[0].row_bytes)
-    }
-    if not usable:
+        return _line(subject, "open_raw", str(dtype), row_shape, offset=offset)
+    if own := subject.own_format:
+        return _line(subject, own.function, **contents.keywords)
+    if not (usable := _usable(alike, subject)):
         return None
-    pattern = max(usable, key=lambda pattern: sum(entry.nbytes for entry in usable[pattern]))
-    largest = max(usable[pattern], key=lambda entry: entry.nbytes)
+    pattern, entries = next(iter(usable.items()))
+    largest = max(entries, key=lambda entry: entry.nbytes)
     if subject.patch:
-        return _line(subject, "open", *filter(None, [largest.name]))
-    if subject.name or contents.needs_no_name:
-        return _line(subject, "open", *filter(None, [subject.name]))
-    if are_rows(pattern, usable[pattern]):
+        return _line(subject, "open", largest.name)
+    if contents.opens_as_named:
+        return _line(subject, "open", subject.name)
+    if are_rows(pattern, entries):
         return _line(subject, "open", pattern)
-    if (groups := group_of(pattern)) and (columns := _columns_of_each(groups, contents.entries)):
-        return _line(subject, "open_each", _names(columns), groups=groups)
-    beside = [e for entries in usable.values() for e in entries if e.shape[0] == largest.shape[0]]
+    if episodes := episodes_in(subject, alike):
+        return _line(subject, "open_each", episodes.columns, groups=episodes.groups)
+    beside = [e for each in usable.values() for e in each if e.shape[0] == largest.shape[0]]
     return _line(subject, "open", _names({entry.name: entry for entry in beside}))
 
 
-def _columns_of_each(groups: str, entries: Sequence[Entry]) -> dict[str, Entry]:
+def episodes_in(subject: Subject, alike: Alike) -> Episodes | None:
+    """The groups that its name matches, or else the alike ones that hold its largest arrays."""
+    named = group_of(f"{subject.name or ''}/")
+    groups = named or group_of(next(iter(_usable(alike, subject)), ""))
+    columns = _columns_of_each(groups, chain(*alike.values())) if groups else {}
+    return Episodes(groups, _names(columns)) if columns else None
+
+
+def _usable(alike: Alike, subject: Subject) -> Alike:
+    """Those that can be read as the subject is, the largest first."""
+    return {
+        pattern: entries
+        for pattern, entries in largest_first(alike).items()
+        if all(entry.is_readable and entry.shape for entry in entries)
+        and (not subject.patch or entries[0].row_bytes)
+    }
+
+
+def _columns_of_each(groups: str, entries: Iterable[Entry]) -> dict[str, Entry]:
     """Those that every matching group has, with as many rows as its largest array."""
     depth = groups.count("/") + 1
     members: dict[str, dict[str, Entry]] = defaultdict(dict)
@@ -68,7 +76,7 @@ def _names(columns: dict[str, Entry]) -> str | list[str]:
 
 
 def _line(subject: Subject, function: str, *arguments: object, **options: object) -> str:
-    words = list(map(repr, (subject.pattern or subject.given, *arguments)))
+    words = list(map(repr, (subject.pattern or subject.given, *filter(None, arguments))))
     words += (f"{key}={value!r}" for key, value in options.items() if value)
     if subject.has_storage_options:  # which may hold keys
         words.append("storage_options=storage_options")

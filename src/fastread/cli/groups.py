@@ -7,11 +7,14 @@ from dataclasses import replace
 
 from fastread.cli.contents import Entry, badness
 
+#: Entries by the pattern that their names share.
+Alike = dict[str, list[Entry]]
+
 # Fewer are told apart by their numbers, or are splits such as train, val and test.
 _FEWEST_NUMBERED, _FEWEST_NAMED = 3, 5
 
 
-def by_pattern(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+def by_pattern(entries: Iterable[Entry]) -> Alike:
     """Such as ``data/demo_*/actions``. An entry that is like no other is under its own name."""
     paths = [(entry, entry.name.split("/")) for entry in entries]
     for depth in range(max((len(parts) for _, parts in paths), default=0)):
@@ -22,6 +25,10 @@ def by_pattern(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return alike
 
 
+def largest_first(alike: Alike) -> Alike:
+    return dict(sorted(alike.items(), key=lambda pair: -sum(entry.nbytes for entry in pair[1])))
+
+
 def folded(name: str, alike: list[Entry]) -> Entry:
     """The one that is the least fit to read, standing for all. None marks the sizes that vary."""
     worst = max(alike, key=lambda entry: (not entry.native, badness(entry.worst)))
@@ -29,12 +36,8 @@ def folded(name: str, alike: list[Entry]) -> Entry:
     shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
     tiling = worst.worst
     if tiling and tiling.nbytes:
-        tiling = replace(
-            tiling,
-            count=max(
-                1, sum(e.worst.count * e.worst.nbytes for e in alike if e.worst) / tiling.nbytes
-            ),
-        )
+        total = sum(entry.worst.count * entry.worst.nbytes for entry in alike if entry.worst)
+        tiling = replace(tiling, count=max(1, total / tiling.nbytes))
     return replace(worst, name=name, shape=shape, worst=tiling)
 
 

@@ -11,23 +11,26 @@ from typing import Any
 import numpy as np
 
 from fastread.cli.advice import (
+    FEW_DECODES,
     Advice,
     layout_advice,
+    loader_decodes,
     notes_on_patches,
     print_advice,
     suits_a_loader,
 )
-from fastread.cli.contents import Contents, Entry, contents_of
+from fastread.cli.contents import Description, Entry, contents_of
 from fastread.cli.example import opening_line
-from fastread.cli.groups import are_rows, by_pattern, folded
+from fastread.cli.groups import Alike, are_rows, by_pattern, folded, largest_first
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import times
-from fastread.feed.payoff import decodes_an_epoch
 from fastread.runtime.engine import default_engine
 from fastread.runtime.progress import counted, size_in_words
 
-# What tf.data's authors advise for shards that are read from start to end.
+# Those that other tools read only from start to end.
+_SEQUENTIAL_FORMATS = "TFRecord", "tar"
+# What tf.data's authors advise for such shards.
 _SEQUENTIAL_SHARD_BYTES = 100_000_000
 _SHARDS_PER_HOST = 10
 # So that the report fits a screen. The JSON has everything.
@@ -60,6 +63,7 @@ def execute(options: Namespace) -> None:
         )
     alike = by_pattern(contents.entries)
     advice, notes = judge_layouts(subject, alike, default_engine().cache_bytes)
+    is_fine = not (advice or any(e.reason or e.is_costly for e in _judged(alike).values()))
     contents.notes.extend([*notes, *_notes_on_files(subject, files)])
     python = opening_line(subject, contents, alike)
     if options.json:
@@ -78,38 +82,39 @@ def execute(options: Namespace) -> None:
         return
     page = Page()
     _print(page, subject, contents, alike, files)
+    if is_fine:
+        page.line(f"The layout suits {subject.access}.")
     if advice:
         page.heading("Advice")
         print_advice(page, advice)
-    elif not any(entry.reason or entry.is_costly for entry in _judged(alike).values()):
-        page.line(f"The layout suits {subject.access}.")
     if python:
         page.heading("Open it")
         page.line(f"  {python}", "bold green")
 
 
 def judge_layouts(
-    subject: Subject, alike: dict[str, list[Entry]], cache_bytes: int
+    subject: Subject, alike: Alike, cache_bytes: int
 ) -> tuple[list[Advice], list[str]]:
     """The advice, and notes on what needs none under a loader or may be read in patches."""
     tilings = {name: entry.worst for name, entry in _judged(alike).items() if entry.worst}
     problems = {name: tiling for name, tiling in tilings.items() if tiling.problem}
     compressed = [entry for entry in chain(*alike.values()) if entry.filters and entry.shape]
     rows = sum(entry.shape[0] or 0 for entry in compressed)
-    decodes = decodes_an_epoch(rows, sum(entry.nbytes for entry in compressed), cache_bytes)
-    if subject.patch and decodes > 1:  # patches overlap, so an epoch is many times the data
-        decodes = math.inf
+    decodes = loader_decodes(subject, rows, sum(entry.nbytes for entry in compressed), cache_bytes)
     left = {name: each for name, each in problems.items() if not suits_a_loader(each, decodes)}
     advice = layout_advice(subject, left)
-    notes = notes_on_patches(subject, tilings.values(), advice)
+    notes = notes_on_patches(subject, tilings.values(), rewrites=bool(left))
     if left and not advice:  # `repack` does not write this format
         name, tiling = max(left.items(), key=lambda pair: pair[1].nbytes)
         notes.append(
             f"For {subject.access}, the layout of {name or subject.given} is slow: "
             f"{tiling.problem}. Write it again in chunks of {tiling.row_chunks()}."
         )
-    has_costly_pages = any(entry.cost and entry.is_costly for entry in compressed)
-    if len(left) < len(problems) or (has_costly_pages and decodes == 1):
+    pages = [entry.cost for entry in compressed if entry.cost and entry.is_costly]
+    if decodes > FEW_DECODES:
+        remedies = dict.fromkeys(cost.remedy for cost in pages if cost.remedy)
+        notes += (f"For {subject.access}, it is too large for the cache. {r}" for r in remedies)
+    elif pages or len(left) < len(problems):
         often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
         notes.append(
             f"A random {subject.sample} costs its whole chunks. But with the cache of "
@@ -119,28 +124,30 @@ def judge_layouts(
     return advice, notes
 
 
-def _judged(alike: dict[str, list[Entry]]) -> dict[str, Entry]:
+def _judged(alike: Alike) -> dict[str, Entry]:
     """One entry for each pattern. Arrays that are read whole have no layout to judge."""
     return {name: folded(name, each) for name, each in alike.items() if not are_rows(name, each)}
 
 
 def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
-    if subject.format == "images":
-        return [
-            "Each image costs one open and one read. That is cheap on a local disk and slow on a "
-            "network; `fastread bench` measures it here."
-        ]
-    if len(subject.paths) == 1 and subject.format != "TFRecord":
-        return []
-    hosts = files.count // _SHARDS_PER_HOST
-    size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
-    number = f"enough for {counted(hosts, 'host')}" if hosts else "too few for one host"
-    return [
-        "fastread reads any row of any shard directly, so their count and sizes affect only the "
-        "time to open them. If each is an episode, fastread.open_each keeps them apart.",
-        "A sequential reader such as tf.data wants shards of 100 MB or more each, and ten or more "
-        f"per host. For it, these are {size}, and {number}.",
-    ]
+    if subject.is_unlisted:
+        return ["The store's files are not listed, since that could take very long."]
+    notes, is_sequential = [], subject.format in _SEQUENTIAL_FORMATS
+    if subject.paths[1:] or subject.format == "TFRecord":
+        episodes = " If each is an episode, fastread.open_each keeps them apart."
+        notes.append(
+            "fastread reads any row of any shard directly, so their count and sizes affect only "
+            f"the time to open them.{'' if is_sequential or subject.raw else episodes}"
+        )
+    if notes and is_sequential:
+        hosts = files.count // _SHARDS_PER_HOST
+        size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
+        number = f"enough for {counted(hosts, 'host')}" if hosts else "too few for one host"
+        notes.append(
+            "A sequential reader such as tf.data wants shards of 100 MB or more each, and ten or "
+            f"more per host. For it, these are {size}, and {number}."
+        )
+    return notes
 
 
 def _as_json(entry: Entry) -> dict[str, Any]:
@@ -161,7 +168,7 @@ def _as_json(entry: Entry) -> dict[str, Any]:
 
 
 def _print(
-    page: Page, subject: Subject, contents: Contents, alike: dict[str, list[Entry]], files: _Files
+    page: Page, subject: Subject, contents: Description, alike: Alike, files: _Files
 ) -> None:
     size = "" if subject.is_unlisted else f", {size_in_words(files.bytes)}"
     page.line(f"{subject.given}: {subject.format}{size}", "bold")
@@ -173,8 +180,7 @@ def _print(
 
     if len(contents.entries) <= _MOST_ROWS_SHOWN:
         alike = {entry.name: [entry] for entry in contents.entries}
-    largest_first = sorted(alike, key=lambda name: -sum(entry.nbytes for entry in alike[name]))
-    chosen = set(largest_first[:_MOST_ROWS_SHOWN])
+    chosen = list(largest_first(alike))[:_MOST_ROWS_SHOWN]
     shown = [
         folded(f"{name} ({len(each):,})" if each[1:] else each[0].name, each)
         for name, each in alike.items()
@@ -211,7 +217,7 @@ def _cells(entry: Entry) -> list[str]:
         str(entry.shape).replace("None", "varies"),
         entry.dtype or "-",
         chunks or entry.layout or "-",
-        ", ".join(entry.filters) or "none",
+        ", ".join(entry.filters) or ("none" if entry.layout else "-"),
         "yes" if entry.native else "no",
         size_in_words(entry.row_bytes) if entry.row_bytes else "-",
         cost if entry.cost_ratio else "-",

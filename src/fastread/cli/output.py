@@ -34,10 +34,13 @@ class Page:
         self._on_terminal = sys.stdout.isatty()
         width = None if self._on_terminal else _PIPED_COLUMNS
         self._console = _Console(force_terminal=self._on_terminal, width=width, highlight=False)
+        self._ends_blank = False
 
     def line(self, text: str = "", style: str = "") -> None:
         """Left to the terminal to wrap, so that a command in it can be copied."""
-        self._console.print(_text(text, style), soft_wrap=True)
+        if text or not self._ends_blank:
+            self._console.print(_text(text, style), soft_wrap=True)
+        self._ends_blank = not text
 
     def heading(self, text: str) -> None:
         self.line()
@@ -56,6 +59,7 @@ class Page:
             table.add_row(*map(_text, row))
         self.line()
         self._console.print(table)
+        self._ends_blank = False
 
 
 def _text(text: str, style: str = "") -> Text:

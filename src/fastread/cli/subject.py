@@ -1,40 +1,46 @@
 """The data that a command is pointed at: its format, its files, and how to open it."""
 
-import glob
 import os
-import posixpath
-import re
 import warnings
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastread._errors import FallbackWarning
 from fastread.api import opening
-from fastread.formats import registry, signatures
-from fastread.formats.format import Head
-from fastread.formats.images import has_images, open_images
+from fastread.api.opening_each import open_each
+from fastread.cli.shards import commonest_files, glob_of, is_raw, shards_in
+from fastread.formats import registry
+from fastread.formats.format import Options
+from fastread.formats.images import has_images
 from fastread.formats.raw import open_raw
-from fastread.formats.tfrecord import open_tfrecord
 from fastread.formats.zarr.signature import DOCUMENTS
 from fastread.runtime.engine import Engine
+from fastread.runtime.spelling import did_you_mean
 from fastread.sources.array import Array
+from fastread.sources.concat import concat
 from fastread.sources.source import Source
-from fastread.store.blob import Blob, Folder, natural_key
+from fastread.store.blob import Blob, Folder
 from fastread.store.paths import StorageOptions, expand, find, map_blobs, store_of
 from fastread.store.urls import public_form
 
 IMAGE_ARCHIVE = "archive of images"
 IMAGE_FORMATS = "images", IMAGE_ARCHIVE
 
-# What lies beside shards and is none, and what shards without a header are called.
-_NOTES = ".json", ".txt", ".md", ".yaml", ".yml", ".idx", ".log", ".lock"
-_RAW = re.compile(r"(\.(bin|raw|dat|data|tokens|\d+|[fiu]\d+))?")
-_HEAD_BYTES = 512
+# Listing takes some 30 µs a file, and a Zarr store may be millions.
+_MOST_FILES_LISTED = 5000
+
+
+class Episodes(NamedTuple):
+    """The arguments of `open_each`."""
+
+    groups: str
+    columns: str | list[str]
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ class Subject:
     #: What the library takes in place of a folder of shards.
     pattern: str | list[str] | None = None
     has_storage_options: bool = False
+    #: Where these are read, end to end, in place of `name`.
+    episodes: Episodes | None = None
 
     @classmethod
     def find(
@@ -63,14 +71,14 @@ class Subject:
         size: list[int] | None = None,
         storage_options: StorageOptions = None,
     ) -> Self:
-        paths, given = expand(given, storage_options), public_form(given)
+        paths, given = _expand(given, storage_options), public_form(given)
         first = find(paths[0])
         format, pattern = registry.identify(first).name, None
         is_folder = format == "images" and len(paths) == 1
-        if is_folder and isinstance(first, Folder) and (shards := _shards_in(first)):
-            paths, pattern = shards, _pattern(given, shards)
+        if is_folder and isinstance(first, Folder) and (shards := shards_in(first)):
+            paths, pattern = shards, glob_of(given, shards)
             shard = find(paths[0])
-            format = "raw" if _is_raw(shard) else registry.identify(shard).name
+            format = "raw" if is_raw(shard) else registry.identify(shard).name
         if format == "images" and len(paths) > 1:
             raise ValueError(f"{given} matches a folder among other things; give one folder")
         if len(paths) == 1 and _is_archive_of_images(first, format, bool(size)):
@@ -109,9 +117,9 @@ class Subject:
             dtype = np.dtype(options.dtype)
         except (TypeError, ValueError, SyntaxError):
             raise ValueError(f"--dtype {options.dtype!r} is not a NumPy dtype") from None
-        paths, given, pattern = expand(path, options.storage_options), public_form(path), None
-        if isinstance(folder := find(paths[0]), Folder) and (shards := _commonest_files(folder)):
-            paths, pattern = shards, _pattern(given, shards)
+        paths, given, pattern = _expand(path, options.storage_options), public_form(path), None
+        if isinstance(folder := find(paths[0]), Folder) and (shards := commonest_files(folder)):
+            paths, pattern = shards, glob_of(given, shards)
         return cls(
             given, "raw", paths, raw=(dtype, options.row_shape, options.offset), pattern=pattern
         )
@@ -129,10 +137,19 @@ class Subject:
         return store_of(self.paths[0]).is_remote
 
     @property
+    def own_format(self) -> registry.Registered | None:
+        """Where it has a function of its own, since `open` refuses it."""
+        name = "images" if self.format == IMAGE_ARCHIVE else self.format
+        return next((f for f in registry.FORMATS if f.name == name and f.function != "open"), None)
+
+    @cached_property
     def is_unlisted(self) -> bool:
-        """A remote Zarr store may be millions of objects, and a web server lists none of them."""
-        is_remote_zarr = self.format == "Zarr" and self.is_remote
-        return is_remote_zarr and isinstance(find(self.paths[0]), Folder)
+        """Whether it is a Zarr store of very many files, or a remote one, which may list none."""
+        if self.format != "Zarr" or not isinstance(find(self.paths[0]), Folder):
+            return False
+        folders = (found for found in map(find, self.paths) if isinstance(found, Folder))
+        files = (file for folder in folders for file in folder.store.files_under(folder.path))
+        return self.is_remote or any(islice(files, _MOST_FILES_LISTED, None))
 
     def files(self) -> list[Blob]:
         """Where the data is a folder, all that it holds; if that `is_unlisted`, its metadata."""
@@ -160,15 +177,25 @@ class Subject:
                 f"the files in {self.given} have no header; inspect and bench take their --dtype "
                 "and --row-shape"
             )
-        if self.format in IMAGE_FORMATS:
-            return open_images(self.paths[0], split=self.name, size=self.size, engine=engine)
-        if self.format == "TFRecord":
-            if self.name is None:
-                return open_tfrecord(self.paths, engine=engine)
-            return open_tfrecord(self.paths, [self.name], engine=engine)
+        if own := self.own_format:
+            options = Options(engine, image_size=self.size)
+            return registry.open_own(own, self.paths, options).open(self.name)
         with warnings.catch_warnings(action="ignore", category=FallbackWarning):  # reports say it
+            if self.episodes:
+                groups, columns = self.episodes
+                return concat(open_each(self.paths, columns, groups=groups, engine=engine))
             source: Source[Any] = opening.open(self.paths, self.name, engine=engine)
         return source
+
+
+def _expand(given: str, storage_options: StorageOptions) -> list[str]:
+    try:
+        return expand(given, storage_options)
+    except FileNotFoundError as error:
+        folder, name = os.path.split(given.rstrip("/"))
+        if error.strerror and os.path.isdir(folder or "."):
+            error.strerror += did_you_mean(name, os.listdir(folder or "."))
+        raise
 
 
 def _is_archive_of_images(found: Blob | Folder, format: str, is_decoded: bool) -> bool:
@@ -179,59 +206,3 @@ def _is_archive_of_images(found: Blob | Folder, format: str, is_decoded: bool) -
 
 def _files_in(found: Blob | Folder) -> Iterable[Blob]:
     return found.blobs().values() if isinstance(found, Folder) else [found]
-
-
-def _shards_in(folder: Folder) -> list[str]:
-    """The data files directly in `folder`. There are none if it holds images."""
-    names = sorted((n for n in folder.children() if not n.startswith(".")), key=natural_key)
-    shards = [folder.find(n) for n in names if n.endswith(registry.SUFFIXES) or ".tfrec" in n]
-    if not shards:
-        return _other_shards(folder)
-    is_mixed = len(shards) < len(names) and os.path.isdir(folder.path)
-    if is_mixed and has_images(folder.path):
-        return []
-    return [shard.path for shard in shards if isinstance(shard, Blob)]
-
-
-def _other_shards(folder: Folder) -> list[str]:
-    """Those that no suffix gives away. A Megatron file is opened by its index."""
-    if has_images(folder.path) or not (shards := _commonest_files(folder)):
-        return []
-    indexes = [folder.find(f"{posixpath.splitext(posixpath.basename(s))[0]}.idx") for s in shards]
-    if isinstance(first := indexes[0], Blob) and signatures.is_megatron(_head_of(first)):
-        return [index.path for index in indexes if index]
-    return shards
-
-
-def _commonest_files(folder: Folder) -> list[str]:
-    """The files directly in `folder` that have the commonest suffix. Numbers count as one."""
-    by_suffix = defaultdict(list)
-    for name in sorted(folder.children(), key=natural_key):
-        if not name.startswith((".", "_", "README", "LICENSE")) and not name.endswith(_NOTES):
-            by_suffix[posixpath.splitext(name)[1].strip(".0123456789")].append(name)
-    names: list[str] = max(by_suffix.values(), key=len, default=[])
-    found = map(folder.find, names)
-    return [each.path for each in found if isinstance(each, Blob)]
-
-
-def _is_raw(found: Blob | Folder) -> bool:
-    if not isinstance(found, Blob) or not _RAW.fullmatch(posixpath.splitext(found.name)[1]):
-        return False
-    head = _head_of(found)
-    is_known = head.data.startswith(signatures.GZIP) or signatures.describe(head.data)
-    return not is_known and not any(format.recognise(head) for format in registry.FORMATS)
-
-
-def _head_of(blob: Blob) -> Head:
-    return Head(blob.read(0, _HEAD_BYTES), blob)
-
-
-def _pattern(given: str, shards: list[str]) -> str | list[str]:
-    """A glob for the `shards` of the folder `given`, or else their list."""
-    names = list(map(posixpath.basename, shards))
-    by_suffix = {"*" + glob.escape(posixpath.splitext(name)[1]) for name in names}
-    by_number = {re.sub(r"\d+", "*", glob.escape(name)) for name in names}
-    for globs in by_suffix, by_number:
-        if len(globs) == 1 and globs != {"*"}:
-            return posixpath.join(glob.escape(given), *globs)
-    return [posixpath.join(given, name) for name in names]

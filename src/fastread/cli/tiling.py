@@ -14,7 +14,6 @@ from fastread.readers.reader import Reader
 from fastread.readers.stacked import Stacked, StackedArrays
 from fastread.readers.stored import Stored
 from fastread.readers.views import Patches, Transposed
-from fastread.readers.whole_files import WholeFiles
 from fastread.sources.source import Source
 
 # Storage moves no less, and fetching one more piece costs about as much as decoding this many.
@@ -120,11 +119,16 @@ class Tiling:
         return self._work / self.for_random_rows()._work
 
     @property
+    def suffers(self) -> bool:
+        """Whether repacking would make its patches more work."""
+        return bool(self.patch) and self.gain < 1
+
+    @property
     def problem(self) -> str | None:
         """What repacking would mend, if that is worth it."""
         if not self.curable or self.count * self.nbytes < _FEWEST_BYTES_THAT_MATTER:
             return None
-        if self.has_foreign_filter and (not self.patch or self.gain >= 1):
+        if self.has_foreign_filter and not self.suffers:
             return f"only h5py decodes its filters ({', '.join(self.filters)})"
         # `repack` goes by rows, so it must pay for those too.
         if min(self.gain, replace(self, patch=None).gain) < _GAIN_WORTH_REPACKING:
@@ -139,6 +143,18 @@ class Tiling:
     def for_random_rows(self) -> Self:
         """Contiguous, or with filters, in chunks of a few whole rows."""
         return replace(self, chunks=self.row_chunks() if self.filters else None)
+
+    def for_patches(self) -> tuple[Shape, float] | None:
+        """Chunks like the patch, and how many times less work they make it, if that is worth it."""
+        if not (self.patch and self.curable) or self.nbytes < _FEWEST_BYTES_THAT_MATTER:
+            return None
+        shapes = [
+            tuple(map(min, (math.ceil(n * 2.0**power) for n in self.patch), self.shape))
+            for power in range(-4, 20)
+        ]
+        large = (each for each in shapes if math.prod(each) * self.item_bytes >= PAGE_BYTES)
+        work, chunks = min((replace(self, chunks=each)._work, each) for each in large)
+        return (chunks, self._work / work) if self._work >= _GAIN_WORTH_REPACKING * work else None
 
     def row_chunks(self, wanted_bytes: int = PAGE_BYTES) -> Shape:
         """Chunks of as many whole rows as fit `wanted_bytes`, and at least one."""
@@ -214,7 +230,3 @@ def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
 def layouts_of(source: Source[Any]) -> list[Layout]:
     stored = (storage for storage in source._storages() if isinstance(storage, Stored))
     return [layout for storage in stored for layout in storage.layouts]
-
-
-def image_files_of(table: Source[Any]) -> WholeFiles:
-    return next(storage for storage in table._storages() if isinstance(storage, WholeFiles))

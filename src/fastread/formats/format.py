@@ -37,6 +37,8 @@ class Options:
 
     engine: Engine | None = None
     decode: bool = False
+    #: The height and width that images are decoded to.
+    image_size: tuple[int, int] | None = None
     #: What has been checked, so that a thousand shards do it once.
     seen: set[Hashable] = field(default_factory=set)
 
@@ -55,6 +57,11 @@ class Item(NamedTuple):
 class Contents(NamedTuple):
     items: list[Item]
     attrs: Mapping[str, Any]
+    notes: Sequence[str] = ()
+    #: Where each row is a file of its own.
+    file_sizes: Sequence[int] = ()
+    #: For a format's own public function, to open it with.
+    keywords: Mapping[str, Any] = {}
 
 
 class Format(ABC):

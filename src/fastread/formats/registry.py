@@ -27,8 +27,8 @@ class Registered(NamedTuple):
     name: str
     recognise: Callable[[Head], bool]
     #: ``module:function`` below this package, imported on first use. It takes a blob or a folder
-    #: and the `Options`, and returns a `Container` or a `Format`. None if `open` is not its opener.
-    opener: str | None
+    #: and the `Options`, and returns a `Container` or a `Format`.
+    opener: str
     #: In a folder, these mark the shards among the notes and lists that lie beside them.
     suffixes: tuple[str, ...] = ()
     #: Whether it is also read gzipped, from a copy in the cache folder.
@@ -38,6 +38,9 @@ class Registered(NamedTuple):
     #: Like `opener`. It takes a remote blob and the name that will be opened, and fetches the
     #: metadata that the opener will read. Many shards do so at once, before any is opened.
     prefetcher: str | None = None
+    #: The public function that opens it. `open` refuses a format that has its own, and then only
+    #: `open_own` calls the opener, with the paths as the user gave them.
+    function: str = "open"
 
 
 #: What is at a path, its format, and what the opener is given.
@@ -68,7 +71,13 @@ FORMATS = [
         (".h5", ".hdf5", ".h5ad", ".nc", ".nc4"),
         prefetcher="hdf5.prefetch:prefetch_metadata",
     ),
-    Registered("TFRecord", signatures.is_tfrecord, None, unpacks=True),
+    Registered(
+        "TFRecord",
+        signatures.is_tfrecord,
+        "tfrecord.format:RecordShards",
+        unpacks=True,
+        function="open_tfrecord",
+    ),
     Registered(
         "Arrow",
         signatures.is_arrow,
@@ -90,7 +99,7 @@ FORMATS = [
     Registered(
         "Parquet", signatures.is_parquet_folder, "parquet.table:ParquetTable", all_shards=True
     ),
-    Registered("images", signatures.is_folder, None),
+    Registered("images", signatures.is_folder, "images.format:Images", function="open_images"),
     Registered(
         "safetensors",
         signatures.is_safetensors,
@@ -116,7 +125,7 @@ def opened(
     with track("opening files", len(paths)) as advance:
         for found, format, plain in _recognised(paths, name):
             first = first or format
-            if format.opener is None:
+            if format.function != "open":
                 raise _refusal(found)
             if format is not first and (format.all_shards or first.all_shards):
                 raise ValueError(
@@ -137,9 +146,14 @@ def opened(
 def open_one(found: Blob | Folder, options: Options) -> Format:
     """One file, apart from any others. The caller closes it."""
     format, plain = _recognise(found)
-    if format.opener is None:
+    if format.function != "open":
         raise _refusal(found)
     return _open(format, [plain] if format.all_shards else plain, options, plain is not found)
+
+
+def open_own(format: Registered, paths: Sequence[str], options: Options) -> Format:
+    """Files of a format that has a function of its own."""
+    return _open(format, paths, options)
 
 
 def prefetch(found: Blob | Folder, name: Name) -> _Recognised:
@@ -169,7 +183,7 @@ def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:
         return format, found
     inner = Head(signatures.inflated(head.data, _HEAD_BYTES) or b"", None)
     format = next((each for each in FORMATS if each.unpacks and each.recognise(inner)), None)
-    if format and not format.opener:
+    if format and format.function != "open":
         return format, found
     is_opaque = head.data.startswith(signatures.GZIP) and not inner.data
     if isinstance(found, Blob) and (format or is_opaque):
@@ -181,7 +195,7 @@ def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:
 
 def _open(format: Registered, found: object, options: Options, is_copy: bool = False) -> Format:
     try:
-        one = _imported(str(format.opener))(found, options)
+        one = _imported(format.opener)(found, options)
     except CorruptDataError as error:
         if is_copy:  # whose offsets the user can't look up
             raise CorruptDataError(f"once unpacked, {error._cause}", error.path) from None
@@ -200,7 +214,7 @@ def _refusal(found: Blob | Folder) -> Exception:
         return _refusal(database) if isinstance(database, Blob) else found.is_no_file()
     start = found.read(0, _HEAD_BYTES)
     inner = signatures.inflated(start, _HEAD_BYTES) or b""
-    readable = [each for each in FORMATS if each.opener]
+    readable = [each for each in FORMATS if each.function == "open"]
     if not (what := signatures.describe(start) or (inner and signatures.describe(inner))):
         if start.startswith(signatures.GZIP):
             names = ", ".join(each.name for each in readable if each.unpacks)

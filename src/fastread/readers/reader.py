@@ -30,6 +30,8 @@ class RowCost(NamedTuple):
     cost_bytes: float
     #: A sentence. Columns that give the same share it.
     why: str
+    #: What to change, where a loader would pay that cost again and again.
+    remedy: str = ""
 
 
 class Storage(ABC):

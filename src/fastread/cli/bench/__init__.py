@@ -1,13 +1,16 @@
 """``fastread bench``: random batches from the user's own files, and what would speed them up."""
 
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from fastread.cli.advice import notes_on_patches, print_advice
 from fastread.cli.bench import plot
 from fastread.cli.bench.survey import Survey, survey
 from fastread.cli.bench.timing import Timing
 from fastread.cli.bench.verdict import Verdict, judge, why_io_path
+from fastread.cli.contents import contents_of
+from fastread.cli.example import episodes_in
+from fastread.cli.groups import by_pattern
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import duration, times
@@ -18,15 +21,30 @@ def execute(options: Namespace) -> None:
     subject = Subject.from_options(options, options.size)
     if options.plot:
         plot.check(options.plot, subject)
-    found = survey(subject, options.batch_size)
+    found = _surveyed(subject, options.batch_size)
     verdict = judge(found)
-    found.notes += notes_on_patches(subject, found.tilings, verdict.advice)
+    rewrites = any(advice.kind == "repack" for advice in verdict.advice)
+    found.notes += notes_on_patches(subject, found.tilings, rewrites)
     if options.json:
         _print_json(found, verdict)
     else:
         _print(found, verdict)
     if options.plot:
         plot.draw(found, options.plot)
+
+
+def _surveyed(subject: Subject, batch_size: int) -> Survey:
+    """Where `open` refuses a file of episodes, their steps are the rows."""
+    try:
+        return survey(subject, batch_size)
+    except (ValueError, KeyError):
+        if subject.format not in ("HDF5", "Zarr") or subject.patch:
+            raise
+        contents = contents_of(replace(subject, paths=subject.paths[:1]))
+        episodes = episodes_in(subject, by_pattern(contents.entries))
+        if contents.opens_as_named or not episodes:
+            raise
+    return survey(replace(subject, episodes=episodes), batch_size)
 
 
 def _print_json(found: Survey, verdict: Verdict) -> None:

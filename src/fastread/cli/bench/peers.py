@@ -1,7 +1,7 @@
 """The usual ways to read the same rows: h5py, a NumPy memmap, or plain Python for images."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from fastread.store.blob import Blob
 from fastread.store.local import LOCAL
 
 _Way = Callable[[Any, Indices], Any]
+_Arrays = dict[Layout, Any]
 
 
 class _Column(NamedTuple):
@@ -47,12 +48,16 @@ def peers_for(reader: Reader[Any], is_hdf5: bool) -> tuple[str, list[Opener]]:
         return "", []
     if not is_hdf5 and not any(layout.chunks for layout in layouts):
         ways = by_patch or [lambda array, rows: array.take(rows, axis=0)]
-        return "memmap", [partial(_opened, arrays, _mapped, way) for way in ways]
-    if not (is_hdf5 and all(map(_is_a_dataset, layouts))):
+        return "memmap", [partial(_opened, arrays, _mappings, way) for way in ways]
+    if not is_hdf5:
         return "", []
     import_plugins()
+    with _datasets(layouts) as datasets:
+        # Not so for a gap in a virtual dataset, or for a dataset that is one row of a stack.
+        if any(d.shape + d.dtype.shape != each.shape for each, d in datasets.items()):
+            return "", []
     return "h5py", [
-        partial(_opened, arrays, _dataset, way) for way in by_patch or (_by_loop, _by_list)
+        partial(_opened, arrays, _datasets, way) for way in by_patch or (_by_loop, _by_list)
     ]
 
 
@@ -78,36 +83,39 @@ def _columns(reader: Reader[Any]) -> Iterator[_Column | None]:
         yield None
 
 
-def _is_a_dataset(layout: Layout) -> bool:
-    """Not so for a gap in a virtual dataset, or for a dataset that is one row of a stack."""
-    with h5py.File(layout.file.path) as file:
-        dataset = file[layout.name]
-        return bool(dataset.shape + dataset.dtype.shape == layout.shape)
+@contextmanager
+def _datasets(layouts: list[Layout]) -> Iterator[_Arrays]:
+    with ExitStack() as stack:
+        paths = {layout.file.path for layout in layouts}
+        # Without its chunk cache, as fastread is timed: batches are read more than once.
+        files = {path: stack.enter_context(h5py.File(path, rdcc_nbytes=0)) for path in paths}
+        yield {layout: files[layout.file.path][layout.name] for layout in layouts}
 
 
-def _dataset(layout: Layout, stack: ExitStack) -> Any:
-    return stack.enter_context(h5py.File(layout.file.path))[layout.name]
+@contextmanager
+def _mappings(layouts: list[Layout]) -> Iterator[_Arrays]:
+    def mapped(layout: Layout) -> Any:
+        offset = layout.file.start + int(layout.table["offset"][0])
+        return np.asarray(np.memmap(layout.file.path, layout.dtype, "r", offset, layout.shape))
 
-
-def _mapped(layout: Layout, stack: ExitStack) -> Any:
-    if not layout.shape[0]:
-        return None
-    offset = layout.file.start + int(layout.table["offset"][0])
-    return np.asarray(np.memmap(layout.file.path, layout.dtype, "r", offset, layout.shape))
+    yield {layout: mapped(layout) if layout.shape[0] else None for layout in layouts}
 
 
 @contextmanager
 def _opened(
-    columns: list[_Column], open_one: Callable[[Layout, ExitStack], Any], way: _Way
+    columns: list[_Column],
+    open_all: Callable[[list[Layout]], AbstractContextManager[_Arrays]],
+    way: _Way,
 ) -> Iterator[Read]:
-    with ExitStack() as stack:
-        arrays = [[open_one(layout, stack) for layout in column.layouts] for column in columns]
-        stack.callback(arrays.clear)  # pages can't be evicted while they are mapped
-        firsts = [offsets_of(np.array([each.shape[0] for each in c.layouts])) for c in columns]
+    firsts = [offsets_of(np.array([each.shape[0] for each in c.layouts])) for c in columns]
+    with open_all([layout for column in columns for layout in column.layouts]) as opened:
+        arrays = [[opened[layout] for layout in column.layouts] for column in columns]
+        opened.clear()
         yield lambda rows: [
             _read(shards, starts, column, rows, way)
             for shards, starts, column in zip(arrays, firsts, columns, strict=True)
         ]
+        arrays.clear()  # pages can't be evicted while they are mapped
 
 
 def _read(shards: list[Any], firsts: Indices, column: _Column, rows: Indices, way: _Way) -> Any:

@@ -13,9 +13,10 @@ import numpy as np
 
 from fastread.cli.bench import peers
 from fastread.cli.bench.disk import Disk, evict, probe
+from fastread.cli.bench.sample import share_of, some_images, some_rows, some_shards
 from fastread.cli.bench.timing import Opener, Read, State, Stopwatch, Timing
 from fastread.cli.subject import Subject
-from fastread.cli.tiling import PAGE_BYTES, Tiling, image_files_of, layouts_of, tilings_of
+from fastread.cli.tiling import PAGE_BYTES, Tiling, layouts_of, tilings_of
 from fastread.feed.loader import Loader
 from fastread.formats.zarr.layout import ZarrLayout
 from fastread.readers.batch import Indices
@@ -24,16 +25,9 @@ from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import track
 from fastread.runtime.resources import allowed_memory, sharing_processes
 from fastread.sources.source import Source
-from fastread.store.blob import Blob
-from fastread.store.paths import blob_at
 
 PREFETCH_DEPTHS = 2, 16  # the Loader's default, and the one that is tried against it
 
-# Of more, an even sample is timed, so that opening and evicting them take little time.
-_MOST_SHARDS = 100
-_MOST_IMAGES = 2000
-_MOST_REMOTE_IMAGES = 300
-_MOST_TFRECORD_BYTES = 10**9  # which a first open has to scan
 # The other half is for the model and for everything else.
 _MEMORY_SHARE = 0.5
 
@@ -90,36 +84,32 @@ class _Trial:
     """The subject, or a sample of it, ready to be timed."""
 
     def __init__(self, subject: Subject, batch_size: int) -> None:
-        self._subject = sample = replace(subject, paths=_sample(subject))
+        self._subject = shards = some_shards(subject)
         self._uncached = Engine(cache_bytes=0, io=default_engine().io)
         # Remote data is cold when it comes from the network, and warm from the disk cache.
         self._cold = self._uncached
         if subject.is_remote:
             self._cold = Engine(cache_bytes=0, disk_cache_bytes=0)
-        self._images: dict[Engine, Source[Any]] = {}
-        source = sample.open(self._uncached)
+        source = shards.open(self._uncached)
         if not len(source):
             raise ValueError(f"{source._label} has no rows to time")
         tilings, description = list(tilings_of(source._reader, len(source))), source._description()
         source.take([0])  # so that no timing pays for an import or an index
-        units = list(_costs_of_units(source))
+        share, units = share_of(shards, subject), []
+        self._images: dict[Engine, Source[Any]] = {}
         if subject.format == "images":
-            paths = image_files_of(source).paths
-            most = _MOST_REMOTE_IMAGES if blob_at(paths[0]).profile.remote else _MOST_IMAGES
-            chosen = np.arange(0, len(source), -(-len(source) // most))
-            self._length, self._images[self._uncached] = len(chosen), source.subset(chosen)
+            chosen, (self._length, files, stored) = some_images(source)
+            self._images[self._uncached] = source.subset(chosen)
             if subject.is_remote:
-                self._images[self._cold] = sample.open(self._cold).subset(chosen)
-            files = [blob_at(paths[row]) for row in chosen.tolist()]
-            share, stored = len(chosen) / len(source), _bytes_of(files)
+                self._images[self._cold] = shards.open(self._cold).subset(chosen)
             self.peer = peers.peers_for_images([] if subject.size else files)
         else:
-            self._length = len(source)
-            files, stored = _files_and_bytes(source, sample)
-            is_whole = sample.paths == subject.paths
-            share = 1 if is_whole else _bytes_of(sample.files()) / _bytes_of(subject.files())
+            self._length, files, stored = some_rows(source, shards)
+            units = list(_costs_of_units(source))
             self.peer = peers.peers_for(source._reader, subject.format == "HDF5")
             source.close()
+        timed_share = share * self._length / len(source)
+        decoded = sum(_decoded_sizes(source)) + len(source) * sum(u.row_bytes for u in units)
 
         self._evict = partial(evict, [file.path for file in files if file.is_file])
         self._watch = Stopwatch(self._length, batch_size)
@@ -137,22 +127,22 @@ class _Trial:
             subject,
             batch_size,
             description,
-            round(self._length / share),
+            round(len(source) / share),
             probe([file for file in files if file.size]),
             tilings,
             source.fallback_reason,
             source._fallback_library,
-            int(stored / share),
-            int(
-                (sum(_decoded_sizes(source)) + len(source) * sum(u.row_bytes for u in units))
-                / share
-            ),
+            int(stored / timed_share),
+            int(decoded / share),
             int(_MEMORY_SHARE * allowed_memory() / sharing_processes()),
             default_engine().cache_bytes,
         )
-        if share < 1:
-            found.notes.append(f"A sample of {share:.1%} of the data was timed.")
-        if subject.is_unlisted:
+        if subject.episodes:
+            groups, columns = subject.episodes
+            found.notes.append(f"The rows are those of {columns!r} in all groups {groups!r}.")
+        if timed_share < 1:
+            found.notes.append(f"A sample of {timed_share:.1%} of the data was timed.")
+        if subject.is_remote and subject.is_unlisted:
             found.notes.append("A remote Zarr store is not listed, so its size is the decoded one.")
         if not self.peer[1]:
             found.notes.append("There is no plain way to read the same rows, to compare with.")
@@ -222,44 +212,6 @@ class _Trial:
         return nullcontext(self._images[engine]) if self._images else self._subject.open(engine)
 
 
-def _sample(subject: Subject) -> list[str]:
-    most = _MOST_SHARDS
-    if subject.format == "TFRecord":
-        mean_bytes = _bytes_of(subject.files()) / len(subject.paths)
-        most = min(most, max(1, int(_MOST_TFRECORD_BYTES / max(1, mean_bytes))))
-    return subject.paths[:: -(-len(subject.paths) // most)]
-
-
-def _files_and_bytes(source: Source[Any], subject: Subject) -> tuple[list[Blob], int]:
-    """The files that are read, which may be unpacked copies, and the source's bytes in them."""
-    layouts = layouts_of(source)
-    zarr = [layout for layout in layouts if isinstance(layout, ZarrLayout)]
-    if zarr and subject.is_unlisted:
-        decoded = sum(math.prod(layout.shape) * layout.dtype.itemsize for layout in zarr)
-        return list(map(_first_chunk, zarr)), decoded
-    if zarr and not zarr[0].is_in_file:
-        files = [blob for layout in zarr for blob in layout.node.folder.blobs().values()]
-        return files, _bytes_of(files)
-    is_all_stored = layouts and source.native and not zarr
-    blobs = [layout.file for layout in layouts] + ([] if is_all_stored else subject.files())
-    stores = {blob.path: blob.store for blob in blobs}
-    files = [store.blob(path) for path, store in stores.items()]  # whole, where it was a member
-    sizes = (
-        int(layout.table["size"].sum())
-        if layout.codecs
-        else math.prod(layout.shape) * layout.dtype.itemsize
-        for layout in layouts
-    )
-    return files, min(sum(sizes), _bytes_of(files)) if is_all_stored else _bytes_of(files)
-
-
-def _first_chunk(layout: ZarrLayout) -> Blob:
-    """Or the metadata, if that chunk was never written."""
-    prefix, separator, rank = layout.keys
-    found = layout.node.folder.find(prefix + separator.join("0" * rank))
-    return found if isinstance(found, Blob) else layout.file
-
-
 def _decoded_sizes(source: Source[Any]) -> Iterator[int]:
     """What each filtered array would take up in the chunk cache."""
     for layout in layouts_of(source):
@@ -273,7 +225,3 @@ def _costs_of_units(source: Source[Any]) -> Iterator[RowCost]:
     """Of columns whose rows are compressed together, as in Parquet's pages or Arrow's batches."""
     costs = (storage.row_cost() for storage in source._storages() if isinstance(storage, Reader))
     return (cost for cost in costs if cost and cost.codecs and cost.cost_bytes > cost.row_bytes)
-
-
-def _bytes_of(files: list[Blob]) -> int:
-    return sum(file.size for file in files)

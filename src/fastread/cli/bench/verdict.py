@@ -1,15 +1,22 @@
 """From the figures to its bottleneck and the next steps, the best first."""
 
 import math
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from fastread.cli.advice import FEW_DECODES, Advice, layout_advice, repack_command, suits_a_loader
+from fastread.cli.advice import (
+    FEW_DECODES,
+    Advice,
+    layout_advice,
+    loader_decodes,
+    repack_command,
+    suits_a_loader,
+)
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
 from fastread.cli.bench.timing import Timing
 from fastread.cli.text import duration, times
-from fastread.feed.payoff import decodes_an_epoch
 from fastread.runtime.engine import Engine, default_engine
 from fastread.runtime.progress import size_in_words
 from fastread.store import cache_folder
@@ -20,6 +27,7 @@ _CLEAR_PREFETCH_GAIN = 1.3
 # For the cache's own bookkeeping.
 _CACHE_HEADROOM = 1.1
 _FREE_PER_DISK_CACHE_BYTE = 10  # the default budget
+_OPENING_BLOCKS = "because opening files blocks, so many threads do it at once"
 _REMOTE_PATHS = {
     "http": "because a whole batch of requests in flight hides the latency",
     "fsspec": "because the filesystem gives no URL to fetch",
@@ -73,7 +81,7 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
     if default_engine().io != "auto":
         return f"because FASTREAD_IO is {default_engine().io}"
     if found.subject.format == "images":
-        return "because opening files blocks, so many threads do it at once"
+        return _OPENING_BLOCKS
     if timing.io_path == "mmap":
         return "because rows in the page cache are copied fastest from a mapping"
     if timing.io_path == "uring":
@@ -82,13 +90,19 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
         return "because data far larger than the memory is read faster past the page cache"
     if found.disk.remote:
         return "because on a network's file system many waiting threads hide the latency"
-    if timing.state == "cold" and not _has_uring():
+    if found.subject.format == "Zarr" and os.path.isdir(found.subject.paths[0]):
+        return _OPENING_BLOCKS
+    if timing.state != "cold":
+        return "because the data is in the page cache, where a read does not wait"
+    if not _has_uring():
         return "because the kernel or the container refuses io_uring"
-    return "because the data is in the page cache, where a read does not wait"
+    return "because the first reads fetch so much of the data that later ones find theirs"
 
 
 def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
     subject = found.subject
+    if any(tiling.suffers for tiling in found.tilings):
+        return
     if subject.format != "images":
         problems = [
             t for t in found.tilings if t.problem and not suits_a_loader(t, _decodes(found))
@@ -141,9 +155,7 @@ def _rows_share_chunks(found: Survey) -> bool:
 
 
 def _decodes(found: Survey) -> float:
-    if not found.tilings and found.subject.format != "Parquet":
-        return math.inf  # a loader keeps no rows of Arrow's record batches
-    return decodes_an_epoch(found.length, found.decoded_bytes, found.cache_bytes)
+    return loader_decodes(found.subject, found.length, found.decoded_bytes, found.cache_bytes)
 
 
 def _hiding_the_storage(found: Survey, cold: Timing, warm: Timing) -> Iterator[Advice]:

@@ -35,10 +35,10 @@ def cost_of(nodes: Sequence[Node], blobs: Sequence[Blob]) -> RowCost:
     rows = np.square(batches["length"], dtype=float).sum() / max(1, locality.length)
     why = (
         "Arrow compresses a column of a record batch as a whole, so a row decodes all of that "
-        f"({rows:,.0f} rows) unless it is in the cache. Write it uncompressed or in smaller "
-        'batches, or use shuffle="chunks".'
+        f"({rows:,.0f} rows) unless it is in the cache."
     )
-    return RowCost("record batches", codecs, size, size * rows, why)
+    remedy = 'Write it uncompressed or in smaller batches, or use shuffle="chunks".'
+    return RowCost("record batches", codecs, size, size * rows, why, remedy)
 
 
 def _decoded_bytes(node: Node, blobs: Sequence[Blob]) -> float:

@@ -5,15 +5,18 @@ import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from fastread.readers.ragged import Ragged
-from fastread.readers.reader import Reader
+from fastread.readers.reader import Reader, RowCost
 from fastread.readers.whole_files import WholeFiles
 from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track
 from fastread.store.blob import Folder
+from fastread.store.paths import blob_at
+from fastread.store.urls import Url
 
 # Still pictures that Pillow decodes by itself.
 _IMAGE_SUFFIXES = (
@@ -37,6 +40,25 @@ class Entries(NamedTuple):
     files: list[str]
     folders: list[str]
     is_empty: bool
+
+
+class ImageFiles(WholeFiles):
+    @cached_property
+    def sizes(self) -> list[int]:
+        sizes = []
+        with track("measuring files", self.length) as advance:
+            for path in self.paths:
+                sizes.append(blob_at(path).size if isinstance(path, Url) else os.path.getsize(path))
+                advance()
+        return sizes
+
+    def row_cost(self) -> RowCost:
+        mean = sum(self.sizes) / self.length
+        why = (
+            "Each image costs one open and one read. That is cheap on a local disk and slow on a "
+            "network; `fastread bench` measures it here."
+        )
+        return RowCost("one file a row", (), mean, mean, why)
 
 
 class Tree(ABC):
@@ -64,7 +86,7 @@ class Tree(ABC):
 
     def files(self, names: Sequence[str], label: str, engine: Engine | None) -> Reader[Ragged]:
         """A row for each file's content."""
-        return WholeFiles(label, list(map(self.path, names)), engine)
+        return ImageFiles(label, list(map(self.path, names)), engine)
 
     def entries(self, folder: str) -> Entries:
         if folder not in self._entries:

@@ -18,7 +18,7 @@ from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
 from fastread.formats.images.listing import LocalTree, RemoteTree, Tree, is_metadata, parent_of
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
 from fastread.formats.images.recipe import Recipe, check_mode, height_and_width, require_pillow
-from fastread.formats.images.splits import select, split_folders
+from fastread.formats.images.splits import select
 from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
 from fastread.readers.ragged import Lists, Ragged
@@ -98,7 +98,7 @@ def open_images(
     classes = None if classes is None else _class_names(classes)
     _check_options(size, mode, transform, class_from)
 
-    tree = _tree_at(root, split)
+    tree = tree_at(root, split)
     selection = select(tree, split, classes or ())
     label = str(root) if split is None else f"{root}, split {split!r}"
     files = tree.sorted_files(selection.folders or [""])
@@ -155,15 +155,10 @@ def open_images(
 
 def has_images(folder: str) -> bool:
     """Whether there are images or metadata at any depth."""
-    return any(_tree_at(folder).files_under(""))
+    return any(tree_at(folder).files_under(""))
 
 
-def splits_of(folder: str) -> list[str]:
-    """A value of `split` for each split folder."""
-    return split_folders(_tree_at(folder))
-
-
-def _tree_at(root: str, split: str | None = None) -> Tree:
+def tree_at(root: str, split: str | None = None) -> Tree:
     found = None
     with suppress(FileNotFoundError):  # a web server may list a folder that it can't find
         found = find(root)

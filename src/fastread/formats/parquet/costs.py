@@ -95,11 +95,9 @@ def row_cost(chunks: NDArray[Any]) -> RowCost:
     if codecs == ("Snappy",) and units.max() <= _SNAPPY_BLOCK_BYTES:
         why = "A row in a Snappy page costs the 64 KiB block that holds it, or a smaller page."
         return RowCost("blocks", codecs, row_bytes, cost, why)
-    why = (
-        "A row costs its whole page under zstd, gzip, LZ4 or BYTE_STREAM_SPLIT. Snappy, or a "
-        "smaller data_page_size, would make random rows cheaper."
-    )
-    return RowCost("pages", codecs, row_bytes, cost, why)
+    why = "A row costs its whole page under zstd, gzip, LZ4 or BYTE_STREAM_SPLIT."
+    remedy = "Snappy, or a smaller data_page_size, would make random rows cheaper."
+    return RowCost("pages", codecs, row_bytes, cost, why, remedy)
 
 
 def _firsts(rows: Indices) -> Indices:

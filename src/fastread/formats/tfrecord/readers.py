@@ -15,11 +15,12 @@ from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.layout import Layout
 from fastread.readers.outputs import Allocator, Shape, empty
 from fastread.readers.ragged import Ragged
-from fastread.readers.reader import Reader, WholeRowReader
+from fastread.readers.reader import Reader, RowCost, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 
 BYTE = np.dtype(np.uint8)
+_FEATURE_COST = RowCost("feature", (), 0, 0, "Reading any feature reads its whole record.")
 
 
 class Records(Reader[Ragged]):
@@ -67,6 +68,10 @@ class Records(Reader[Ragged]):
     def file_of(self, row: int) -> str:
         return self._origins[int(np.searchsorted(self._first_rows, row, side="right")) - 1].path
 
+    def row_cost(self) -> RowCost:
+        size = self.locality().row_bytes
+        return RowCost("records", (), size, size, "")
+
     def explain(self, error: Exception, rows: Indices) -> Exception:
         """The user's form of a `DamagedRecord` or an `UnfitRecord` in a batch of `rows`."""
         position, cause = error.args
@@ -92,6 +97,9 @@ class FixedColumn(WholeRowReader):
     ) -> None:
         _Parse.of(batch, self._records, rows_in(starts, lengths)).want(self._column, out)
 
+    def row_cost(self) -> RowCost:
+        return _FEATURE_COST
+
 
 class RaggedColumn(Reader[Ragged]):
     """A feature list, or a feature of byte strings or of numbers whose count varies."""
@@ -103,6 +111,9 @@ class RaggedColumn(Reader[Ragged]):
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         return _Parse.of(batch, self._records, rows).want(self._column).as_ragged
+
+    def row_cost(self) -> RowCost:
+        return _FEATURE_COST
 
 
 @dataclass(slots=True)
