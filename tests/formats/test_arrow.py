@@ -14,6 +14,8 @@ from pyarrow import feather
 
 import fastread
 from fastread.cli import main
+from fastread.formats.arrow.messages import messages_of
+from fastread.store.local import LOCAL
 
 OTHER_WRITERS = sorted(Path(__file__).parents[3].glob("shared/formats/arrow/generated_*"))
 
@@ -152,6 +154,41 @@ def test_a_dictionary_is_replaced(tmp_path):
     batches = [categories([1, 0], "a", "b"), categories([0], "c"), categories([1, 0], "c", "d")]
     path = write(tmp_path / "x", batches, emit_dictionary_deltas=True)
     assert fastread.open([path, path], "x")[::-1].tolist() == list("cdcab") * 2
+
+
+def test_a_file_may_not_replace_a_dictionary(tmp_path):
+    batches = [categories([0], "a"), categories([1], "a", "b")]
+    data = bytearray(
+        write(tmp_path / "x", batches, False, emit_dictionary_deltas=True).read_bytes()
+    )
+    delta = messages_of(LOCAL.blob(str(tmp_path / "x")))[2]
+    data[delta.offset + 8 + delta.header._place(2)] = False
+    (tmp_path / "y").write_bytes(data)
+    with pytest.raises(pa.ArrowInvalid, match="dictionary replacement"):
+        pa.ipc.open_file(tmp_path / "y").read_all()
+    with pytest.raises(fastread.CorruptDataError, match="replaces a dictionary"):
+        fastread.open(tmp_path / "y")
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_second_stream_is_not_read_with_the_schema_of_the_first(tmp_path, is_closed):
+    first, second = (write(tmp_path / "x", [{"x": x}]).read_bytes() for x in ([1], [0.5]))
+    (tmp_path / "x").write_bytes((first if is_closed else first[:-8]) + second)
+    with pytest.raises(ValueError, match="holds another stream after byte"):
+        fastread.open(tmp_path / "x")
+
+
+@pytest.mark.parametrize("codec", ["LZ4", "ZSTD"])
+@pytest.mark.parametrize("new", [pa.ipc.new_stream, pa.ipc.new_file])
+def test_the_compression_of_arrow_0_17(tmp_path, codec, new):
+    """It has no field of its own, so a batch of the compressed bytes can pass for it."""
+    values = np.arange(4000).astype(np.uint8)
+    stored = np.int64(4000).tobytes() + pa.compress(values, codec, asbytes=True)
+    batch = pa.record_batch({"x": np.frombuffer(stored, np.uint8)})
+    options = pa.ipc.IpcWriteOptions(metadata_version=pa.ipc.MetadataVersion.V4)
+    with new(tmp_path / "x", batch.schema, options=options) as writer:
+        writer.write_batch(batch, {"ARROW:experimental_compression": codec})
+    np.testing.assert_array_equal(fastread.open(tmp_path / "x", "x")[:], values[: len(stored)])
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "zstd"}, {"version": 1}])

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,8 @@ import pytest
 import fastread
 from fastread.formats.checks import warn_of_fallback
 from fastread.formats.tables.convert import field_at
-from fastread.formats.tables.fallback import through_pyarrow
+from fastread.formats.tables.fallback import RowGroup, through_pyarrow
 from fastread.formats.tables.shards import ShardedTable
-from fastread.readers.locality import Locality
 
 
 class InPyarrow(ShardedTable):
@@ -27,17 +27,15 @@ class InPyarrow(ShardedTable):
     def has_nulls(self, names):
         return any(array.null_count for array in self.arrays(names))
 
-    def has_null_items(self, names):
+    def has_null_items(self, names, shape):
         return any(array.flatten().null_count for array in self.arrays(names))
 
     def reader(self, column):
-        def read(rows):
-            for array in self.arrays(column.names):
-                yield from (array[row : row + 1] for row in rows.tolist() if 0 <= row < len(array))
-                rows = rows - len(array)
-
-        locality = Locality(sum(map(len, self.tables)), 8)
-        return through_pyarrow(column, locality, read, "only pyarrow has it")
+        arrays = self.arrays(column.names)
+        groups = [
+            RowGroup(len(each), partial(pa.chunked_array, [each[:1], each[1:]])) for each in arrays
+        ]
+        return through_pyarrow(column, groups, 8, "only pyarrow has it")
 
 
 def column(values, type=None):

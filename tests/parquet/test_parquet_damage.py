@@ -13,6 +13,7 @@ import fastread
 from fastread import CorruptDataError
 
 SNAPPY, ZSTD = 1, 6
+OPTIONAL, REPEATED = 1, 2
 MIXED = pa.table(
     {
         "text": [None, *sentences(199, 5)],
@@ -40,41 +41,102 @@ def thrift(value):
     return 6 if isinstance(value, np.int64) else 5, varint(2 * int(value))
 
 
-def handmade(path, rows, pages, codec=0, repeated=False):
-    """One column of int32. A page is its number of values, its decoded size, and its bytes."""
+def handmade(path, rows, pages, codec=0, repetitions=(0,), first_rows=None, writer=b""):
+    """One column of int32. A page is its number of values, its decoded size, and its bytes.
+
+    `repetitions` are those of the fields down to it: one, or the three of a list.
+    """
     long = np.int64
-    chunk = b"".join(
+    stored = [
         thrift({1: 0, 2: size, 3: len(data), 5: {1: count, 2: 0, 3: 3, 4: 3}})[1] + data
         for count, size, data in pages
-    )
+    ]
+    chunk, index = b"".join(stored), b""
     counts = {5: long(sum(page[0] for page in pages)), 6: long(1 << 20), 7: long(len(chunk))}
     column = {2: long(4), 3: {1: 1, 2: [0, 3], 3: [b"x"], 4: codec, **counts, 9: long(4)}}
-    schema = [{4: b"schema", 5: 1}, {1: 1, 3: 2 * repeated, 4: b"x"}]
+    if first_rows:
+        places = zip(np.cumsum([4, *map(len, stored)]), stored, first_rows, strict=False)
+        index = thrift({1: [{1: at, 2: len(page), 3: long(row)} for at, page, row in places]})[1]
+        column |= {4: long(4 + len(chunk)), 5: len(index)}
+    *outer, leaf = ({3: repetition, 4: b"x"} for repetition in repetitions)
+    outer = outer and [outer[0] | {5: 1, 6: 3}, outer[1] | {5: 1}]
+    schema = [{4: b"schema", 5: 1}, *outer, {1: 1} | leaf]
     group = {1: [column], 2: long(len(chunk)), 3: long(rows)}
-    footer = thrift({1: 1, 2: schema, 3: long(rows), 4: [group]})[1]
-    path.write_bytes(b"PAR1" + chunk + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    footer = thrift({1: 1, 2: schema, 3: long(rows), 4: [group], 6: writer})[1]
+    path.write_bytes(b"PAR1" + chunk + index + footer + len(footer).to_bytes(4, "little") + b"PAR1")
     return fastread.open(path, "x", engine=uncached())
 
 
-def test_a_row_may_span_pages(tmp_path):
+def list_page(repetition, definition, values):
     def levels(numbers):
         return (2 * len(numbers)).to_bytes(4, "little") + b"".join(bytes([2, n]) for n in numbers)
 
-    def page(repetition, definition, values):
-        data = levels(repetition) + levels(definition) + np.array(values, "<i4").tobytes()
-        return len(repetition), len(data), data
+    data = levels(repetition) + levels(definition) + np.array(values, "<i4").tobytes()
+    return len(repetition), len(data), data
 
+
+@pytest.mark.parametrize("first_rows", [None, [0, 2, 2, 4]])
+@pytest.mark.parametrize("writer", [b"parquet-rs version 40.0.0", b"parquet-go version 18.4.0"])
+def test_a_row_may_span_pages(tmp_path, first_rows, writer):
+    """These writers let it even beside an offset index, which forbids it."""
     pages = [
-        page([0, 0, 1], [0, 1, 1], [1, 2]),
-        page([1, 1], [1, 1], [3, 4]),
-        page([1, 0, 0], [1, 1, 1], [5, 6, 7]),
-        page([1], [1], [8]),
+        list_page([0, 0, 1], [0, 1, 1], [1, 2]),
+        list_page([1, 1], [1, 1], [3, 4]),
+        list_page([1, 0, 0], [1, 1, 1], [5, 6, 7]),
+        list_page([1], [1], [8]),
     ]
-    column = handmade(tmp_path / "x", 4, pages, repeated=True)
+    column = handmade(tmp_path / "x", 4, pages, 0, [REPEATED], first_rows, writer)
     expected = pq.read_table(tmp_path / "x")["x"]
     assert expected.to_pylist() == [[], [1, 2, 3, 4, 5], [6], [7, 8]]
     for rows in [1], [3], [2, 0], [3, 2, 1, 1, 0]:
         assert_same(column.take(rows), expected.take(rows))
+
+
+@pytest.mark.parametrize(
+    ("writer", "decodes"),
+    [
+        (b"parquet-rs version 41.0.0", 1),
+        (b"parquet-rs version 100.0.0", 1),
+        (b"Polars", 1),
+        (b"", 4),
+    ],
+)
+def test_the_offset_index_of_lists_is_used_if_its_writer_is_known(tmp_path, writer, decodes):
+    pages = [list_page([0], [1], [value]) for value in range(3)]
+    column = handmade(tmp_path / "x", 3, pages, 0, [REPEATED], [0, 1, 2], writer)
+    assert spent(column, [1])[1] == decodes
+
+
+def test_a_null_list_may_have_several_entries(tmp_path):
+    """As DuckDB writes a null ARRAY."""
+    page = list_page([0, 1, 0, 1, 0, 1], [3, 3, 0, 0, 3, 3], [1, 2, 3, 4])
+    column = handmade(tmp_path / "x", 3, [page], repetitions=[OPTIONAL, REPEATED, OPTIONAL])
+    assert [row.tolist() for row in column[:]] == [[1, 2], [], [3, 4]]
+
+
+def test_a_summary_of_other_files_says_so(tmp_path):
+    metadata = pq.read_metadata(write(tmp_path / "part-0.parquet", MIXED))
+    metadata.set_file_path("part-0.parquet")
+    metadata.write_metadata_file(tmp_path / "_metadata")
+    with pytest.raises(ValueError, match=r"_metadata only describes .* such as part-0\.parquet"):
+        fastread.open(tmp_path / "_metadata")
+
+
+def test_an_encrypted_column_says_so_and_the_others_read(tmp_path):
+    encryption = pytest.importorskip("pyarrow.parquet.encryption")
+
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, master_key):
+            return key.hex()
+
+    properties = encryption.CryptoFactory(lambda _: Keys()).file_encryption_properties(
+        encryption.KmsConnectionConfig(),
+        encryption.EncryptionConfiguration("a", column_keys={"b": ["text"]}, plaintext_footer=True),
+    )
+    path = write(tmp_path / "x", MIXED, encryption_properties=properties)
+    with pytest.raises(ValueError, match="encrypted the column 'text'"):
+        fastread.open(path)
+    assert_same(fastread.open(path, "label")[:], MIXED["label"])
 
 
 @pytest.mark.parametrize("reaches_back", [True, False])

@@ -75,6 +75,14 @@ def random_array(type, rows, generator, null_share, variety):
     )
 
 
+@contextlib.contextmanager
+def skipping_what_pyarrow_cannot_write():
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        pytest.skip(f"this pyarrow can't write null lists of a fixed size: {error}")
+
+
 WRITER_OPTIONS = {
     "compression": ["snappy", "none", "zstd", "gzip", "lz4"],
     "data_page_version": ["1.0", "2.0"],
@@ -103,7 +111,8 @@ def test_any_table_under_any_options(tmp_path, seed):
         for rows in groups:
             arrays = [random_array(t, rows, generator, null_share, variety) for t in types]
             tables.append(pa.table(arrays, schema))
-            writer.write_table(tables[-1])
+            with skipping_what_pyarrow_cannot_write():
+                writer.write_table(tables[-1])
     expected = pa.concat_tables(tables)  # pyarrow can't read back all that it writes
     engine = fastread.Engine(cache_bytes=choice([0, 1 << 24]))
     for _ in range(2):  # the second time with the saved index
@@ -216,6 +225,32 @@ def test_a_spark_timestamp_that_nanoseconds_cannot_hold_warns_once(tmp_path):
     with pytest.warns(fastread.DataWarning, match=r"x\.parquet:t .* 9999-12-31"):
         column[:]
     assert column[:][0] == times[0]
+    lists = {"t": pa.ListArray.from_arrays([0, 2], times)}
+    path = write(tmp_path / "y.parquet", lists, use_deprecated_int96_timestamps=True)
+    with pytest.warns(fastread.DataWarning, match="9999-12-31"):
+        fastread.open(path)[:]
+
+
+@pytest.mark.parametrize("compression", ["snappy", "brotli"])
+@pytest.mark.parametrize(
+    ("values", "size", "dtype"),
+    [
+        ([[1], None, []], -1, np.int8),
+        ([[1], None, [None]], -1, object),
+        ([[1], [2], [3]], 1, np.int8),
+        ([[1], [2], [None]], 1, object),
+        ([[1], [2], None], 1, object),
+    ],
+)
+def test_nulls_are_searched_for_without_statistics(tmp_path, compression, values, size, dtype):
+    table = pa.table({"x": pa.array(values, pa.list_(pa.int8(), size))})
+    options = {"compression": compression, "write_statistics": False, "row_group_size": 2}
+    with skipping_what_pyarrow_cannot_write():
+        path = write(tmp_path / "x.parquet", table, **options)
+    with warnings.catch_warnings(action="ignore", category=fastread.FallbackWarning):
+        column = fastread.open(path, "x")
+    assert column.dtype == dtype
+    assert_same(column[:], table["x"])
 
 
 @pytest.mark.parametrize(

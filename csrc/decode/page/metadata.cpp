@@ -70,10 +70,11 @@ void read_column_metadata(Thrift& in, ChunkMetadata& chunk) {
 ChunkMetadata read_chunk(Thrift& in) {
   ChunkMetadata chunk;
   in.fields([&](int64_t id) {
-    if (id == 1 || id == 8) chunk.is_elsewhere = true;
+    if (id == 1) chunk.has_file_path = true;
     if (id == 3) read_column_metadata(in, chunk);
     if (id == 4) chunk.index_offset = in.integer();
     if (id == 5) chunk.index_bytes = in.integer();
+    if (id == 8) chunk.is_encrypted = true;
   });
   return chunk;
 }

@@ -66,7 +66,7 @@ struct ChunkMetadata {
   int64_t dictionary_offset = -1, data_offset = -1;
   int64_t stored_bytes = -1, decoded_bytes = -1;
   int64_t index_offset = -1, index_bytes = -1;
-  int64_t is_elsewhere = 0;  // in another file, or encrypted
+  int64_t has_file_path = 0, is_encrypted = 0;
 };
 
 // The chunks of each row group in turn.

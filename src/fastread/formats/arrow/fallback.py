@@ -1,49 +1,37 @@
 """Reads whole record batches through pyarrow, for the types that the core lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from fastread._errors import CorruptDataError
 from fastread.formats.arrow.shard import Shard, is_from_store
-from fastread.formats.tables.convert import field_at, slices_at
-from fastread.formats.tables.fallback import through_pyarrow
-from fastread.formats.tables.shards import Column
-from fastread.readers.batch import Indices
-from fastread.readers.boxes import offsets_of
-from fastread.readers.locality import Locality
+from fastread.formats.tables.convert import field_at
+from fastread.formats.tables.fallback import RowGroup, through_pyarrow
+from fastread.formats.tables.shards import Column, Names
 from fastread.readers.reader import Reader
 
 
 def fallback_reader(column: Column, shards: Sequence[Shard], reason: str) -> Reader[Any]:
-    batches = [(shard, n) for shard in shards for n in range(len(shard.batches.lengths))]
-    borders = offsets_of(np.concatenate([shard.batches.lengths for shard in shards]))
-
-    def read(rows: Indices) -> Iterator[pa.Array]:
-        owners = np.searchsorted(borders, rows, side="right") - 1
-        numbers, firsts = np.unique(owners, return_index=True)
-        for number, wanted in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=True):
-            shard, place = batches[number]
-            values = field_at(_column_of(shard, place, column.names[0]), column.names[1:])
-            yield from slices_at(values, wanted - borders[number])
-
-    length = int(borders[-1])
-    row_bytes = sum(shard.blob.size for shard in shards) / max(1, length)
-    return through_pyarrow(
-        column, Locality(length, row_bytes, np.unique(borders)[:-1]), read, reason
-    )
+    batches = [
+        RowGroup(length, partial(_read_batch, shard, number, column.names))
+        for shard in shards
+        for number, length in enumerate(shard.batches.lengths.tolist())
+    ]
+    return through_pyarrow(column, batches, sum(shard.blob.size for shard in shards), reason)
 
 
-def _column_of(shard: Shard, number: int, name: str) -> pa.Array:
+def _read_batch(shard: Shard, number: int, names: Names) -> pa.ChunkedArray:
+    name = names[0]
     options = pa.ipc.IpcReadOptions(included_fields=[shard.schema.get_field_index(name)])
     try:
-        if shard.schema_message.metadata:
-            batch = pa.ipc.open_stream(_stream_of(shard, number), options=options).read_next_batch()
-        else:
+        if shard.is_file:
             with shard.blob.open() as file:
                 batch = pa.ipc.open_file(file, options=options).get_batch(number)
+        else:
+            batch = pa.ipc.open_stream(_stream_of(shard, number), options=options).read_next_batch()
         batch.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         if is_from_store(error):
@@ -52,7 +40,7 @@ def _column_of(shard: Shard, number: int, name: str) -> pa.Array:
     finally:
         if not shard.blob.is_unchanged():
             raise shard.blob.changed(name)
-    return batch.column(0)
+    return field_at(pa.chunked_array(batch.columns), names[1:])
 
 
 def _stream_of(shard: Shard, number: int) -> bytes:

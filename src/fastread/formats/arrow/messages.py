@@ -12,6 +12,7 @@ from fastread.store import cache_folder
 from fastread.store.blob import Blob
 
 SCHEMA, DICTIONARY_BATCH, RECORD_BATCH = 1, 2, 3
+V5 = 4  # as MetadataVersion numbers it
 
 _PREFIX_BYTES = 8
 _FOOTER_END = struct.Struct("<I6s")
@@ -30,6 +31,7 @@ class Message(NamedTuple):
     header: FlatTable
     body_size: int
     version: int
+    custom_metadata: dict[bytes, bytes]
 
     @classmethod
     def parse(cls, offset: int, metadata: bytes) -> "Message":
@@ -37,7 +39,8 @@ class Message(NamedTuple):
         if (header := root.table(2)) is None:
             raise struct.error("a message has no header")
         kind, body_size, version = root.number(1, "B"), root.number(3, "Q"), root.number(0, "H")
-        return cls(offset, metadata, kind, header, body_size, version)
+        custom = {pair.structs(0, 1): pair.structs(1, 1) for pair in root.tables(4)}
+        return cls(offset, metadata, kind, header, body_size, version, custom)
 
     @property
     def body(self) -> int:
@@ -89,7 +92,7 @@ def _listed_in_footer(blob: Blob) -> list[Message]:
         raise struct.error("the footer has no schema")
     each = zip(ranges, blob.read_ranges(ranges), strict=True)
     batches = [_within(blob, Message.parse(offset, metadata)) for (offset, _), metadata in each]
-    return [Message(0, b"", SCHEMA, schema, 0, footer.number(0, "H")), *batches]
+    return [Message(0, b"", SCHEMA, schema, 0, footer.number(0, "H"), {}), *batches]
 
 
 def _walk(blob: Blob) -> Iterator[Message]:
@@ -103,15 +106,15 @@ def _walk(blob: Blob) -> Iterator[Message]:
         size = _PREFIX_BYTES + int.from_bytes(start[4:_PREFIX_BYTES], "little")
         if size == _PREFIX_BYTES:
             if start[size:].startswith(ARROW_CONTINUATION):
-                raise ValueError(
-                    f"{blob.name} holds another stream after byte {offset + size}; "
-                    "write each to a file of its own"
-                )
+                raise _another_stream(blob, offset + size)
             return
         if offset + size > blob.size:
             raise _cut_short(blob, offset)
         metadata = start[:size] if size <= len(start) else blob.read(offset, size)
-        yield (message := _within(blob, Message.parse(offset, metadata)))
+        message = _within(blob, Message.parse(offset, metadata))
+        if offset and message.kind == SCHEMA:  # the first was not closed
+            raise _another_stream(blob, offset)
+        yield message
         offset = message.end
 
 
@@ -119,6 +122,12 @@ def _within(blob: Blob, message: Message) -> Message:
     if message.end > blob.size:
         raise _cut_short(blob, message.offset)
     return message
+
+
+def _another_stream(blob: Blob, offset: int) -> ValueError:
+    return ValueError(
+        f"{blob.name} holds another stream after byte {offset}; write each to a file of its own"
+    )
 
 
 def _cut_short(blob: Blob, offset: int) -> CorruptDataError:

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from fastread import _core
 from fastread.formats.arrow.nodes import Encoding, Node
+from fastread.formats.tables.kinds import is_text
 
 
 def as_pyarrow(
@@ -39,8 +40,7 @@ def as_pyarrow(
             pa.list_(fields[0], width) if encoding == Encoding.GROUPS else pa.large_list(fields[0])
         )
     elif children:
-        is_text = type in (pa.string(), pa.large_string(), pa.string_view())
-        type = pa.large_string() if is_text else pa.large_binary()
+        type = pa.large_string() if is_text(type) else pa.large_binary()
         buffers.append(read.items(children[0])[2])
     held = [None if each is None else pa.py_buffer(each) for each in buffers]
     return pa.Array.from_buffers(type, count, held, children=inner or None)

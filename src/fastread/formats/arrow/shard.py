@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from fastread.formats.arrow.messages import (
     DICTIONARY_BATCH,
     RECORD_BATCH,
     SCHEMA,
+    V5,
     Message,
     messages_of,
 )
@@ -28,7 +29,6 @@ from fastread.store.blob import Blob
 #: By the core's numbers for them.
 CODECS = "", "lz4", "zstd"
 
-_V5 = 4  # before it, unions had a buffer for nulls
 _MOST_ITEMS = 1 << 48  # so that no sum overflows
 
 
@@ -62,10 +62,7 @@ class Batches:
         self.nodes = _rows([header.structs(1, 16) for header in headers], counts.nodes, 2)
         #: How many more buffers each view has.
         self.variadic = _rows([header.structs(4, 8) for header in headers], counts.views)
-        compressions = (header.table(3) for header in headers)
-        self.codecs = np.array(
-            [each.number(0, "B") + 1 if each else 0 for each in compressions], int
-        )
+        self.codecs = np.array(list(map(_codec, messages, headers)), int)
 
         buffers = [header.structs(2, 16) for header in headers]
         per_batch = np.array([len(each) // 16 for each in buffers], np.int64)
@@ -79,7 +76,6 @@ class Batches:
             any(((each < 0) | (each > _MOST_ITEMS)).any() for each in numbers)
             or (per_batch != counts.buffers + self.variadic.sum(axis=1)).any()
             or (self.buffers.sum(axis=1) > sizes).any()
-            or (self.codecs >= len(CODECS)).any()
         ):
             raise struct.error("a batch does not fit its schema or its body")
         self.buffers[:, 0] += starts
@@ -104,27 +100,30 @@ class Shard:
             first, *later = messages_of(blob)
             if first.kind != SCHEMA:
                 raise struct.error("it does not start with a schema")
-            self.schema = self._read_schema(first)
+            if any(message.kind not in (DICTIONARY_BATCH, RECORD_BATCH) for message in later):
+                raise struct.error("a message is neither a record batch nor a dictionary")
             self.schema_message = first
+            #: Otherwise it is a stream. A file's schema comes from its footer.
+            self.is_file = not first.metadata
             self.is_little_endian = first.header.number(0, "H") == 0
+            self.schema = self._read_schema()
             self._dictionary_counts: dict[int, _Counts] = {}
             counts = _Counts()
             self.fields = self._place(list(self.schema), first.header.tables(1), counts)
             records = [message for message in later if message.kind == RECORD_BATCH]
             self.batches = Batches(records, [message.header for message in records], counts)
-            if (
-                self.batches.lengths > self.batches.nodes[:, [f.node for f in self.fields], 0].T
-            ).any():
+            column_lengths = self.batches.nodes[:, [field.node for field in self.fields], 0]
+            if (self.batches.lengths > column_lengths.T).any():
                 raise struct.error("a column is shorter than its batch")
-            self.dictionaries = dict(self._dictionaries(later))
+            self.dictionaries = {id: self._dictionary(id, later) for id in self._dictionary_counts}
         except (struct.error, pa.ArrowException, UnicodeDecodeError, OSError) as error:
             if is_from_store(error):
                 raise
             raise CorruptDataError(f"its metadata is damaged ({error})", blob.name) from None
 
-    def _read_schema(self, message: Message) -> pa.Schema:
-        if message.metadata:
-            return pa.ipc.read_schema(pa.py_buffer(message.metadata))
+    def _read_schema(self) -> pa.Schema:
+        if not self.is_file:
+            return pa.ipc.read_schema(pa.py_buffer(self.schema_message.metadata))
         with self.blob.open() as file:
             return pa.ipc.open_file(file).schema
 
@@ -150,24 +149,23 @@ class Shard:
         inner = [type.field(place) for place in range(type.num_fields)]
         return field._replace(children=self._place(inner, stored.tables(5), counts))
 
-    def _dictionaries(self, messages: list[Message]) -> Iterator[tuple[int, Dictionary]]:
-        for id, counts in self._dictionary_counts.items():
-            own: list[Message] = []
-            headers, spans, first = [], [], 0
-            for message in messages:
-                if message.kind == RECORD_BATCH:
-                    spans.append((first, len(own)))
-                elif message.kind == DICTIONARY_BATCH and message.header.number(0, "q") == id:
-                    if (header := message.header.table(1)) is None:
-                        raise struct.error("a dictionary has no values")
-                    is_delta = message.header.number(2, "B")
-                    first = first if is_delta else len(own)
-                    own.append(message)
-                    headers.append(header)
-            yield (
-                id,
-                Dictionary(Batches(own, headers, counts), np.array(spans, np.int64).reshape(-1, 2)),
-            )
+    def _dictionary(self, id: int, messages: list[Message]) -> Dictionary:
+        own: list[Message] = []
+        headers, spans, first = [], [], 0
+        for message in messages:
+            if message.kind == RECORD_BATCH:
+                spans.append((first, len(own)))
+            elif message.header.number(0, "q") == id:
+                if (header := message.header.table(1)) is None:
+                    raise struct.error("a dictionary has no values")
+                is_delta = message.header.number(2, "B")
+                first = first if is_delta else len(own)
+                own.append(message)
+                headers.append(header)
+        if first and self.is_file:  # whose footer does not say from which batch on
+            raise struct.error("it replaces a dictionary, which only a stream may do")
+        batches = Batches(own, headers, self._dictionary_counts[id])
+        return Dictionary(batches, np.array(spans, np.int64).reshape(-1, 2))
 
 
 def is_from_store(error: Exception) -> bool:
@@ -179,11 +177,25 @@ def is_view(type: pa.DataType) -> bool:
     return type in (pa.string_view(), pa.binary_view())
 
 
+def _codec(message: Message, batch: FlatTable) -> int:
+    """Its place in `CODECS`."""
+    codec = 0
+    if compression := batch.table(3):
+        is_by_buffer = compression.number(1, "B") == 0
+        codec = compression.number(0, "B") + 1 if is_by_buffer else len(CODECS)
+    elif message.version < V5:  # Arrow 0.17 put it here, and compressed Feather files by default
+        name = message.custom_metadata.get(b"ARROW:experimental_compression", b"").decode().lower()
+        codec = CODECS.index(name) if name in CODECS else len(CODECS)
+    if codec >= len(CODECS):
+        raise struct.error("a batch is compressed in an unknown way")
+    return codec
+
+
 def _buffer_count(type: pa.DataType, version: int) -> int:
     if types.is_null(type) or types.is_run_end_encoded(type):
         return 0
     if types.is_union(type):
-        return (2 if type.mode == "dense" else 1) + (version < _V5)
+        return (2 if type.mode == "dense" else 1) + (version < V5)  # for nulls
     return 2 if is_view(type) else int(type.num_buffers)
 
 

@@ -15,6 +15,7 @@ from fastread.formats.format import Options
 from fastread.formats.signatures import FEATHER_1
 from fastread.formats.tables.shards import Column, Names, ShardedTable
 from fastread.formats.unpack import unpacked_copy
+from fastread.readers.outputs import Shape
 from fastread.readers.ragged import stack_ragged
 from fastread.readers.reader import Reader
 from fastread.readers.stacked import stack_arrays
@@ -32,7 +33,7 @@ class ArrowTable(ShardedTable):
     def has_nulls(self, names: Names) -> bool:
         return any(each.has_nulls() for path in self._paths(names) for each in path)
 
-    def has_null_items(self, names: Names) -> bool:
+    def has_null_items(self, names: Names, shape: Shape) -> bool:
         return any(
             each.has_nulls() for path in self._paths(names) for each in path[-1].descendants()
         )

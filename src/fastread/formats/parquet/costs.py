@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.formats.parquet.leaves import BYTE_STREAM_SPLIT, CODECS, Leaf
-from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
 from fastread.readers.reader import RowCost
@@ -60,7 +59,8 @@ def page_locality(chunks: NDArray[Any]) -> Locality:
     block_bytes = 2 * DECODES_PER_REPEAT * np.where(units > 0, units, _SNAPPY_BLOCK_BYTES)
     counts = np.clip(np.rint(chunks["decoded_bytes"] / block_bytes), 1, rows).astype(np.int64)
     places = rows_in(np.zeros_like(counts), counts)
-    starts = _firsts(rows).repeat(counts) + places * rows.repeat(counts) // counts.repeat(counts)
+    firsts = offsets_of(rows)[:-1].repeat(counts)
+    starts = firsts + places * rows.repeat(counts) // counts.repeat(counts)
     return Locality(int(rows.sum()), _row_bytes(chunks), starts)
 
 
@@ -73,13 +73,6 @@ def page_units(chunks: NDArray[Any], file: Blob) -> Units | None:
     return Units(
         rows, heights.astype(np.int64), _row_bytes(chunks), decodes, neighbours=neighbours
     ).stored_in(file)
-
-
-def group_locality(group_rows: Indices, chunks: NDArray[Any]) -> Locality:
-    """For pyarrow, which decodes a row group at a time. `chunks` are those of all its leaves."""
-    length = int(group_rows.sum())
-    starts = _firsts(group_rows) if length else None
-    return Locality(length, float(chunks["decoded_bytes"].sum()) / max(1, length), starts)
 
 
 def row_cost(chunks: NDArray[Any]) -> RowCost:
@@ -98,10 +91,6 @@ def row_cost(chunks: NDArray[Any]) -> RowCost:
     why = "A row costs its whole page under zstd, gzip, LZ4 or BYTE_STREAM_SPLIT."
     remedy = "Snappy, or a smaller data_page_size, would make random rows cheaper."
     return RowCost("pages", codecs, row_bytes, cost, why, remedy)
-
-
-def _firsts(rows: Indices) -> Indices:
-    return offsets_of(rows)[:-1]
 
 
 def _row_bytes(chunks: NDArray[Any]) -> float:

@@ -1,7 +1,7 @@
 """One Parquet file: its schema, where its column chunks are, and pyarrow's reader of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from os.path import basename
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ CHUNK = np.dtype(
         for name in (
             *("rows", "entries", "nulls", "null_leaves", "compression", "encodings", "data_pages"),
             *("dictionary_offset", "data_offset", "stored_bytes", "decoded_bytes"),
-            *("index_offset", "index_bytes", "is_elsewhere"),
+            *("index_offset", "index_bytes", "has_file_path", "is_encrypted"),
         )
     ]
 )
@@ -30,6 +30,11 @@ CHUNK = np.dtype(
 _TRAILER_BYTES = 8  # the footer's length, and the signature again
 # Most footers are within this much of the end, and so take one read.
 _LIKELY_FOOTER_BYTES = 32 << 10
+# With an offset index each page must start a row, but arrow-rs before 41, arrow-go and hyparquet
+# have split lists all the same. Only the next page would show that a row is cut short.
+_KEEPS_ROWS_WHOLE = re.compile(
+    r"parquet-mr|parquet-cpp-arrow|Polars|parquet-rs version (?!([1-3]?\d|40)\.)"
+)
 
 
 class Footer:
@@ -49,6 +54,7 @@ class Footer:
         try:
             reader = pq.ParquetFile(pa.BufferReader(footer))
             self.schema, self.leaves = reader.schema_arrow, reader.schema
+            writer = reader.metadata.created_by or ""
             listed = _core.parquet_chunks(footer, len(self.leaves))
         except (OSError, ValueError, RuntimeError, pa.ArrowException) as error:
             raise CorruptDataError(f"its footer can't be read: {error}", blob.name) from None
@@ -61,6 +67,10 @@ class Footer:
         # Some writers leave the total at 0.
         if len(self.leaves) and reader.metadata.num_rows not in (0, self.rows):
             raise CorruptDataError("its row groups do not add up to its rows", blob.name)
+        self._refuse_chunks_elsewhere()
+        if not _KEEPS_ROWS_WHOLE.match(writer):
+            is_repeated = [leaf.max_repetition_level > 0 for leaf in self.leaves]
+            self.chunks["index_bytes"][:, is_repeated] = 0
 
     def read_group(self, group: int, names: Names) -> pa.ChunkedArray:
         """A column of a row group, through pyarrow."""
@@ -69,24 +79,40 @@ class Footer:
             if pa.types.is_null(type):  # a struct in other shards
                 return pa.chunked_array([pa.nulls(self.group_rows[group])])
             type = type.field(name).type
-        with self._reader(names) as reader:
-            table = reader.read_row_group(self._groups[group], [".".join(names)], use_threads=False)
-            if len(table) != self.group_rows[group]:
-                raise pa.ArrowInvalid("a row group does not hold the rows that the footer counts")
-        return field_at(table.column(names[0]), names[1:])
-
-    @contextmanager
-    def _reader(self, names: Names) -> Iterator[pq.ParquetFile]:
+        label = "/".join(names)
         try:
             with self.blob.open() as file:
-                yield pq.ParquetFile(file, metadata=self._metadata, page_checksum_verification=True)
+                reader = pq.ParquetFile(
+                    file, metadata=self._metadata, page_checksum_verification=True
+                )
+                table = reader.read_row_group(
+                    self._groups[group], [".".join(names)], use_threads=False
+                )
+            if len(table) != self.group_rows[group]:
+                raise pa.ArrowInvalid("a row group does not hold the rows that the footer counts")
         except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             if getattr(error, "errno", None) or isinstance(error, CorruptDataError):
                 raise
-            raise CorruptDataError(str(error).strip(), self.blob.name, "/".join(names)) from None
+            if str(error).endswith("had size=0"):
+                raise ValueError(
+                    f"{self.blob.name}:{label} has null lists of a fixed size, which pyarrow "
+                    f"{pa.__version__} can't read; upgrade it"
+                ) from None
+            raise CorruptDataError(str(error).strip(), self.blob.name, label) from None
         finally:
             if not self.blob.is_unchanged():
-                raise self.blob.changed("/".join(names))
+                raise self.blob.changed(label)
+        return field_at(table.column(names[0]), names[1:])
+
+    def _refuse_chunks_elsewhere(self) -> None:
+        """pyarrow would look for them in this file."""
+        for group, leaf in np.argwhere(self.chunks["has_file_path"]).tolist():
+            other = self._metadata.row_group(self._groups[group]).column(leaf).file_path
+            if other and basename(other) != basename(self.blob.name):
+                raise ValueError(
+                    f"{self.blob.name} only describes data that is in other files, such as "
+                    f"{other}; open those"
+                )
 
 
 def read_rows(data: bytes, path: str) -> list[dict[str, Any]]:

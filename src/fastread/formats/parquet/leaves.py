@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from fastread.formats.parquet.footer import Footer
+from fastread.formats.parquet.int96 import INT96
 from fastread.formats.tables.kinds import is_list, storage_type
+from fastread.formats.tables.shards import Names
 
 #: The names of the fields that lead to a leaf, with None for the items of a list.
 Route: TypeAlias = tuple[str | None, ...]
@@ -28,7 +30,6 @@ _ENCODINGS = {5: "DELTA_BINARY_PACKED", 6: "DELTA_LENGTH_BYTE_ARRAY", 7: "DELTA_
 _PLAIN, _PLAIN_DICTIONARY, _RLE, _BIT_PACKED, _DICTIONARY, BYTE_STREAM_SPLIT = 0, 2, 3, 4, 8, 9
 _NATIVE_ENCODINGS = _PLAIN, _PLAIN_DICTIONARY, _RLE, _BIT_PACKED, _DICTIONARY, BYTE_STREAM_SPLIT
 
-INT96 = np.dtype([("nanoseconds", "<i8"), ("julian_day", "<u4")])
 _DTYPES: dict[str, Any] = {
     "BOOLEAN": bool,
     "INT32": "<i4",
@@ -61,6 +62,10 @@ class Leaf:
         return [depth for depth, can_fail in enumerate((*self.tests, True)) if can_fail]
 
     @property
+    def names(self) -> Names:
+        return tuple(name for name in self.route if name is not None)
+
+    @property
     def lists(self) -> int:
         return self.route.count(None)
 
@@ -73,14 +78,9 @@ class Leaf:
         dtype: np.dtype[Any] = np.dtype(_DTYPES.get(stored.physical_type, f"V{stored.length}"))
         return dtype
 
-    def uses(self, encoding: int) -> bool:
-        return bool((self.chunks["encodings"] >> encoding & 1).any())
-
     def obstacle(self) -> str | None:
         """Why the core can't read it, if it can't."""
         stored, chunks = self.footer.leaves.column(self.number), self.chunks
-        if chunks["is_elsewhere"].any():
-            return "it is encrypted, or lies in another file"
         for codec in set(chunks["compression"].tolist()).difference(_NATIVE_CODECS):
             name = CODECS[codec] if 0 <= codec < len(CODECS) else f"codec {codec}"
             return f"it is compressed with {name}"
@@ -133,9 +133,8 @@ def _is_stored_as_typed(stored: Any, type: pa.DataType) -> bool:
     if stored.physical_type == "INT96":
         return bool(types.is_timestamp(type) and type.unit == "ns")
     if types.is_timestamp(type) or types.is_time(type):
-        return bool(
-            _UNITS.get(json.loads(stored.logical_type.to_json()).get("timeUnit")) == type.unit
-        )
+        unit = _UNITS.get(json.loads(stored.logical_type.to_json()).get("timeUnit"))
+        return bool(unit == type.unit and stored.physical_type in ("INT32", "INT64"))
     if types.is_date64(type) or types.is_duration(type):
         return bool(stored.physical_type == "INT64")
     return bool(stored.physical_type != "FIXED_LEN_BYTE_ARRAY" or stored.length > 0)

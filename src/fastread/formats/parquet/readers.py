@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastread import _core
 from fastread._errors import CorruptDataError
-from fastread.formats.parquet.leaves import INT96, Route
+from fastread.formats.parquet.int96 import INT96, warn_of_overflow
+from fastread.formats.parquet.leaves import Route
 from fastread.formats.parquet.pages import Pages
-from fastread.formats.parquet.values import as_dtype, assemble, warn_of_overflow
+from fastread.formats.parquet.values import as_dtype, assemble
 from fastread.formats.tables.convert import converted, decode_text
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
@@ -34,6 +36,7 @@ def reader_over(column: Column, leaves: Mapping[Route, Pages]) -> Reader[Any]:
 
 class _Array(WholeRowReader):
     bases: tuple[Pages, ...]
+    _has_warned = False
 
     def __init__(self, column: Column, *leaves: Pages) -> None:
         super().__init__((leaves[0].length, *column.kind.shape), column.kind.dtype)
@@ -43,11 +46,13 @@ class _Array(WholeRowReader):
         """With the size of a row in the pages, which is what the cache holds."""
         return Locality.of_columns([pages.locality() for pages in self.bases])
 
+    def _check_times(self, pages: Pages, read: _core.PageRows) -> None:
+        if pages.dtype == INT96 and not self._has_warned:
+            self._has_warned = warn_of_overflow(read.values(INT96), self._column.label)
+
 
 class _Numbers(_Array):
     """Times too."""
-
-    _has_warned = False
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
@@ -56,14 +61,13 @@ class _Numbers(_Array):
         stored = pages.dtype
         assert stored is not None
         allows_nulls = is_masked(self.dtype) or self.dtype.kind in "mM"
-        if not allows_nulls and stored != INT96 and stored.itemsize == self.dtype.itemsize:
+        if not allows_nulls and stored.itemsize == self.dtype.itemsize:
             pages.read(batch, rows, out, allows_nulls)
             return
         read, flat = pages.read(batch, rows, None, allows_nulls), out.reshape(-1)
 
         def convert() -> None:
-            if stored == INT96 and not self._has_warned:
-                self._has_warned = warn_of_overflow(read.values(stored), self._column.label)
+            self._check_times(pages, read)
             values = flat[VALUE] if is_masked(self.dtype) else flat
             values[:] = as_dtype(read.values(stored), value_dtype(self.dtype))
             if is_masked(self.dtype):
@@ -101,6 +105,8 @@ class _Objects(_Array):
         read = {route: (pages, pages.read(batch, rows)) for route, pages in self._leaves.items()}
 
         def convert() -> None:
+            for leaf in read.values():
+                self._check_times(*leaf)
             try:
                 array = assemble(self._type, column.names, read)
                 array.validate(full=True)

@@ -11,7 +11,7 @@ from fastread.readers.batch import Indices
 from fastread.runtime.threads import parallel_map
 from fastread.store import cache_folder
 
-_KIND, _VERSION = "pages", 1
+_KIND, _VERSION = "pages", 2
 # A smaller column is indexed in one read, and its entry's manifest alone would be 2% of it.
 _FEWEST_STORED_BYTES = 32 << 10
 # An index is saved whole each time that it has grown by this much, so five times over in all.

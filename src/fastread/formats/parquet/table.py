@@ -1,26 +1,24 @@
 """Parquet files as one table: each column from its pages, or else through pyarrow."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from fastread.formats.format import Options
-from fastread.formats.parquet import costs, hive, nulls
-from fastread.formats.parquet.footer import CHUNK, Footer
+from fastread.formats.parquet import hive, nulls
+from fastread.formats.parquet.footer import Footer
 from fastread.formats.parquet.leaves import Leaf, Route, leaves_of
 from fastread.formats.parquet.pages import Pages
 from fastread.formats.parquet.readers import reader_over
 from fastread.formats.parquet.values import can_assemble
 from fastread.formats.signatures import is_hidden
-from fastread.formats.tables.convert import converted, slices_at
-from fastread.formats.tables.fallback import through_pyarrow
-from fastread.formats.tables.kinds import kind_of
+from fastread.formats.tables.convert import converted
+from fastread.formats.tables.fallback import RowGroup, through_pyarrow
 from fastread.formats.tables.shards import Column, Names, ShardedTable
-from fastread.readers.batch import Indices
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import Reader
 from fastread.runtime.warn import warn_about
 from fastread.store.blob import Blob, Folder, natural_key
@@ -50,15 +48,13 @@ class ParquetTable(ShardedTable):
         if names[0] in self._partitions:
             return bool(self._partitions[names[0]].null_count)
         return any(
-            footer.rows and (not leaves or any(map(self._has_null_rows, leaves.values())))
+            footer.rows and (not leaves or any(map(nulls.may_have_nulls, leaves.values())))
             for footer, leaves in zip(self._footers, self._leaves_under(names), strict=True)
         )
 
-    def has_null_items(self, names: Names) -> bool:
-        leaves = (
-            leaf for each in self._leaves_under(names) for leaf in each.values() if leaf.lists
-        )
-        return any(self._has_null_items(leaf, names) for leaf in leaves)
+    def has_null_items(self, names: Names, shape: Shape) -> bool:
+        leaves = (leaf for shard in self._leaves_under(names) for leaf in shard.values())
+        return any(nulls.has_null_items(leaf, shape) for leaf in leaves if leaf.lists)
 
     def reader(self, column: Column) -> Reader[Any]:
         if column.names[0] in self._partitions:
@@ -66,7 +62,15 @@ class ParquetTable(ShardedTable):
             return hive.OnePerShard(values, [footer.rows for footer in self._footers])
         shards = self._leaves_under(column.names)
         if reason := _obstacle(column, shards):
-            return self._through_pyarrow(column, shards, reason)
+            groups = [
+                RowGroup(length, partial(footer.read_group, number, column.names))
+                for footer in self._footers
+                for number, length in enumerate(footer.group_rows.tolist())
+            ]
+            sizes = (
+                leaf.chunks["decoded_bytes"].sum() for each in shards for leaf in each.values()
+            )
+            return through_pyarrow(column, groups, int(sum(sizes)), reason)
         pages = {}
         for route, leaf in shards[0].items():
             row_entries = math.prod(column.kind.shape) if column.kind.shape else int(not leaf.lists)
@@ -76,31 +80,17 @@ class ParquetTable(ShardedTable):
 
     def _leaves_under(self, names: Names) -> list[dict[Route, Leaf]]:
         """Those of each shard. It has none if a struct around them has the type ``null`` there."""
-        return [
+        shards = [
             {route: leaf for route, leaf in each[names[0]].items() if route[: len(names)] == names}
             for each in self._leaves
         ]
-
-    def _has_null_rows(self, leaf: Leaf) -> bool:
-        """A null tensor is found with the null items, which make the same kind of column."""
-        return not leaf.lists and nulls.may_have_nulls(leaf)
-
-    def _has_null_items(self, leaf: Leaf, names: Names) -> bool:
-        field = leaf.footer.schema.field(names[0])
-        for name in names[1:]:
-            field = field.type.field(name)
-        shape = kind_of(field).shape
-        return nulls.has_gaps(leaf, shape) if shape else nulls.has_null_items(leaf)
-
-    def _through_pyarrow(
-        self, column: Column, shards: list[dict[Route, Leaf]], reason: str
-    ) -> Reader[Any]:
-        groups = [(f, group) for f in self._footers for group in range(len(f.group_rows))]
-        group_rows = np.concatenate([footer.group_rows for footer in self._footers])
-        chunks = [leaf.chunks for shard in shards for leaf in shard.values()]
-        locality = costs.group_locality(group_rows, np.concatenate([np.empty(0, CHUNK), *chunks]))
-        read = partial(_read_groups, groups, np.cumsum(group_rows) - group_rows, column.names)
-        return through_pyarrow(column, locality, read, reason)
+        for footer, leaves in zip(self._footers, shards, strict=True):
+            if any(leaf.chunks["is_encrypted"].any() for leaf in leaves.values()):
+                raise ValueError(
+                    f"{footer.blob.name} has encrypted the column {'/'.join(names)!r}, which "
+                    "fastread does not read; give the names of the other columns"
+                )
+        return shards
 
 
 def _data_files(found: Blob | Folder) -> list[Blob]:
@@ -133,16 +123,3 @@ def _obstacle(column: Column, shards: list[dict[Route, Leaf]]) -> str | None:
         if reason := next(filter(None, map(Leaf.obstacle, leaves)), None):
             return reason
     return None
-
-
-def _read_groups(
-    groups: list[tuple[Footer, int]], firsts: Indices, names: Names, rows: Indices
-) -> Iterator[pa.ChunkedArray]:
-    numbers, places = np.unique(np.searchsorted(firsts, rows, side="right") - 1, return_index=True)
-    for number, wanted in zip(numbers.tolist(), np.split(rows, places[1:]), strict=True):
-        footer, group = groups[number]
-        values, wanted = footer.read_group(group, names), wanted - firsts[number]
-        try:
-            yield values.take(wanted)
-        except pa.ArrowNotImplementedError:  # as for views of strings
-            yield from slices_at(values, wanted)

@@ -9,35 +9,17 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from fastread import _core
-from fastread.formats.parquet.leaves import INT96, Route, items_of
+from fastread.formats.parquet.int96 import INT96, nanoseconds_of
+from fastread.formats.parquet.leaves import Route, items_of
 from fastread.formats.parquet.pages import Pages
-from fastread.runtime.warn import warn_about
-
-_JULIAN_DAY_OF_1970 = 2_440_588
-_NANOSECONDS_PER_DAY = 86_400 * 10**9
+from fastread.formats.tables.kinds import is_text
 
 
 def as_dtype(stored: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Parquet has no unsigned or narrow integers, and keeps times as integers."""
     if stored.dtype == INT96:
-        days = stored["julian_day"].astype(np.int64) - _JULIAN_DAY_OF_1970
-        stored = days * _NANOSECONDS_PER_DAY + stored["nanoseconds"]
+        stored = nanoseconds_of(stored)
     return stored.view(dtype) if stored.itemsize == dtype.itemsize else stored.astype(dtype)
-
-
-def warn_of_overflow(stored: NDArray[Any], label: str) -> bool:
-    """Whether it warned. INT96 comes in nanoseconds, as in pyarrow, and so spans only 584 years."""
-    days = stored["julian_day"].astype(np.int64) - _JULIAN_DAY_OF_1970
-    nanoseconds = days * float(_NANOSECONDS_PER_DAY) + stored["nanoseconds"]
-    is_beyond = (np.abs(nanoseconds) > 2.0**63) & (stored["julian_day"] != 0)  # 0 is a null's
-    if is_beyond.any():
-        warn_about(
-            "INT96",
-            f"{label} has timestamps outside the years 1677 to 2262, such as one on "
-            f"{days[is_beyond][0].astype('M8[D]')}, which come out wrong as they do in pyarrow; "
-            "write it with spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS",
-        )
-    return bool(is_beyond.any())
 
 
 def can_assemble(type: pa.DataType) -> bool:
@@ -78,14 +60,13 @@ def _leaf_array(pages: Pages, rows: _core.PageRows, is_null: NDArray[np.bool_]) 
     if types.is_null(type):
         return pa.nulls(len(is_null))
     if pages.dtype is None:
-        is_text = type in (pa.string(), pa.large_string(), pa.string_view())
-        type = pa.large_string() if is_text else pa.large_binary()
+        type = pa.large_string() if is_text(type) else pa.large_binary()
         buffers = [rows.byte_offsets(), rows.values(np.dtype(np.uint8))]
     elif types.is_boolean(type):
         buffers = [np.packbits(rows.values(pages.dtype), bitorder="little")]
     elif types.is_decimal(type):
         buffers = [_widened(rows.values(pages.dtype), type.byte_width)]
-    elif pages.dtype == INT96 or pages.dtype.itemsize != type.byte_width:
+    elif pages.dtype.itemsize != type.byte_width:
         buffers = [as_dtype(rows.values(pages.dtype), np.dtype(f"i{type.byte_width}"))]
     else:
         buffers = [rows.values(np.dtype(np.uint8))]

@@ -1,7 +1,6 @@
 """Turns what pyarrow has read into a batch of a column's kind."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from fastread import _text
 from fastread._errors import CorruptDataError
 from fastread.formats.tables.kinds import Kind
-from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.masked import as_records, is_masked, value_dtype
 from fastread.readers.ragged import Ragged
@@ -56,12 +54,6 @@ def field_at(array: pa.Array, names: tuple[str, ...]) -> pa.Array:
     for name in names:
         array = array if pa.types.is_null(array.type) else pc.struct_field(array, [name])
     return array
-
-
-def slices_at(array: pa.Array, rows: Indices) -> Iterator[pa.Array]:
-    """Ascending `rows` of an array of any type. pyarrow can't `take` from all of them."""
-    for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
-        yield array.slice(run[0], len(run))
 
 
 def decode_text(text: Ragged, out: NDArray[np.object_], label: str) -> None:

@@ -1,8 +1,8 @@
 """Columns that the core can't read, read through pyarrow."""
 
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,36 +12,45 @@ from fastread._errors import CorruptDataError
 from fastread.formats.tables.convert import converted
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
+from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.locality import Locality
-from fastread.readers.ragged import Ragged, join, pick
+from fastread.readers.ragged import join, pick
 from fastread.readers.reader import Reader, Storage, WholeRowReader
 from fastread.runtime.threads import check_cancelled
-
-#: Gives distinct, ascending rows, in as many pieces as suits it. It checks that no blob changed.
-Read: TypeAlias = Callable[[Indices], Iterable[pa.Array | pa.ChunkedArray]]
 
 _PRELOAD_ROWS = 4096
 
 
-def through_pyarrow(column: Column, locality: Locality, read: Read, reason: str) -> Reader[Any]:
-    """The announced fallback. `reason` follows "because", and names pyarrow."""
-    rows = PyarrowRows(column, locality, read, reason)
+class RowGroup(NamedTuple):
+    """What pyarrow reads at once: a row group of Parquet, or a record batch of Arrow."""
+
+    length: int
+    #: It checks that the blob has not changed.
+    read: Callable[[], pa.ChunkedArray]
+
+
+def through_pyarrow(
+    column: Column, groups: Sequence[RowGroup], total_bytes: int, reason: str
+) -> Reader[Any]:
+    """The announced fallback. `reason` follows "because"."""
+    rows = _PyarrowRows(column, groups, total_bytes, reason)
     return rows if column.kind.is_ragged else _PyarrowArray(rows)
 
 
-class PyarrowRows(Reader[Any], Storage):
+class _PyarrowRows(Reader[Any], Storage):
     fallback_library = "pyarrow"
 
-    def __init__(self, column: Column, locality: Locality, read: Read, reason: str) -> None:
+    def __init__(
+        self, column: Column, groups: Sequence[RowGroup], total_bytes: int, reason: str
+    ) -> None:
         Storage.__init__(self, None)
-        self.length, self.label, self.kind = locality.length, column.label, column.kind
-        self.fallback_reason = reason
-        self._locality = locality
-        self._read: Read | None = read
+        self.label, self.kind, self.fallback_reason = column.label, column.kind, reason
+        self._groups: Sequence[RowGroup] | None = groups
+        self._borders = offsets_of(np.array([group.length for group in groups], np.int64))
+        self.length, self._total_bytes = int(self._borders[-1]), total_bytes
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Any]:
-        if (read := self._read) is None:
+        if (groups := self._groups) is None:
             raise ValueError(f"{self.label} is closed")
         _, counters = batch.account(self.engine, self.counters)
         result: list[Any] = []
@@ -51,16 +60,16 @@ class PyarrowRows(Reader[Any], Storage):
             distinct, places = np.unique(rows, return_inverse=True)
             pieces = []
             try:
-                for piece in read(distinct) if len(rows) else [pa.nulls(0)]:
+                for piece in _pieces(groups, self._borders, distinct):
                     check_cancelled()
                     size += piece.get_total_buffer_size()
-                    pieces += [converted(c, self.kind) for c in getattr(piece, "chunks", [piece])]
+                    pieces.append(converted(piece, self.kind))
             except (pa.ArrowInvalid, pa.ArrowIndexError, UnicodeDecodeError) as error:
                 raise CorruptDataError(str(error), self.label) from None
-            is_ragged = isinstance(pieces[0], Ragged)
-            result.append(
-                pick(join(pieces), places) if is_ragged else np.concatenate(pieces)[places]
-            )
+            if self.kind.is_ragged:
+                result.append(pick(join(pieces), places))
+            else:
+                result.append(np.concatenate(pieces)[places])
             counters.add_fallback_read(size, 0)
             counters.add_decoded(0, time.perf_counter() - started)
 
@@ -68,17 +77,18 @@ class PyarrowRows(Reader[Any], Storage):
         return lambda: result[0]
 
     def locality(self) -> Locality:
-        return self._locality
+        starts = np.unique(self._borders)[:-1] if self.length else None
+        return Locality(self.length, self._total_bytes / max(1, self.length), starts)
 
     def preload(self) -> None:
         self.read_through(_PRELOAD_ROWS)
 
     def close(self) -> None:
-        self._read = None
+        self._groups = None
 
 
 class _PyarrowArray(WholeRowReader):
-    def __init__(self, rows: PyarrowRows) -> None:
+    def __init__(self, rows: _PyarrowRows) -> None:
         super().__init__((rows.length, *rows.kind.shape), rows.kind.dtype)
         self.bases = (rows,)
 
@@ -90,3 +100,25 @@ class _PyarrowArray(WholeRowReader):
 
     def locality(self) -> Locality:
         return self.bases[0].locality()
+
+
+def _pieces(groups: Sequence[RowGroup], borders: Indices, rows: Indices) -> Iterator[pa.Array]:
+    """Distinct, ascending `rows`, in at least one array."""
+    if not len(rows):
+        yield pa.nulls(0)
+    for group, in_group in _split(borders, rows):
+        # Its own `take` would join its chunks, which fails for more than 2 GiB of strings.
+        chunks = groups[group].read().chunks
+        for chunk, wanted in _split(offsets_of(np.array(list(map(len, chunks)))), in_group):
+            try:
+                yield chunks[chunk].take(wanted)
+            except pa.ArrowNotImplementedError:  # as for views of strings
+                for adjacent in np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1):
+                    yield chunks[chunk].slice(adjacent[0], len(adjacent))
+
+
+def _split(borders: Indices, rows: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each range between `borders` that has some of the ascending `rows`, with their places."""
+    cuts = np.searchsorted(rows, borders)
+    for number in np.flatnonzero(np.diff(cuts)).tolist():
+        yield number, rows[cuts[number] : cuts[number + 1]] - borders[number]

@@ -11,6 +11,7 @@ from fastread.readers.masked import masked_dtype
 from fastread.readers.outputs import Shape
 
 _OBJECT, _BYTE = np.dtype(object), np.dtype(np.uint8)
+_BYTE_ARRAYS = pa.binary(), pa.large_binary(), pa.binary_view()
 _HUGGING_FACE_TENSOR = "datasets.features.features.Array"
 
 
@@ -35,31 +36,33 @@ def kind_of(field: pa.Field, has_nulls: bool = False, has_null_items: bool = Fal
         type = type.value_type
     shape, item = _tensor(field)
     if shape and not (has_nulls or has_null_items):
-        return Kind("numbers", number_dtype(item), shape)
+        return Kind("numbers", _number_dtype(item), shape)
     if shape or _extension(field)[0]:
         return Kind("objects")
     if _is_number(type):
-        return Kind("numbers", (masked_dtype if has_nulls else np.dtype)(number_dtype(type)))
+        return Kind("numbers", (masked_dtype if has_nulls else np.dtype)(_number_dtype(type)))
     if types.is_timestamp(type) or types.is_duration(type):
         return Kind("times", np.dtype(f"{'m8' if types.is_duration(type) else 'M8'}[{type.unit}]"))
     if types.is_date(type):
         return Kind("times", np.dtype("M8[D]" if types.is_date32(type) else "M8[ms]"))
-    if type in (pa.string(), pa.large_string(), pa.string_view()):
+    if is_text(type):
         return Kind("text")
-    if type in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(
-        type
-    ):
+    if type in _BYTE_ARRAYS or types.is_fixed_size_binary(type):
         return Kind("bytes", _BYTE)
     if is_list(type) and _is_number(type.value_type) and not has_null_items:
-        return Kind("lists", number_dtype(type.value_type))
+        return Kind("lists", _number_dtype(type.value_type))
     if types.is_struct(type) and 0 < len({each.name for each in type}) == type.num_fields:
         return Kind("struct")
     return Kind("objects")
 
 
-def number_dtype(type: pa.DataType) -> np.dtype[Any]:
+def _number_dtype(type: pa.DataType) -> np.dtype[Any]:
     dtype: np.dtype[Any] = pa.array([], type).to_numpy(zero_copy_only=False).dtype
     return dtype
+
+
+def is_text(type: pa.DataType) -> bool:
+    return type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_list(type: pa.DataType) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastread._errors import CorruptDataError
 from fastread.formats.format import Format
 from fastread.formats.tables.kinds import Kind, is_list, kind_of, storage_type
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import ArrayReader, Reader
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
@@ -50,8 +51,11 @@ class ShardedTable(Format):
         """Whether a row is null in any shard. A field of a null struct is null."""
 
     @abstractmethod
-    def has_null_items(self, names: Names) -> bool:
-        """Whether the column's lists hold a null in any shard, at any depth."""
+    def has_null_items(self, names: Names, shape: Shape) -> bool:
+        """Whether the column's lists hold a null in any shard, at any depth.
+
+        `shape` is that of a tensor, and empty for lists of any length.
+        """
 
     @abstractmethod
     def reader(self, column: Column) -> Reader[Any]:
@@ -73,12 +77,10 @@ class ShardedTable(Format):
             structs = [each.type for each in fields]
             inner = dict.fromkeys(f.name for s in structs if s != pa.null() for f in s)
             return Table._of({n: self._source((*names, n), structs) for n in inner}, label)
-        if kind.name == "numbers":
-            kind = kind_of(
-                field, self.has_nulls(names), bool(kind.shape) and self.has_null_items(names)
-            )
-        elif kind.name == "lists":
-            kind = kind_of(field, has_null_items=self.has_null_items(names))
+        if kind.name in ("numbers", "lists"):
+            has_nulls = kind.name == "numbers" and self.has_nulls(names)
+            has_items = kind.name == "lists" or bool(kind.shape)
+            kind = kind_of(field, has_nulls, has_items and self.has_null_items(names, kind.shape))
         categories = self._categories(names)
         reader = self.reader(Column(names, label, kind, fields))
         if kind.is_ragged:
