@@ -148,7 +148,7 @@ def open_images(
 
     table = Table._of(columns, next(iter(columns.values()))._label, meaning=meaning)
     reopen = partial(open_images, root, split=split, size=size, mode=mode, transform=transform)
-    return table._remember(
+    return table._with_recipe(
         partial(reopen, classes=classes, class_from=class_from, upright=upright, engine=engine)
     )
 
