@@ -146,7 +146,7 @@ def test_shards_are_scanned_side_by_side_with_progress(tmp_path, monkeypatch, ca
         return scan(*arguments)
 
     monkeypatch.setattr(index.Index, "scan", together)
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     paths = [write(tmp_path / name, [bytes(184)]) for name in "ab"]
     assert len(fastread.open_tfrecord(paths)) == 2
     assert capsys.readouterr().err.endswith("indexing TFRecord files: 400 bytes of 400 bytes\n")

@@ -89,7 +89,7 @@ def test_one_listing_gives_all_sizes_and_versions(gcs):
 
 
 def test_a_tfrecord_shard_is_scanned_once_with_progress(web, waits, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     Path("a.tfrecord").write_bytes(tfrecord_writer.framed([bytes(1000)]) * 9000)
     assert len(fastread.open_tfrecord(f"{web.url}/a.tfrecord")) == 9000
     assert "indexing TFRecord files" in capsys.readouterr().err

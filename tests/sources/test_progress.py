@@ -11,11 +11,11 @@ from fastread.runtime.progress import notice, size_in_words, track
 @pytest.fixture
 def slow(monkeypatch):
     """Every job counts as slow."""
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
 
 
 def test_a_quick_job_is_silent(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 3600)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 3600)
     with track("opening", 3) as advance:
         advance(3)
     assert capsys.readouterr() == ("", "")
@@ -71,6 +71,7 @@ def test_a_failed_job_does_not_silence_the_next(slow, capsys):
     ("size", "words"),
     [
         (0, "0 bytes"),
+        (1, "1 byte"),
         (999, "999 bytes"),
         (1500, "1.5 kB"),
         (999_999, "1.0 MB"),

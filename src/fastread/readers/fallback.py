@@ -121,11 +121,11 @@ class Fallback(ArrayReader, Storage, Keepable):
             return _read_points(dataset, distinct[:, None])[places]
         row = self.shape[1 : self._rank]
         heights = np.diff(firsts, append=len(distinct))
-        runs = [
+        slabs = [
             ((start, *(0,) * len(row)), (height, *row))
             for start, height in zip(distinct[firsts].tolist(), heights.tolist(), strict=True)
         ]
-        values = read_slabs(dataset, runs).reshape(len(distinct), *self.shape[1:])
+        values = read_slabs(dataset, slabs).reshape(len(distinct), *self.shape[1:])
         return values[places]
 
     def _read_boxes(self, dataset: h5d.DatasetID, boxes: Boxes) -> NDArray[Any]:

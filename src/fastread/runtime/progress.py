@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 Unit = Literal["items", "bytes"]
 
 # A job that is over sooner than this shows nothing.
-_QUIET_SECONDS = 1.0
+_DELAY_SECONDS = 1.0
 # A log gets one line for each such part of a job.
 _PARTS_LOGGED = 5
 
@@ -56,18 +56,20 @@ def counted(count: int, noun: str) -> str:
 
 def size_in_words(size: float) -> str:
     """A number of bytes, such as "1.5 GB"."""
-    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+    if size < 999.5:
+        return counted(round(size), "byte")
+    for unit in "kB", "MB", "GB", "TB":
+        size /= 1000
         if size < 999.95 or unit == "TB":
             break
-        size /= 1000
-    return f"{size:.{0 if unit == 'bytes' else 1}f} {unit}"
+    return f"{size:.1f} {unit}"
 
 
 class _Job:
     def __init__(self, description: str, total: int, unit: Unit) -> None:
         self.first_notice = threading.Lock()
         self._description, self._total, self._unit = description, total, unit
-        self._show_from = time.monotonic() + _QUIET_SECONDS
+        self._show_from = time.monotonic() + _DELAY_SECONDS
         self._lock = threading.Lock()
         self._done = 0
         self._parts_logged = -1

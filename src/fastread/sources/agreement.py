@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.runtime.warn import warn_about
+from fastread.sources.physical_units import factors_of
 from fastread.sources.source import Source
 from fastread.sources.times import calendar_of, time_units
-from fastread.sources.units import factors_of
 from fastread.sources.variable import GENES, VARIABLE, Axis, Variable
 
 SCALING = "scale_factor", "add_offset"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.sources.units import symbol_of
+from fastread.sources.physical_units import symbol_of
 
 _DAY = 86_400
 _SECONDS: dict[str, Fraction | int] = {
