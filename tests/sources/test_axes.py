@@ -155,3 +155,12 @@ def test_rows_that_are_packed_differently_warn(tmp_path):
         fastread.stack(fastread.open_each(tmp_path / "?", "u"))
     decoded = fastread.stack(fastread.open_each(tmp_path / "?", "u", decode=True))
     assert decoded[:, 0, 0].tolist() == [0.5, 0.25]
+
+
+def test_rows_that_are_made_of_no_stored_rows_can_be_shuffled_by_chunks(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("x", data=np.ones((4, 3)), chunks=(2, 3))
+    nothing = fastread.open(tmp_path / "x.h5", "x").lazy[:0]
+    for view in fastread.stack([nothing] * 3), nothing.reshape(3, 0):
+        [rows] = fastread.Sampler(view, 3, shuffle="chunks")
+        assert sorted(rows) == [0, 1, 2]

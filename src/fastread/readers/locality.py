@@ -114,7 +114,7 @@ class Locality:
         return Locality(len(rows), self.row_bytes / kept, firsts, reach)
 
     def reshaped(self, old: Shape, new: Shape) -> "Locality":
-        if self.starts is None:
+        if self.starts is None or not self.length:
             return self.over(new[0], [self])
         rows, rests = np.divmod(self.starts * math.prod(old[1:]), max(1, math.prod(new[1:])))
         # A border within a row is shared only if the next row starts in the chunk that follows it.
@@ -128,7 +128,7 @@ class Locality:
 
     def patches(self, grid: Shape, height: int, stride: int) -> "Locality":
         """Of patches whose corners form `grid`. `height` and `stride` are those on axis 0."""
-        if self.starts is None:
+        if self.starts is None or not self.length:
             return self.over(math.prod(grid), [self])
         firsts = _within(-(-self.starts // stride), grid[0])
         lasts = np.append(firsts[1:], grid[0]) - 1
