@@ -94,9 +94,8 @@ class AlignedSparse(_Renumbered[Csr]):
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
         owners, within = self._locate(rows)
         stored = self.bases[0].request(batch, within)
-        aligned: list[Csr] = []
 
-        def renumber() -> None:
+        def renumber() -> Csr:
             data, indices, indptr = stored()
             data = np.ascontiguousarray(data, self._dtype)
             new = Csr(
@@ -109,10 +108,9 @@ class AlignedSparse(_Renumbered[Csr]):
             if (row := _sparse.renumber(*old, *tables, _bytes(new.data), *new[1:])) is not None:
                 raise self._damage(int(rows[row]), "a column")
             count = new.indptr[-1]
-            aligned.append(Csr(new.data[:count], new.indices[:count], new.indptr))
+            return Csr(new.data[:count], new.indices[:count], new.indptr)
 
-        batch.then(renumber)
-        return lambda: aligned[0]
+        return batch.result_of(renumber)
 
 
 class UnitedCodes(_Renumbered[NDArray[Any]], WholeRowReader):
@@ -207,15 +205,13 @@ class WithoutZeros(Reader[Csr]):
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
         dense = self.bases[0].request(batch.without_allocator(), rows)
-        sparse: list[Csr] = []
 
-        def compress() -> None:
+        def compress() -> Csr:
             is_entry = dense() != 0
             counts = is_entry.sum(axis=1, dtype=np.int64)
-            sparse.append(Csr(dense()[is_entry], is_entry.nonzero()[1], offsets_of(counts)))
+            return Csr(dense()[is_entry], is_entry.nonzero()[1], offsets_of(counts))
 
-        batch.then(compress)
-        return lambda: sparse[0]
+        return batch.result_of(compress)
 
 
 def _groups(kinds: Iterable[Hashable]) -> Groups:

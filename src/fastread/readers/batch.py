@@ -79,6 +79,12 @@ class Batch:
         """Runs `step` after the reads and after the steps added before it."""
         self.steps.append(step)
 
+    def result_of(self, step: Callable[[], T]) -> Callable[[], T]:
+        """As `then`. Returns what gives the step's result once it has run."""
+        results: list[T] = []
+        self.steps.append(lambda: results.append(step()))
+        return lambda: results[0]
+
     def once(self, key: Hashable, request: Callable[[], T]) -> T:
         """Makes `request` once a batch for each key, so that columns can share a read."""
         if key not in self._memo:

@@ -91,9 +91,7 @@ class Cast(Reader[Csr]):
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
         stored = self._base.request(batch, rows)
-        cast: list[NDArray[Any]] = []
-        batch.then(lambda: cast.append(stored().data.astype(self._dtype)))
-        return lambda: stored()._replace(data=cast[0])
+        return batch.result_of(lambda: stored()._replace(data=stored().data.astype(self._dtype)))
 
 
 class Dense(ArrayReader):

@@ -75,9 +75,7 @@ class Stacked(_Joined[T]):
             pieces.append(self.bases[number].request(batch, within))
             order[positions] = np.arange(count, count + len(positions))
             count += len(positions)
-        merged: list[T] = []
-        batch.then(lambda: merged.append(self._merge([piece() for piece in pieces], order)))
-        return lambda: merged[0]
+        return batch.result_of(lambda: self._merge([piece() for piece in pieces], order))
 
 
 class StackedArrays(_Joined[NDArray[Any]], ArrayReader):

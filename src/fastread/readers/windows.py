@@ -100,15 +100,13 @@ class RaggedWindows(Reader[Ragged]):
         if self._pad_empty:
             places[pads.ravel()] = len(distinct)
         read = self.bases[0].request(batch, distinct)
-        result = Ragged(np.empty(0), np.arange(len(rows) + 1) * len(self._offsets))
 
-        def spread() -> None:
+        def spread() -> Ragged:
             once = read()
             and_empty = Ragged(once.values, np.append(once.offsets, once.offsets[-1]))
-            result.values = pick(and_empty, places)
+            return Ragged(pick(and_empty, places), np.arange(len(rows) + 1) * len(self._offsets))
 
-        batch.then(spread)
-        return lambda: result
+        return batch.result_of(spread)
 
     def locality(self) -> Locality:
         return self._steps.locality(self.bases[0].locality(), self._offsets)
