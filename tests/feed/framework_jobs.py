@@ -94,6 +94,26 @@ def in_torch():
             fastread.Sampler(10, 2)
         return [str(warning.message) for warning in caught]
 
+    def warnings_of(seeds, **options):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            for seed in seeds:
+                one_pass(DataLoader(table(), BATCH + 1, **{"shuffle": True} | options, seed=seed))
+        return [f"{each.category.__name__}: {each.message}" for each in caught]
+
+    def own_seeds():
+        if RANK == 0:  # alone, so that a wait for the others would never end
+            next(iter(DataLoader(table(), BATCH + 1, shuffle=True, seed=1)))
+        torch.distributed.barrier()
+        return {
+            "same": warnings_of([1, 2, 1, 3]),
+            "unshuffled": warnings_of([10 + RANK], shuffle=False),
+            "unsharded": warnings_of([20 + RANK], distributed=False),
+            "weights": warnings_of([30 + RANK], weights=np.ones(101)),
+            "different": warnings_of([40 + RANK] * 2),
+            "numbered": warnings_of([50 + RANK], rank=RANK, world_size=RANKS),
+        }
+
+    yield "own seeds", own_seeds
     yield "made early", partial(epochs, early)
     yield "made each epoch", after_rank_0_peeked
     yield "chunks", partial(epochs, DataLoader(table(400 + 300 * RANK), BATCH, "chunks"))

@@ -104,6 +104,17 @@ def assert_whole_epochs(by_rank, padding=0):
 
 
 class TestTorch:
+    @pytest.mark.parametrize("case", ["different", "numbered"])
+    def test_ranks_whose_seed_is_not_the_first_ones_warn_once(self, three, case):
+        caught = three.stage("torch: own seeds", case)
+        assert sorted(map(len, caught)) == [0, 1, 1]
+        assert max(caught)[0].startswith("DataWarning")
+        assert "their shares overlap" in max(caught)[0]
+
+    @pytest.mark.parametrize("case", ["same", "unshuffled", "unsharded", "weights"])
+    def test_seeds_that_do_no_harm_give_no_warning(self, three, case):
+        assert three.stage("torch: own seeds", case) == [[], [], []]
+
     @pytest.mark.parametrize("scenario", ["made early", "made each epoch", "chunks", "resumed"])
     def test_unseeded_ranks_get_each_row_once_in_a_new_order(self, three, scenario):
         assert_whole_epochs(three[f"torch: {scenario}"])

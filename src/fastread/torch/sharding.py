@@ -20,7 +20,7 @@ from fastread.feed.ranks import find_rank
 from fastread.feed.sampler import Sampler
 from fastread.feed.schedule import Batching, Schedule
 from fastread.runtime.launchers import process_group
-from fastread.torch.agreement import first_ranks
+from fastread.torch.agreement import check_same_seed, first_ranks
 from fastread.torch.dealt_pass import DealtPass, NumberedRows, Place
 
 # Shuffled epochs that the ranks have finished together, by the source's length. It tells a new
@@ -49,8 +49,12 @@ class ShardedSampler(DistributedSampler[int]):
         self, source: Any, batch_size: int, seed: int | None, proposed_seed: int, **options: Any
     ) -> None:
         self.dataset, self._seed, self._proposed_seed = source, seed, proposed_seed
-        self._place = [options.pop(name, None) for name in ("distributed", "rank", "world_size")]
+        self._rank_options = [
+            options.pop(name, None) for name in ("distributed", "rank", "world_size")
+        ]
         self._options = options
+        # Weighted draws are independent, whatever the seeds.
+        self._given_seed = seed if options["shuffle"] and options.get("weights") is None else None
         # It checks the arguments, and knows all that does not depend on the ranks.
         self._alone = Sampler(source, batch_size, seed=seed, distributed=False, **options)
         self.shuffle, self.drop_last = bool(options["shuffle"]), options["drop_last"]
@@ -114,7 +118,7 @@ class ShardedSampler(DistributedSampler[int]):
                 "accelerator.prepare before skip_first_batches"
             )
         if hasattr(dealer, "slice_fn"):  # dispatch_batches: the other ranks take no part in reading
-            self._place = [False, None, None]
+            self._rank_options = [False, None, None]
         sampler = self.sampler(self.batching(world_size=1))
         current = self._epochs.begin()
         self._dealt = DealtPass(sampler, current, dealer)
@@ -144,9 +148,9 @@ class ShardedSampler(DistributedSampler[int]):
             frameworks.realign_lightning(self.batches(self.batching()), left)
 
     def _rank_and_world_size(self) -> tuple[int, int]:
-        if self._place == [None, None, None]:
+        if self._rank_options == [None, None, None]:
             return process_group() or (0, 1)
-        return find_rank(*self._place)
+        return find_rank(*self._rank_options)
 
     def _schedule(self, batching: Batching, start: int = 0) -> Schedule:
         return Schedule(start, self._alone._samples, batching)
@@ -154,11 +158,13 @@ class ShardedSampler(DistributedSampler[int]):
     def _agreed_options(self, batching: Batching) -> dict[str, Any]:
         """The seed and the window, which are rank 0's where the user gave none."""
         _, ranks = process_group() or (0, 1)
+        if self._given_seed is not None and not self._state and 1 < ranks == self.num_replicas:
+            check_same_seed(f"given/{len(self.dataset)}/{batching.batch_size}", self._given_seed)
         # Ranks that the user numbered may be a part of the group, and rank 0 none of them.
-        if ranks == 1 or self._place[1] is not None:
+        if ranks == 1 or self._rank_options[1] is not None:
             alone = self._seed is None and batching.world_size == 1
             return {"seed": self._proposed_seed if alone else self._seed}
-        if not self.shuffle or self._place[0] is False:
+        if not self.shuffle or self._rank_options[0] is False:
             fallback = self._proposed_seed if self.shuffle else 0
             return {"seed": fallback if self._seed is None else self._seed}
         if self._seed is None:
@@ -175,7 +181,7 @@ class ShardedSampler(DistributedSampler[int]):
         options = self._options | options | {"drop_last": batching.drop_last, "even": even}
         if batching.world_size > 1:
             options = {"rank": self.rank, "world_size": batching.world_size} | options
-        elif process_group() or any(given is not None for given in self._place):
+        elif process_group() or any(given is not None for given in self._rank_options):
             options |= {"rank": 0, "world_size": 1}
         else:  # it warns of a launcher whose ranks have formed no group
             options.pop("rank", None)
