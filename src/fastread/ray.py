@@ -17,8 +17,8 @@ except ImportError as error:
         'fastread.ray needs Ray Data: pip install "ray[data]"', name="ray"
     ) from error
 
-from fastread.feed.user_source import check_source, take_rows
 from fastread.readers.ragged import Ragged
+from fastread.sources.foreign import check_source, take_rows
 from fastread.sources.source import Source
 
 __all__ = ["read"]

@@ -121,3 +121,9 @@ def test_shuffled_chunks_are_each_decoded_about_once(tmp_path):
 def test_bad_arguments_are_named(path, offsets, options, error, message):
     with pytest.raises(error, match=message):
         fastread.windows(fastread.open(path, ["frame"]), offsets, **options)
+
+
+def test_a_source_that_needs_no_view_still_pickles():
+    array = fastread.Table({"x": np.arange(3)})["x"]
+    for source in fastread.windows(array, None), array:
+        assert pickle.loads(pickle.dumps(source))[:].tolist() == [0, 1, 2]

@@ -15,8 +15,8 @@ from fastread.feed.sampler import Sampler
 from fastread.feed.stalls import Timeouts
 from fastread.feed.stats import LoaderStats, Totals
 from fastread.feed.submitter import Submitter
-from fastread.feed.user_source import check_source
 from fastread.readers.outputs import Allocator
+from fastread.sources.foreign import check_source
 from fastread.sources.source import Source
 
 T = TypeVar("T")

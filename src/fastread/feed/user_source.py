@@ -10,22 +10,7 @@ import numpy as np
 from fastread.feed.permutation import Indices
 from fastread.readers.outputs import Allocator, allocate
 from fastread.runtime.threads import check_cancelled
-from fastread.sources.foreign import refuse_hugging_face
-
-
-def check_source(source: object) -> None:
-    refuse_hugging_face(source)
-    if not (hasattr(source, "__len__") and hasattr(source, "take")):
-        raise TypeError(
-            f"a source needs a length and take(indices), unlike {type(source).__name__}: "
-            "fastread.open makes one from a path or an h5py.Dataset, and Table joins several"
-        )
-
-
-def take_rows(source: Any, indices: Any) -> Any:
-    if hasattr(source, "__dlpack__") and hasattr(source, "ndim"):
-        return source[indices]  # the `take` of an array or a tensor would flatten it first
-    return source.take(indices)
+from fastread.sources.foreign import take_rows
 
 
 class UserSource:
@@ -67,6 +52,8 @@ class UserSource:
             return tuple(map(self._allocated, batch))
         if not isinstance(batch, np.ndarray):
             return batch
+        if isinstance(batch, np.ma.MaskedArray):
+            return np.ma.MaskedArray(self._allocated(batch.data), batch.mask)
         out = allocate(self._allocator, batch.shape, batch.dtype)
         out[...] = batch
         return out

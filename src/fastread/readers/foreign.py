@@ -1,5 +1,6 @@
 """Rows of a user's own source: anything with a length and `take`."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import rows_in
 from fastread.readers.reader import Reader, WholeRowReader
@@ -18,20 +20,15 @@ class Foreign(Reader[Any]):
     def __init__(self, source: Any) -> None:
         self.length, self.label = len(source), f"a {type(source).__name__}"
         self._source = source
-        self._lock = threading.Lock()
+        # By process, since a take that a fork left behind never ends.
+        self._locks: dict[int, threading.Lock] = {}
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Any]:
-        taken: list[Any] = []
+        def take() -> Any:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                return self._source.take(rows.copy())
 
-        def take() -> None:
-            with self._lock:
-                taken.append(self._source.take(rows.copy()))
-
-        def start() -> Callable[[], Any]:
-            batch.then(take)
-            return lambda: taken[0]
-
-        return batch.once((self, rows.tobytes()), start)
+        return batch.once((self, rows.tobytes()), lambda: batch.result_of(take))
 
 
 class ForeignColumn(Reader[Any]):
@@ -73,6 +70,10 @@ class ForeignArray(WholeRowReader):
 
         def copy() -> None:
             values = taken()
+            if masked.is_masked(self.dtype):
+                values = masked.as_records(values)
+            elif masked.has_nulls(values):
+                raise ValueError(f"{self._label} gave masked values, but a plain array at first")
             if (values.shape[1:], values.dtype) != (self.shape[1:], self.dtype):
                 raise ValueError(
                     f"{self._label} gave rows of shape {values.shape[1:]} and dtype "

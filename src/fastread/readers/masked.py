@@ -29,6 +29,15 @@ def value_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype[VALUE] if is_masked(dtype) else dtype
 
 
+def can_have_nulls(values: object) -> bool:
+    """Whether it is a masked array. One of records has a mask for each field, which is not kept."""
+    return isinstance(values, np.ma.MaskedArray) and not values.dtype.names
+
+
+def has_nulls(values: object) -> bool:
+    return can_have_nulls(values) and np.ma.is_masked(values)
+
+
 def as_records(values: NDArray[Any]) -> NDArray[Any]:
     """Records of a masked array, or of a plain one, which has no nulls."""
     records = np.empty(values.shape, masked_dtype(values.dtype))

@@ -283,8 +283,11 @@ def as_array(values: Any, what: str) -> Array:
 
         return cast(Array, open(values))
     is_array = hasattr(values, "__array__") or isinstance(values, list | tuple)
-    if not is_array or not (array := np.asarray(values)).ndim:
-        raise TypeError(f"{what} must be a source or a NumPy array, not {type(values).__name__}")
+    if not is_array or not (array := np.asanyarray(values)).ndim:
+        kind = type(values).__name__
+        hint = ": use fastread.open" if isinstance(values, str | os.PathLike) else ""
+        raise TypeError(f"{what} must be a source or a NumPy array, not {kind}{hint}")
+    array = masked.as_records(array) if masked.has_nulls(array) else np.asarray(array)
     return _in_memory(array, array.dtype)
 
 
@@ -294,12 +297,16 @@ def _in_memory(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
     return array._with_recipe(partial(_in_memory, values, dtype))
 
 
+def is_instance(value: object, library: str, kind: str) -> bool:
+    """Whoever has one of a library's objects has imported it; others need not wait for that."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
 def _can_be_reopened(values: Any) -> bool:
     """Any other h5py.Dataset is loaded, so that it outlives its file's handle all the same."""
-    if isinstance(values, getattr(sys.modules.get("zarr"), "Array", ())):
+    if is_instance(values, "zarr", "Array"):
         return True
-    is_dataset = isinstance(values, getattr(sys.modules.get("h5py"), "Dataset", ()))
-    if not (is_dataset and values.shape):
+    if not (is_instance(values, "h5py", "Dataset") and values.shape):
         return False
     file = values.file
     return file.mode == "r" and file.driver == "sec2" and os.path.exists(file.filename)

@@ -1,7 +1,6 @@
 """What users give in place of a source: an array, another library's dataset, or their own class."""
 
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastread.readers import masked
 from fastread.readers.foreign import Foreign, ForeignArray, ForeignColumn
 from fastread.readers.ragged import Ragged
 from fastread.readers.sparse import Csr
-from fastread.sources.array import Array, as_array
+from fastread.sources.array import Array, as_array, is_instance
 from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 
@@ -21,35 +21,12 @@ def as_source(given: Any, what: str) -> Source[Any]:
     """A user's own source is asked for its first row, to learn what its batches are like."""
     if isinstance(given, Source):
         return given
-    refuse_hugging_face(given)
+    _refuse_hugging_face(given)
     if hasattr(given, "__array__") or not (hasattr(given, "take") and hasattr(given, "__len__")):
         return as_array(given, what)
     reader = Foreign(given)
     example = reader.take(np.arange(min(1, reader.length)))
     return _like(example, reader, ())._with_recipe(partial(as_source, given, what))
-
-
-def refuse_hugging_face(given: Any) -> None:
-    """Its `take` means something else, and its files need not hold its rows."""
-    datasets = sys.modules.get("datasets")
-    is_dict, is_one = (
-        isinstance(given, getattr(datasets, n, ())) for n in ("DatasetDict", "Dataset")
-    )
-    if is_dict:
-        raise TypeError(
-            f"a Hugging Face DatasetDict is no source. Save one of its splits, {list(given)}, with "
-            "save_to_disk(folder), and use fastread.open(folder)"
-        )
-    if is_one:
-        folders = {os.path.dirname(each["filename"]) for each in given.cache_files}
-        stored = (
-            f" Its files in {', '.join(sorted(folders))} can be opened too, but they show no "
-            "select, shuffle, filter or map since they were written."
-        )
-        raise TypeError(
-            "a Hugging Face Dataset is no source. Call its save_to_disk(folder), and use "
-            f"fastread.open(folder).{stored if folders else ''}"
-        )
 
 
 def as_sources(sources: Iterable[Any], function: str) -> list[Any]:
@@ -59,6 +36,40 @@ def as_sources(sources: Iterable[Any], function: str) -> list[Any]:
     if not members:
         raise ValueError(f"{function} needs at least one source")
     return members
+
+
+def check_source(source: object) -> None:
+    _refuse_hugging_face(source)
+    if not (hasattr(source, "__len__") and hasattr(source, "take")):
+        raise TypeError(
+            f"a source needs a length and take(indices), unlike {type(source).__name__}: "
+            "fastread.open makes one from a path or an h5py.Dataset, and Table joins several"
+        )
+
+
+def take_rows(source: Any, indices: Any) -> Any:
+    if hasattr(source, "__dlpack__") and hasattr(source, "ndim"):
+        return source[indices]  # the `take` of an array or a tensor would flatten it first
+    return source.take(indices)
+
+
+def _refuse_hugging_face(given: Any) -> None:
+    """Its `take` means something else, and its files need not hold its rows."""
+    if is_instance(given, "datasets", "DatasetDict"):
+        raise TypeError(
+            f"a Hugging Face DatasetDict is no source. Save one of its splits, {list(given)}, with "
+            "save_to_disk(folder), and use fastread.open(folder)"
+        )
+    if is_instance(given, "datasets", "Dataset"):
+        folders = {os.path.dirname(each["filename"]) for each in given.cache_files}
+        stored = (
+            f" Its files in {', '.join(sorted(folders))} can be opened too, but they show no "
+            "select, shuffle, filter or map since they were written."
+        )
+        raise TypeError(
+            "a Hugging Face Dataset is no source. Call its save_to_disk(folder), and use "
+            f"fastread.open(folder).{stored if folders else ''}"
+        )
 
 
 def _like(example: Any, reader: Foreign, keys: tuple[str, ...]) -> Source[Any]:
@@ -78,14 +89,17 @@ def _like(example: Any, reader: Foreign, keys: tuple[str, ...]) -> Source[Any]:
         column = ForeignColumn(reader, keys, _as_csr)
         return SparseArray(column, example.shape[1], example.dtype, column.label)
     column = ForeignColumn(reader, keys, _as_values)
-    return Array(ForeignArray(column, _as_values(example)), column.label)
+    values = _as_values(example)
+    if masked.can_have_nulls(values):
+        values = masked.as_records(values)
+    return Array(ForeignArray(column, values), column.label)
 
 
 def _as_values(batch: Any) -> NDArray[Any]:
     """Text becomes objects, since its width differs from one batch to the next."""
     if isinstance(batch, np.ndarray | list) and len(batch) and isinstance(batch[0], str | bytes):
         return np.array(batch, object)
-    return np.asarray(batch)
+    return batch if masked.can_have_nulls(batch) else np.asarray(batch)
 
 
 def _as_csr(batch: Any) -> Csr:

@@ -237,9 +237,6 @@ class Source(ABC, Generic[T]):
         twin._recipe = Recipe(make)
         return twin
 
-    def _remember(self, make: Callable[[], "Source[Any]"]) -> Self:
-        return self._with_recipe(make)
-
     def _with_meaning(self, meaning: Mapping[str, Any]) -> Self:
         twin = self._view(self._reader)
         twin._meaning = meaning

@@ -51,6 +51,8 @@ class Table(Source[dict[str, Any]]):
     _reader: Together
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
+        if not hasattr(columns, "items"):
+            raise TypeError(f"a Table takes a dict of columns, not a {type(columns).__name__}")
         sources = {name: as_source(column, f"column {name!r}") for name, column in columns.items()}
         self._columns = _of_one_length(sources)
         super().__init__(Together(sources), next(iter(sources.values()))._label)

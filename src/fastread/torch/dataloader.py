@@ -11,8 +11,8 @@ from fastread.feed import checks, frameworks
 from fastread.feed.loader import Loader
 from fastread.feed.sampler import SEED_BITS, Sampler
 from fastread.feed.stats import LoaderStats
-from fastread.feed.user_source import check_source
 from fastread.runtime.warn import warn
+from fastread.sources.foreign import check_source
 from fastread.sources.source import Source
 from fastread.torch.batch_dataset import BatchDataset
 from fastread.torch.dataset import Dataset
@@ -43,6 +43,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         As for `Sampler`.
     seed : int, optional
         By default it is drawn from `generator` or from torch's own, and all ranks take rank 0's.
+        Ranks that shuffle with different ones get a `DataWarning`.
     drop_last : bool
         Leave out the rows that don't fill a batch on every rank.
     transform : callable, optional

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fastread.feed.user_source import check_source, take_rows
+from fastread.sources.foreign import check_source, take_rows
 from fastread.torch.collation import marked_rows
 from fastread.torch.tensors import as_tensors, split_rows
 
