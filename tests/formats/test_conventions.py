@@ -152,15 +152,52 @@ def test_damaged_attributes_do_not_stop_reading(path, key):
     assert "9" in run_python(script, path, key).split()  # where HDF5 crashes on the value
 
 
-def test_attributes_outlive_the_source_but_not_the_file(path):
+def test_a_damaged_heap_does_not_stop_reading(path):
+    with h5py.File(path, "w", libver="earliest") as file:
+        file["x"] = [1, 2, 3]
+        file["x"].attrs["remark"] = "some text"
+    script = """
+        import sys, fastread
+        sound = open(sys.argv[1], "rb").read()
+        for offset in range(sound.index(b"GCOL"), sound.index(b"some text") + 32):
+            for value in 0, 0x70:  # some sizes lead HDF5 into an endless loop
+                with open(path := f"{sys.argv[1]}{offset}-{value}", "wb") as file:
+                    file.write(sound[:offset] + bytes([value]) + sound[offset + 1 :])
+                assert fastread.open(path)[:].tolist() == [1, 2, 3]
+    """
+    run_python(script, path)
+
+
+@pytest.mark.parametrize("decode", [False, True])
+@pytest.mark.parametrize("options", [{}, {"libver": "latest"}, {"userblock_size": 512}])
+def test_attributes_outlive_the_file(path, options, decode):
+    attrs = {"units": "m", "größe": "ü", "none": "", "names": ["a", "bc"], "code": np.bytes_("x")}
+    attrs |= {"flag": True, "big": np.arange(3, dtype=">i2"), "long": "text" * 2000}
+    attrs |= {f"key{number}": number / 2 for number in range(40)}
+    with h5py.File(path, "w", **options) as file:
+        file["g/x"], file["g/y"] = [1, 2], [3, 4]
+        file["g/y"].make_scale()
+        file["g/x"].dims[0].attach_scale(file["g/y"])
+        file["g/x"].attrs["scale_factor"] = 2.0
+        for name in "g", "g/x", "g/y":
+            file[name].attrs.update(attrs)
+    with h5py.File(linking := path.with_name("linking.h5"), "w") as file:
+        file["z"] = h5py.ExternalLink(path, "g/x")
+    names = (path, "g"), ([path, path], "g/x"), (path, "g/*"), (linking, "z")
+    table, *arrays = (fastread.open(*each, decode=decode) for each in names)
+    table.close()
+    path.write_bytes(b"")
+    linking.unlink()
+    for source in table, table["x"], table["y"].subset([0]), *arrays:
+        assert type(source.attrs) is dict
+        np.testing.assert_equal({key: source.attrs[key] for key in attrs}, attrs)
+    assert ("scale_factor" in table["x"].attrs) != decode
+
+
+def test_arrays_with_attributes_join_after_their_file_is_gone(path):
     write_hdf5(path, [1, 2])
     with h5py.File(path, "r+") as file:
-        file["x"].attrs.update(units="m", scale_factor=2.0)
-    with fastread.open(path, decode=True) as decoded, fastread.open(path) as unread:
-        view = decoded.subset([0])
-    assert type(view.attrs) is dict
-    assert view.attrs == {"units": "m"}
-    write_hdf5(path, [1, 2, 3])
-    assert view.attrs == {"units": "m"}
-    with pytest.raises(fastread.CorruptDataError, match="changed"):
-        unread.attrs  # noqa: B018
+        file["x"].attrs["units"] = "m"
+    array = fastread.open(path)
+    path.unlink()
+    assert fastread.concat([array, array])[:].tolist() == [1, 2, 1, 2]

@@ -128,6 +128,8 @@ def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
     with OneWarning(), closing(registry.opened(paths, options, stored_name)) as formats:
         for format in formats:
             shards.append(format.open(stored_name))
+            if len(shards) == 1:  # whose attributes the result has
+                format.load_attrs()
             if len(paths) > 1:
                 prepare_to_join(shards[-1])
                 check_joinable(shards[0], shards[-1])  # now, not after thousands more

@@ -1,8 +1,7 @@
 """`open_each`: from paths and names to a source for each file or group."""
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
@@ -10,6 +9,7 @@ from fastread.api.opening import Names, checked_names, stored_names, with_recipe
 from fastread.formats.checks import check_engine, warn_of_fallback
 from fastread.formats.episodes import Episodes
 from fastread.formats.format import Name, Options
+from fastread.runtime.collection import without_collection
 from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track
 from fastread.runtime.warn import OneWarning
@@ -77,7 +77,8 @@ def open_each(
     sources = []
     # One file shows the progress of its groups.
     progress = track("opening files", len(paths)) if paths[1:] else nullcontext()
-    with OneWarning(), _no_collections(), progress as advance:
+    # All that is made here is kept. Searching it for garbage would take a third of the time.
+    with OneWarning(), without_collection(), progress as advance:
         for each, file in episodes.files(paths):
             with closing(file):
                 sources += [_episode(episodes, each, group, name) for group in file.index.groups]
@@ -86,18 +87,6 @@ def open_each(
     episodes.finish()
     warn_of_fallback(*sources)
     return sources
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """All that is made here is kept. Searching it for garbage would take a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _episode(episodes: Episodes, path: str, group: str, name: Names) -> Source[Any]:

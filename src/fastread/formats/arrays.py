@@ -1,12 +1,11 @@
 """Any container of arrays as a format, with the conventions that build on containers."""
 
-import posixpath
 from typing import Any
 
 from fastread.formats import packed
 from fastread.formats.container import Container
 from fastread.formats.format import UNREADABLE, Contents, Format, Item, Name
-from fastread.formats.named import is_encoded, source_in, variable_names
+from fastread.formats.named import source_in, source_names
 from fastread.sources.source import Source
 
 
@@ -16,12 +15,7 @@ class Arrays(Format):
         self.container, self._decode = container, decode
 
     def names(self) -> list[str]:
-        """The members of a sparse matrix or a categorical column count as one."""
-        names: dict[str, None] = {}
-        for name in variable_names(self.container):
-            group = posixpath.dirname(name)
-            names[group if name != group and is_encoded(self.container, group) else name] = None
-        return list(names)
+        return source_names(self.container)
 
     def source(self, name: str) -> Source[Any]:
         return self.open(name)
@@ -33,6 +27,9 @@ class Arrays(Format):
         if name is not None or packed.is_packed(self.container):
             return super().contents(name or "")
         return super().contents()._replace(attrs=self.container.attrs())
+
+    def load_attrs(self) -> None:
+        self.container.load_attrs()
 
     def close(self) -> None:
         self.container.close()

@@ -34,6 +34,32 @@ class Dimension(NamedTuple):
     coordinate: str
 
 
+class LazyAttributes(Mapping[str, Any]):
+    """Attributes that are read when they are first asked for."""
+
+    def __init__(self, read: Callable[[], dict[str, Any]]) -> None:
+        self._read = read
+        self._all: dict[str, Any] | None = None
+
+    def load(self) -> dict[str, Any]:
+        if self._all is None:
+            self._all = self._read()
+        return self._all
+
+    def __getitem__(self, key: str) -> Any:
+        return self.load()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.load())
+
+    def __len__(self) -> int:
+        return len(self.load())
+
+    def __bool__(self) -> bool:
+        """Without reading them: there may be some."""
+        return True
+
+
 class Container(ABC):
     """Names are paths from the root, such as ``obs/label``; the root group is ``""``.
 
@@ -79,13 +105,16 @@ class Container(ABC):
         """Spares reading them all, where they may be many."""
         return key in self.attrs(name)
 
+    def load_attrs(self) -> None:  # noqa: B027 (most formats have read them)
+        """Has the sources so far keep their attributes, whatever becomes of the file."""
+
+    def has_dimension_names(self, name: str) -> bool:
+        """Whether an array may have `dimensions`, and so another `full_shape`."""
+        return False
+
     def dimensions(self, name: str) -> list[Dimension]:
         """One for each axis of an array, or none if the file names none."""
         return []
-
-    def has_dimension_names(self, name: str) -> bool:
-        """Whether an array has `dimensions` even if it has no attributes."""
-        return False
 
     def is_bare_dimension(self, name: str) -> bool:
         """Whether `name` only holds the place of a dimension, and has no data."""
@@ -165,8 +194,8 @@ class FlatContainer(Container):
     Parameters
     ----------
     layouts
-        For each array, a function that finds its layout. It is called on first use, so that an
-        array that can't be read raises then, and spoils no other. A scalar's shape is ``()``.
+        For each array, a function that finds its layout. It is called on use, so that an array
+        that can't be read raises then, and spoils no other. A scalar's shape is ``()``.
     attrs
         What the file says of itself. Each of its arrays has these too.
     """
@@ -182,7 +211,6 @@ class FlatContainer(Container):
         super().__init__(found, engine)
         self.format = format
         self._finders = layouts
-        self._found: dict[str, Layout] = {}
         self._attrs = attrs or {}
 
     def is_array(self, name: str) -> bool:
@@ -198,10 +226,8 @@ class FlatContainer(Container):
         return self._attrs
 
     def layout(self, name: str) -> Layout:
-        if name not in self._found:
-            self.require(name)
-            self._found[name] = self._finders[name]()
-        return self._found[name]
+        self.require(name)
+        return self._finders[name]()
 
     def reader(self, name: str) -> ArrayReader:
         layout = self.layout(name)

@@ -1,14 +1,14 @@
 """A source for each file, or for each of its groups that match a pattern."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from fastread.formats import registry
 from fastread.formats.arrays import Arrays
-from fastread.formats.container import Container, listing
+from fastread.formats.container import Container, LazyAttributes, listing
 from fastread.formats.format import Format, Name, Options
 from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of, within
 from fastread.formats.named import matching_groups
@@ -20,7 +20,7 @@ from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import VARIABLE, LazyVariable, Variable
 from fastread.store.blob import Blob, Folder, Identity
-from fastread.store.paths import OPENING_THREADS, find, map_blobs
+from fastread.store.paths import find
 
 
 class Episodes:
@@ -50,9 +50,7 @@ class Episodes:
                 registry.prefetch(found, None if self.groups else self.name)
             return file
 
-        for start in range(0, len(paths), OPENING_THREADS):
-            some = paths[start : start + OPENING_THREADS]
-            yield from zip(some, map_blobs(look_at, some), strict=True)
+        return zip(paths, registry.map_ahead(look_at, paths), strict=True)
 
     def finish(self) -> None:
         """Saves the index, and lets go of all that the sources don't need."""
@@ -123,7 +121,7 @@ class EpisodeFile:
         else:  # together, for the checks that compare columns
             table = self._usual(list(dict.fromkeys(paths)))
             columns, meaning = [table[path] for path in paths], table._meaning
-        attrs = _Attributes(self.found, group) if self._episodes.groups else None
+        attrs = self._attrs(group) if self._episodes.groups else None
         return Table._of(dict(zip(name, columns, strict=True)), self._label(group), attrs, meaning)
 
     def close(self) -> None:
@@ -136,15 +134,14 @@ class EpisodeFile:
             return self._array(stored, array)
         if columns := self.index.tables.get(stored):
             sources = {column: self._named(within(stored, column)) for column in columns}
-            attrs = _Attributes(self.found, stored)
-            return Table._of(sources, self._label(stored), attrs)
+            return Table._of(sources, self._label(stored), self._attrs(stored))
         return self._usual(name)
 
     def _array(self, name: str, array: StoredArray) -> Array:
         assert isinstance(self.found, Blob)
         options, has_attrs, units = self._episodes.options, array[-2], array[-1]
         reader = Stored([layout_of(array, self.found, name)], options.engine)
-        attrs = _Attributes(self.found, name) if has_attrs else None
+        attrs = self._attrs(name) if has_attrs else None
         variable = units and LazyVariable(lambda: Variable(units[0], units[1]), options.decode)
         return Array(reader, self._label(name), attrs, {VARIABLE: variable} if units else None)
 
@@ -181,31 +178,16 @@ class EpisodeFile:
             above += matching_groups(file, pattern)
         return file if can_survey(file, above) else None
 
+    def _attrs(self, name: str) -> LazyAttributes:
+        return LazyAttributes(partial(_read_attrs, self.found, name))
+
     def _label(self, name: str) -> str:
         return f"{self.found.name}:{name}" if name else self.found.name
 
 
-class _Attributes(Mapping[str, Any]):
-    """Read when they are first asked for, from the version of the file that was opened."""
-
-    def __init__(self, found: Blob | Folder, name: str) -> None:
-        self.found, self._name = found, name
-
-    @cached_property
-    def _all(self) -> dict[str, Any]:
-        if isinstance(self.found, Blob) and not self.found.is_unchanged():
-            raise self.found.changed(self._name)
-        with closing(registry.open_one(self.found, Options())) as format:
-            return dict(format.container.attrs(self._name)) if isinstance(format, Arrays) else {}
-
-    def __getitem__(self, key: str) -> Any:
-        return self._all[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
-
-    def __bool__(self) -> bool:
-        return True
+def _read_attrs(found: Blob | Folder, name: str) -> dict[str, Any]:
+    """From the version of the file that was opened."""
+    if isinstance(found, Blob) and not found.is_unchanged():
+        raise found.changed(name)
+    with closing(registry.open_one(found, Options())) as format:
+        return dict(format.container.attrs(name)) if isinstance(format, Arrays) else {}

@@ -108,6 +108,9 @@ class Format(ABC):
         source = self.open(name)
         return Contents([Item(name, source)], source.attrs)
 
+    def load_attrs(self) -> None:  # noqa: B027 (most formats have read them)
+        """Has the sources so far keep their attributes, whatever becomes of the file."""
+
     def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
         """Lets go of the files."""
 

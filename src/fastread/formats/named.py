@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -34,6 +34,8 @@ def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
     if packed.is_packed(container):
         return packed.open_packed(container, name)
     if name is None:
+        if container.is_array(""):
+            return _array(container, "", decode)
         return _named(container, _default_name(container), decode)
     if isinstance(name, str):
         return _named(container, name, decode)
@@ -48,7 +50,20 @@ def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
     return Table._of(columns, container.label(""))
 
 
-def is_encoded(container: Container, name: str) -> bool:
+def source_names(container: Container) -> list[str]:
+    """As users know them: a sparse matrix's and not its parts', and netCDF's without dimensions."""
+    is_one_source = cache(partial(_is_encoded, container))
+    names = []
+    for name in container.names():
+        with suppress(CorruptDataError):  # opening it will say so
+            if container.is_bare_dimension(name):
+                continue
+        group = posixpath.dirname(name)
+        names.append(group if name and is_one_source(group) else netcdf.own_name(container, name))
+    return list(dict.fromkeys(names))
+
+
+def _is_encoded(container: Container, name: str) -> bool:
     """Whether a convention makes one source of `name`, which may be a group."""
     return _is_sparse(container, name) or anndata.is_annotated(container, name)
 
@@ -58,8 +73,6 @@ def _is_sparse(container: Container, name: str) -> bool:
 
 
 def _default_name(container: Container) -> str:
-    if container.is_array(""):
-        return ""
     if all(name in container for name in ("X", "obs", "var")):
         return "X"
     if container.is_array("matrix") and container.is_group("col_attrs"):  # loom
@@ -103,9 +116,11 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
     if container.is_group(name):
         return _group(container, name, decode)
     if name not in container:
-        if container.is_array(""):
-            raise KeyError(f"no {name!r} in {container.path}; it is one array, so give no name")
         raise _absence(container, name)
+    return _array(container, name, decode)
+
+
+def _array(container: Container, name: str, decode: bool) -> Array:
     if matlab.is_empty(container, name):
         return matlab.open_empty(container, name)
     if (stored := netcdf.stored_name(container, name)) not in container:
@@ -116,30 +131,15 @@ def _named(container: Container, name: str, decode: bool) -> Source[Any]:
     return netcdf.as_variable(container, stored, container.array(stored), decode)
 
 
-def variable_names(container: Container) -> Iterator[str]:
-    """The arrays, as netCDF shows them: without its dimensions, and by their own names."""
-    for name in container.names():
-        with suppress(CorruptDataError):  # opening it will say so
-            if container.is_bare_dimension(name):
-                continue
-        yield netcdf.own_name(container, name)
-
-
 def _absence(container: Container, name: str) -> KeyError:
-    names = _names_to_type(container)
+    if (names := source_names(container)) == [""] or container.is_array(""):
+        return KeyError(f"no {name!r} in {container.path}; it is one array, so give no name")
     hint = did_you_mean(name, [*sorted(names), *sorted(set(map(posixpath.dirname, names)))])
     return KeyError(f"no {name!r} in {container.path}; it holds {listing(names)}{hint}")
 
 
 def _listing(container: Container) -> str:
-    return listing(_names_to_type(container))
-
-
-def _names_to_type(container: Container) -> set[str]:
-    """A sparse matrix's or a categorical column's, not those of its parts."""
-    parents = {name: posixpath.dirname(name) for name in variable_names(container)}
-    wholes = {group for group in set(parents.values()) - {""} if is_encoded(container, group)}
-    return {parent if parent in wholes else name for name, parent in parents.items()}
+    return listing(source_names(container))
 
 
 def _group(container: Container, group: str, decode: bool) -> Table:
@@ -149,7 +149,7 @@ def _group(container: Container, group: str, decode: bool) -> Table:
     columns = {
         netcdf.own_name(container, name).removeprefix(prefix): _named(container, name, decode)
         for name in names
-        if container.has_rows(name) or is_encoded(container, name)
+        if container.has_rows(name) or _is_encoded(container, name)
     }
     if not columns:
         raise ValueError(

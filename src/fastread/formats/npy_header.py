@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,7 @@ def read_header(read: Callable[[int], bytes], path: str, name: str = "") -> Head
         raise CorruptDataError(f"the .npy header is damaged ({error})", path, name) from None
 
 
+@lru_cache(8)  # parsing is a quarter of opening a shard, and shards often have one shape
 def _parse(text: str, size: int) -> Header:
     try:
         fields = ast.literal_eval(text)

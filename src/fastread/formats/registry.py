@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
@@ -17,6 +17,8 @@ from fastread.formats.zarr.signature import is_zarr
 from fastread.runtime.progress import track
 from fastread.store.blob import Blob, Folder
 from fastread.store.paths import OPENING_THREADS, find, map_blobs, store_of
+
+T = TypeVar("T")
 
 # Enough of a gzip or zlib stream to get past its header and its first code tables.
 _HEAD_BYTES = 8192
@@ -42,9 +44,6 @@ class Registered(NamedTuple):
     #: `open_own` calls the opener, with the paths as the user gave them.
     function: str = "open"
 
-
-#: What is at a path, its format, and what the opener is given.
-_Recognised = tuple[Blob | Folder, Registered, Blob | Folder]
 
 #: The first that recognises a file has it. An array's values may look like HDF5's superblock, so
 #: NumPy's come before that; and the last two signatures are only guesses.
@@ -121,9 +120,14 @@ def opened(
     paths: Sequence[str], options: Options, name: Name = None
 ) -> Generator[Format, None, None]:
     """Each file in turn, open until the next is asked for; or one `Format` for all of them."""
+
+    def recognise(path: str) -> tuple[Blob | Folder, Registered, Blob | Folder]:
+        found = find(path)
+        return found, *(prefetch(found, name) if len(paths) > 1 else _recognise(found))
+
     first, shards = None, []
     with track("opening files", len(paths)) as advance:
-        for found, format, plain in _recognised(paths, name):
+        for found, format, plain in map_ahead(recognise, paths):
             first = first or format
             if format.function != "open":
                 raise _refusal(found)
@@ -156,24 +160,20 @@ def open_own(format: Registered, paths: Sequence[str], options: Options) -> Form
     return _open(format, paths, options)
 
 
-def prefetch(found: Blob | Folder, name: Name) -> _Recognised:
+def prefetch(found: Blob | Folder, name: Name) -> tuple[Registered, Blob | Folder]:
+    """As `_recognise`. Of a remote file it also fetches what opening `name` will read."""
     format, plain = _recognise(found)
     if format.prefetcher and plain.store.is_remote:
         _imported(format.prefetcher)(plain, name)
-    return found, format, plain
+    return format, plain
 
 
-def _recognised(paths: Sequence[str], name: Name) -> Iterator[_Recognised]:
-    """Remote files come in groups, small enough that what was fetched is still kept when read."""
-    if len(paths) == 1 or not any(store_of(path).is_remote for path in paths):
-        yield from ((found, *_recognise(found)) for found in map(find, paths))
-        return
-    for start in range(0, len(paths), OPENING_THREADS):
-        yield from map_blobs(partial(_prefetched, name), paths[start : start + OPENING_THREADS])
-
-
-def _prefetched(name: Name, path: str) -> _Recognised:
-    return prefetch(find(path), name)
+def map_ahead(work: Callable[[str], T], paths: Sequence[str]) -> Iterator[T]:
+    """Remote files go in groups, small enough that what was fetched is still kept when read."""
+    if not any(store_of(path).is_remote for path in paths):
+        return map(work, paths)
+    groups = (paths[at : at + OPENING_THREADS] for at in range(0, len(paths), OPENING_THREADS))
+    return chain.from_iterable(map_blobs(work, group) for group in groups)
 
 
 def _recognise(found: Blob | Folder) -> tuple[Registered, Blob | Folder]:

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,11 @@ def own_name(container: Container, stored: str) -> str:
 
 def as_variable(container: Container, name: str, array: Array, decode: bool) -> Array:
     """`array`, which reads `name`, decoded if asked, and with what `concat` compares."""
-    is_described = array._attrs or array.dtype.metadata or array.dtype.names
-    if not (is_described or container.has_dimension_names(name) or loom.is_matrix(container, name)):
+    attrs, dtype = array._attrs, array.dtype
+    is_loom, has_dimensions = loom.is_matrix(container, name), container.has_dimension_names(name)
+    if not (attrs or dtype.metadata or dtype.names or has_dimensions or is_loom):
         return array
-    codes = _codes(array.dtype)
-    is_on_dimensions = array._attrs and container.shape(name)
-    shape = container.full_shape(name) if is_on_dimensions else array.shape
+    shape = container.full_shape(name) if has_dimensions and container.shape(name) else array.shape
     array = with_packing(array, decode)
     is_promoted = False
     if shape != array.shape and decode:
@@ -53,7 +52,15 @@ def as_variable(container: Container, name: str, array: Array, decode: bool) -> 
             f"{array._label} is read as it is stored, with shape {array.shape}, but its unlimited "
             f"dimension gives it {shape}; decode=True pads it with missing values, as netCDF does.",
         )
-    read = cache(partial(_variable, container, name, shape, codes))
+
+    @cache
+    def read() -> Variable:
+        if is_loom:
+            return Variable(axes=loom.axes(container, name), codes=_codes(dtype))
+        if has_dimensions:
+            return _on_dimensions(container, name, shape, _codes(dtype))
+        return Variable(*_units_and_calendar(attrs), codes=_codes(dtype))
+
     meaning = {**array._meaning, VARIABLE: LazyVariable(read, decode, is_promoted)}
     return Array(array._reader, array._label, array._attrs, meaning)
 
@@ -76,20 +83,23 @@ def _codes(dtype: np.dtype[Any], path: str = "") -> dict[str, Mapping[str, int]]
     return {name: codes for field in fields for name, codes in field.items()}
 
 
-def _variable(
+def _on_dimensions(
     closed: Container, name: str, shape: tuple[int, ...], codes: Mapping[str, Mapping[str, int]]
 ) -> Variable:
     with closed.reopened() as container:
-        if loom.is_matrix(container, name):
-            return Variable(axes=loom.axes(closed, name), codes=codes)
         dimensions = container.dimensions(name)
         attrs = container.attrs(name)
         if dimensions and _is_bounds(container, name, dimensions[0].coordinate):
             attrs = container.attrs(dimensions[0].coordinate)
-        axes = tuple(
-            Axis(dimension.name, cache(partial(_coordinates, closed, dimension.coordinate, size)))
-            for dimension, size in zip(dimensions, shape, strict=False)
-        )
+
+        def axis(place: int) -> Axis:
+            (dimension, coordinate), size = dimensions[place], shape[place]
+            if not place:  # only a transposed view is compared by it
+                return Axis(dimension, cache(lambda: _coordinates(closed, coordinate, size)))
+            labels = _coordinates(container, coordinate, size)
+            return Axis(dimension, lambda: labels)
+
+        axes = tuple(map(axis, range(min(len(dimensions), len(shape)))))
         return Variable(*_units_and_calendar(attrs), axes, codes)
 
 

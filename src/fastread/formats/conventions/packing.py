@@ -1,14 +1,14 @@
 """netCDF's packed and missing values, decoded to the same values and dtype as xarray gives."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.formats.container import as_text
+from fastread.formats.container import LazyAttributes, as_text
 from fastread.readers.views import Converted
 from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
@@ -26,7 +26,8 @@ def with_packing(array: Array, decode: bool) -> Array:
         return Array(array._reader, array._label, array._attrs, {**array._meaning, **packing})
     decoder = _Decoder(array.dtype, packing, array._label)
     reader = Converted(array._reader, decoder.dtype, decoder)
-    return Array(reader, array._label, _WithoutPacking(array._attrs), array._meaning)
+    attrs = LazyAttributes(lambda: {k: v for k, v in array._attrs.items() if k not in _ATTRIBUTES})
+    return Array(reader, array._label, attrs, array._meaning)
 
 
 def unpacked(values: NDArray[Any], attrs: Mapping[str, Any], label: str) -> NDArray[Any]:
@@ -54,27 +55,6 @@ def _packing(
                     [re.sub(r"(?<=[\d.])[bsfdL]$", "", w) for w in words], dtype
                 )
     return packing
-
-
-class _WithoutPacking(Mapping[str, Any]):
-    """The other attributes, which stay unread until they are asked for."""
-
-    def __init__(self, attrs: Mapping[str, Any]) -> None:
-        self._attrs = attrs
-
-    def __getitem__(self, key: str) -> Any:
-        if key in _ATTRIBUTES:
-            raise KeyError(key)
-        return self._attrs[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return (key for key in self._attrs if key not in _ATTRIBUTES)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return True
 
 
 class _Decoder:

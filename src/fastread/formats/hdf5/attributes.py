@@ -1,28 +1,32 @@
-"""Attributes, read only when they are asked for.
+"""Attributes. HDF5 lists their names safely, but crashes or hangs on some damaged values."""
 
-The old file format has no checksums, and HDF5 crashes or hangs on some damaged values. It lists
-their names safely.
-"""
-
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import h5py
 from h5py import h5a
 
+from fastread.formats.container import LazyAttributes
 from fastread.formats.hdf5.files import decode_name
 
 # Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
 UNREADABLE = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
-class Attributes(Mapping[str, Any]):
-    """Those of one object, less the unreadable. `opener` gives a handle on it, at any time."""
+class Attributes(LazyAttributes):
+    """Those of one object, less the unreadable. `opener` gives a handle on it, at any time.
+
+    Until all are asked for, each is read alone.
+    """
 
     def __init__(self, keys: set[str], opener: Callable[[], AbstractContextManager[Any]]) -> None:
+        def read() -> dict[str, Any]:
+            with opener() as handle:
+                return read_all(handle)
+
+        super().__init__(read)
         self._keys, self._opener = keys, opener
-        self._all: dict[str, Any] | None = None
 
     def __getitem__(self, key: str) -> Any:
         if self._all is not None:
@@ -38,18 +42,6 @@ class Attributes(Mapping[str, Any]):
     def __contains__(self, key: object) -> bool:
         """Without reading it, so also of one that proves unreadable."""
         return key in self._keys
-
-    def __iter__(self) -> Iterator[str]:
-        if self._all is None:
-            with self._opener() as handle:
-                self._all = read_all(handle)
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return bool(self._keys)
 
 
 def keys_of(handle: Any) -> set[str]:

@@ -1,6 +1,7 @@
 """An open HDF5 file: its names, its attributes, and a reader for each dataset."""
 
 import posixpath
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,11 +17,12 @@ from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
 from fastread.formats.hdf5 import files, heap, self_check, virtual
 from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
-from fastread.formats.hdf5.dimensions import Scales, is_on_scales
+from fastread.formats.hdf5.dimensions import Scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
 from fastread.formats.hdf5.filters import prepare_h5py
 from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
 from fastread.formats.hdf5.library import NotNative, lock
+from fastread.formats.hdf5.object_header import has_sound_attributes
 from fastread.formats.hdf5.types import check_stored_as
 from fastread.readers.fallback import Fallback, Opener
 from fastread.readers.layout import CHUNK, Layout
@@ -33,6 +35,8 @@ from fastread.store.blob import Blob
 
 _NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 _REMEMBERED_NAMES = 8
+# A dataset with one of these attributes has scales, may be one, or has names for its axes.
+_OF_DIMENSIONS = "DIMENSION_LIST", "CLASS", "DIMENSION_LABELS"
 _MATLAB_INTERNALS = "#refs#/", "#subsystem#/"
 
 
@@ -46,6 +50,7 @@ class Hdf5File(Container):
         self._found: dict[str, Any] = {}
         self._attrs: dict[str, Mapping[str, Any]] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
+        self._given: list[tuple[str, weakref.ref[Attributes]]] = []
         self._file: Any = files.open_file(self.blob)
         self._scales: Any = Scales(self._file)
         try:
@@ -72,10 +77,11 @@ class Hdf5File(Container):
         is_blank = not self._get(name).get_storage_size()
         return is_blank and self.text("NAME", name).startswith(_NETCDF_DIMENSION)
 
+    def has_dimension_names(self, name: str) -> bool:
+        return any(map(self.attrs(name).__contains__, _OF_DIMENSIONS))
+
     def dimensions(self, name: str) -> list[Dimension]:
         attrs = self.attrs(name)
-        if not is_on_scales(attrs) and "DIMENSION_LABELS" not in attrs:
-            return []
         with explained(self.path, name):
             scales = self._scales.names(self._get(name), name, attrs)
         labels = attrs.get("DIMENSION_LABELS")
@@ -89,8 +95,6 @@ class Hdf5File(Container):
 
     def full_shape(self, name: str) -> tuple[int, ...]:
         dataset, shape = self._get(name), self.shape(name)
-        if not is_on_scales(self.attrs(name)):
-            return shape
         with explained(self.path, name):
             own: tuple[int, ...] = self._scales.full_shape(dataset, self.attrs(name))
         return own + shape[len(own) :]
@@ -130,9 +134,21 @@ class Hdf5File(Container):
 
     def attrs(self, name: str = "") -> Mapping[str, Any]:
         if name not in self._attrs:
-            keys = keys_of(self._get(name))
-            self._attrs[name] = Attributes(keys, partial(self._handle, name)) if keys else {}
+            attrs: Mapping[str, Any] = {}
+            if keys := keys_of(self._get(name)):
+                attrs = Attributes(keys, partial(self._handle, name))
+                self._given.append((name, weakref.ref(attrs)))
+            self._attrs[name] = attrs
         return self._attrs[name]
+
+    def load_attrs(self) -> None:
+        """Not those that may be damaged, nor those of a remote file, where each is a request."""
+        self._attrs.clear()  # so that only sources hold any
+        for name, given in self._given if self.blob.is_file else ():
+            if attrs := given():
+                handle = self._get(name)
+                if has_sound_attributes(handle, self._home(handle)):
+                    attrs.load()
 
     def has_attribute(self, key: str, name: str = "") -> bool:
         handle = self._get(name)
@@ -156,18 +172,21 @@ class Hdf5File(Container):
     def load(self, name: str) -> NDArray[Any]:
         dataset = self._get(name)
         with explained(self.path, name):
-            prepare_h5py(dataset, self.label(name))
-            if dataset.dtype.kind in "iuf" and dataset.shape:  # as coordinates are: twice as quick
-                dataset.read(h5s.ALL, h5s.ALL, values := np.zeros(dataset.shape, dataset.dtype))
+            if dataset.get_offset() is None:  # only contiguous data has one, and that has no filter
+                prepare_h5py(dataset, self.label(name))
+            dtype, shape = dataset.dtype, self.shape(name)
+            if dtype.kind in "iuf" and shape:  # as coordinates are: twice as quick
+                dataset.read(h5s.ALL, h5s.ALL, values := np.zeros(shape, dtype))
                 return values
             return np.asarray(h5py.Dataset(dataset)[...])
 
     def close(self) -> None:
-        self._forget()
-        if self._file is not None:
-            files.close_file(self._file)
         # Sources keep this object, and h5py visits each handle that exists whenever a file closes.
-        self._file = self._scales = None
+        file, self._file, self._scales = self._file, None, None
+        self._forget()
+        self._given.clear()
+        if file is not None:
+            files.close_file(file)
 
     @contextmanager
     def reopened(self) -> Iterator[Any]:
@@ -185,8 +204,9 @@ class Hdf5File(Container):
             yield file._get(name)
 
     def _get(self, name: str) -> Any:
-        self.require(name)
-        return self._find(name)
+        if (handle := self._find(name)) is None:
+            self.require(name)
+        return handle
 
     def _find(self, name: str) -> Any:
         """h5py's handle on the object, or None if there is no such name."""
@@ -218,11 +238,11 @@ class Hdf5File(Container):
             message = f"{self.label(name)} is a link to {target}, which can't be opened"
             raise KeyError(f"{message}: {error.args[0]}") from None
 
-    def _home(self, dataset: h5d.DatasetID) -> Blob:
-        """The file that holds the dataset: another, if an external link led to it."""
-        if dataset.fileno == self._file.fileno:
+    def _home(self, handle: Any) -> Blob:
+        """The file that holds an object: another, if an external link led to it."""
+        if handle.fileno == self._file.fileno:
             return self.blob
-        return files.linked_blob(h5i.get_file_id(dataset))
+        return files.linked_blob(h5i.get_file_id(handle))
 
     def _native(
         self, dataset: h5d.DatasetID, creation: h5p.PropDCID, home: Blob, name: str

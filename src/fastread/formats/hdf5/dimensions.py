@@ -86,10 +86,5 @@ class Scales:
         return self._links[group]
 
 
-def is_on_scales(attrs: Mapping[str, Any]) -> bool:
-    """Whether a dataset may have scales, or be one."""
-    return "DIMENSION_LIST" in attrs or "CLASS" in attrs
-
-
 def _address(handle: Any) -> int:
     return int(h5g.get_objinfo(handle).objno[0])

@@ -1,11 +1,11 @@
 """The file object through which h5py reads what is not a local file."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from fastread.formats.hdf5.index_blocks import Block, children_of
+from fastread.runtime.collection import without_collection
 from fastread.store.blob import Blob, RangedFile
 
 # No more of an index is fetched at once, so that it is still kept when HDF5 comes to it.
@@ -18,26 +18,13 @@ class Hdf5Reads(RangedFile):
     """Unbuffered, so that each read is one of HDF5's blocks."""
 
     def read_at(self, offset: int, size: int) -> bytes:
-        with _without_collection():
+        # This holds h5py's lock while it waits for fsspec's threads. If one of those collected an
+        # object of h5py's, it would wait for that lock in turn.
+        with without_collection():
             data = self._blob.read(offset, size)
             if _walks_index.get():
                 prefetch_below(self._blob, Block(offset, size), data)
         return data
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A read holds h5py's lock while it waits for fsspec's threads.
-
-    If one of those collected an object of h5py's, it would wait for that lock in turn.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

@@ -13,11 +13,11 @@ _COMPLEX_CLASS = 11  # H5T_COMPLEX, from HDF5 2.0 on
 def check_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> None:
     if dtype.hasobject:
         raise NotNative("it holds variable-length data or references")
-    if not _is_stored_as(file_type, dtype):
+    if not is_stored_as(file_type, dtype):
         raise NotNative(f"h5py converts its type in the file to {dtype}")
 
 
-def _is_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> bool:
+def is_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> bool:
     if file_type.get_size() != dtype.itemsize:
         return False
     if file_type.equal(h5t.py_create(dtype, logical=True)):
@@ -32,15 +32,15 @@ def _is_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> bool:
     if kind == h5t.STRING:  # netCDF's chars, which have no room for a terminator
         return dtype.itemsize == 1 and file_type.get_strpad() != h5t.STR_SPACEPAD
     if kind == h5t.ENUM and dtype.kind in "iu":
-        return _is_stored_as(file_type.get_super(), np.dtype(dtype.str))
+        return is_stored_as(file_type.get_super(), np.dtype(dtype.str))
     if kind == _COMPLEX_CLASS and dtype.kind == "c":
-        return _is_stored_as(file_type.get_super(), np.empty(0, dtype).real.dtype)
+        return is_stored_as(file_type.get_super(), np.empty(0, dtype).real.dtype)
     if kind == h5t.ARRAY and dtype.subdtype:
-        return _is_stored_as(file_type.get_super(), dtype.subdtype[0])
+        return is_stored_as(file_type.get_super(), dtype.subdtype[0])
     if kind == h5t.COMPOUND and dtype.fields:
         return all(
             file_type.get_member_offset(number) == offset
-            and _is_stored_as(file_type.get_member_type(number), field)
+            and is_stored_as(file_type.get_member_type(number), field)
             for number, (field, offset, *_) in enumerate(dtype.fields.values())
         )
     return False
