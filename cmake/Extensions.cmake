@@ -29,7 +29,6 @@ function(add_extension name)
   install(TARGETS ${name} DESTINATION fastread)
 endfunction()
 
-add_extension(_chunk_index)
 add_extension(_core core)
 add_extension(_feistel)
 add_extension(_hdf5_objects)

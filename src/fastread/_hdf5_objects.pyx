@@ -1,5 +1,7 @@
 # cython: freethreading_compatible=True, auto_pickle=False, cdivision=True
-"""Asks HDF5 about a group or a dataset. h5py wraps each answer in an object, which doubles the cost."""
+"""Asks HDF5 about groups, datasets and chunks. h5py wraps each answer in objects, which cost more."""
+
+from collections import namedtuple
 
 from libc.stdint cimport UINT32_MAX, UINT64_MAX, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
@@ -41,11 +43,14 @@ cdef struct Record:
     uint32_t skipped
 
 cdef struct Listing:
-    int rank
+    size_t rank
     const uint64_t* shape
     const uint64_t* chunks
-    uint64_t least_bytes
+    bint raw_edges
     vector[Record]* records
+
+Description = namedtuple("Description", "attributes members placement")
+Placement = namedtuple("Placement", "type filters shape chunks table")
 
 
 cdef int refuse_link(
@@ -66,22 +71,37 @@ cdef int note_name(Id location, const char* name, const void* info, void* names)
 cdef int note_chunk(
     const uint64_t* corner, unsigned skipped, uint64_t offset, uint64_t size, void* state
 ) noexcept:
-    """Stops at any chunk but the next of the grid."""
     cdef Listing* listing = <Listing*>state
-    cdef uint64_t number = 0
-    cdef int axis
+    cdef uint64_t number = 0, length, width
+    cdef size_t axis
     for axis in range(listing.rank):
-        if corner[axis] >= listing.shape[axis]:
-            return 1
-        number *= (listing.shape[axis] - 1) // listing.chunks[axis] + 1
-        number += corner[axis] // listing.chunks[axis]
-    if number != listing.records.size() or not listing.least_bytes <= size < UINT32_MAX:
-        return 1
+        length, width = listing.shape[axis], listing.chunks[axis]
+        if corner[axis] >= length:  # shrinking may leave chunks behind
+            return 0
+        if listing.raw_edges and length - corner[axis] < width:
+            skipped = UINT32_MAX
+        number = number * ((length - 1) // width + 1) + corner[axis] // width
     try:
-        listing.records.push_back(Record(number, offset, size, skipped))
+        listing.records.push_back(Record(number, offset, min(size, UINT32_MAX), skipped))
     except MemoryError:
         return -1
     return 0
+
+
+def list_chunks(
+    uintptr_t chunk_iter,
+    Id dataset,
+    const uint64_t[::1] shape,
+    const uint64_t[::1] chunks,
+    bint raw_edges,
+    size_t count,
+):
+    cdef vector[Record] records
+    records.reserve(count)
+    cdef Listing listing = Listing(shape.shape[0], &shape[0], &chunks[0], raw_edges, &records)
+    if (<ChunkIter>chunk_iter)(dataset, DEFAULT, note_chunk, &listing) < 0:
+        return None
+    return <bytearray>(<char*>records.data())[:records.size() * sizeof(Record)]
 
 
 cdef class Describer:
@@ -131,10 +151,10 @@ cdef class Describer:
             attributes = self.names(self.iterate_attributes, handle)
             if self.get_kind(handle) == GROUP:
                 links = self.names(self.iterate_links, handle)
-                return None if attributes is None or links is None else (attributes, links, None)
+                return None if None in (attributes, links) else Description(attributes, links, None)
             if self.get_kind(handle) != DATASET or attributes is None:
                 return None
-            return attributes, None, self.storage(handle)
+            return Description(attributes, None, self.placement(handle))
         finally:
             self.release(handle)
 
@@ -144,7 +164,7 @@ cdef class Describer:
             return None
         return tuple(names)
 
-    cdef storage(self, Id dataset):
+    cdef placement(self, Id dataset):
         cdef uint64_t shape[MAX_RANK]
         cdef uint64_t limits[MAX_RANK]
         cdef char encoded[MAX_TYPE_BYTES]
@@ -170,7 +190,7 @@ cdef class Describer:
         if whole.offset != UINT64_MAX:
             if self.get_storage_size(dataset) < total:
                 return None
-            return encoded[:size], (), dims, None, (<char*>&whole)[:sizeof(Record)]
+            return Placement(encoded[:size], (), dims, None, (<char*>&whole)[:sizeof(Record)])
         # HDF5 may misplace the chunks where another axis is unlimited and the first is not.
         if limits[0] != UINT64_MAX and UINT64_MAX in [limits[axis] for axis in range(rank)]:
             return None
@@ -179,7 +199,7 @@ cdef class Describer:
             chunked = self.chunked(dataset, creation, rank, shape, item_size)
         finally:
             self.release(creation)
-        return chunked and (encoded[:size], chunked[0], dims, chunked[1], chunked[2])
+        return chunked and Placement(encoded[:size], chunked[0], dims, chunked[1], chunked[2])
 
     cdef chunked(self, Id dataset, Id creation, int rank, uint64_t* shape, uint64_t item_size):
         cdef uint64_t chunks[MAX_RANK]
@@ -197,9 +217,13 @@ cdef class Describer:
         if not 0 < chunk_bytes < UINT32_MAX:
             return None
         cdef vector[Record] records
-        cdef Listing listing = Listing(rank, shape, &chunks[0], 0 if filters else chunk_bytes, &records)
+        cdef Listing listing = Listing(rank, shape, &chunks[0], False, &records)
         if self.iterate_chunks(dataset, DEFAULT, note_chunk, &listing) or records.size() != count:
             return None
+        cdef uint64_t number, least_bytes = 0 if filters else chunk_bytes
+        for number in range(records.size()):
+            if records[number].number != number or not least_bytes <= records[number].size < UINT32_MAX:
+                return None
         return filters, widths, (<char*>records.data())[:records.size() * sizeof(Record)]
 
     cdef filters(self, Id creation):

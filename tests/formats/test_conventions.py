@@ -183,7 +183,7 @@ def test_attributes_outlive_the_file(path, options, decode):
             file[name].attrs.update(attrs)
     with h5py.File(linking := path.with_name("linking.h5"), "w") as file:
         file["z"] = h5py.ExternalLink(path, "g/x")
-    names = (path, "g"), ([path, path], "g/x"), (path, "g/*"), (linking, "z")
+    names = (path, "g"), ([path, path], "g/x"), (path, "*/x"), (linking, "z")
     table, *arrays = (fastread.open(*each, decode=decode) for each in names)
     table.close()
     path.write_bytes(b"")

@@ -343,3 +343,19 @@ class TestADictOfNames:
     def test_that_is_wrong(self, shards, name, error):
         with pytest.raises(error):
             fastread.open(shards, name)
+
+
+def test_refusals_name_the_way_out(tmp_path):
+    with h5py.File(episodes := tmp_path / "episodes.h5", "w") as file:
+        file["data/0/x"], file["data/0/y"], file["data/1/x"] = [1, 2], [1], [1, 2, 3]
+    with pytest.raises(ValueError, match=r"differ in length.*name of one array.*'data/0/y'"):
+        fastread.open(episodes, "data/0")
+    with pytest.raises(ValueError, match=r"can't join.*open_each"):
+        fastread.open(episodes, "data/*/x")
+    with zipfile.ZipFile(tmp_path / "pets.zip", "w") as archive:
+        archive.writestr("cat/1.jpg", b"")
+    with pytest.raises(ValueError, match="open_images"):
+        fastread.open(tmp_path / "pets.zip")
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match="convert it to Parquet"):
+        fastread.open(tmp_path / "rows.csv")

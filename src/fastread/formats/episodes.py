@@ -103,15 +103,15 @@ class EpisodeFile:
         if (file := self._surveyable()) is None:
             return FileIndex(groups, {}, {})
         with track(f"opening {episodes.groups}", len(groups)) as advance:
-            names, open_usually = episodes.indexed_names, self._opened().open
-            index: FileIndex = episodes.survey.index(file, groups, names, open_usually, advance)
+            names, open_checked = episodes.indexed_names, self._opened().open
+            index: FileIndex = episodes.survey.index(file, groups, names, open_checked, advance)
         episodes.index.put(*self.key, index)
         return index
 
     def source(self, group: str, name: Name) -> Source[Any]:
         """What `name` gives within `group`, with no recipe yet."""
         if name is None:
-            return self._named(group) if self._episodes.groups else self._usual(None)
+            return self._named(group) if self._episodes.groups else self._checked(None)
         if isinstance(name, str):
             return self._named(within(group, name))
         paths = [within(group, each) for each in name]
@@ -119,7 +119,7 @@ class EpisodeFile:
         if any(path in self.index.arrays or path in self.index.tables for path in paths):
             columns = list(map(self._named, paths))
         else:  # together, for the checks that compare columns
-            table = self._usual(list(dict.fromkeys(paths)))
+            table = self._checked(list(dict.fromkeys(paths)))
             columns, meaning = [table[path] for path in paths], table._meaning
         attrs = self._attrs(group) if self._episodes.groups else None
         return Table._of(dict(zip(name, columns, strict=True)), self._label(group), attrs, meaning)
@@ -135,7 +135,7 @@ class EpisodeFile:
         if columns := self.index.tables.get(stored):
             sources = {column: self._named(within(stored, column)) for column in columns}
             return Table._of(sources, self._label(stored), self._attrs(stored))
-        return self._usual(name)
+        return self._checked(name)
 
     def _array(self, name: str, array: StoredArray) -> Array:
         assert isinstance(self.found, Blob)
@@ -145,7 +145,7 @@ class EpisodeFile:
         variable = units and LazyVariable(lambda: Variable(units[0], units[1]), options.decode)
         return Array(reader, self._label(name), attrs, {VARIABLE: variable} if units else None)
 
-    def _usual(self, name: Name) -> Source[Any]:
+    def _checked(self, name: Name) -> Source[Any]:
         source = self._opened().open(name)
         prepare_to_join(source)
         return source

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastread.formats import raw
-from fastread.formats.conventions.packing import with_packing
 from fastread.formats.format import Options
 from fastread.sources.source import Source
 
@@ -30,10 +29,9 @@ def resolve(handle: Any, options: Options) -> Source[Any] | tuple[str, str]:
         from fastread.formats.zarr import handles as zarr
 
         return zarr.locate(handle) or zarr.borrow(handle, options.decode)
-    from fastread.formats.hdf5.container import borrow
-    from fastread.formats.hdf5.files import locate
+    from fastread.formats.hdf5 import handles as hdf5
 
-    return locate(handle) or with_packing(borrow(handle), options.decode)
+    return hdf5.locate(handle) or hdf5.borrow(handle, options.decode)
 
 
 def _is(value: object, library: str, kind: str) -> bool:

@@ -35,7 +35,7 @@ class StoredArray(NamedTuple):
 
 
 class FileIndex(NamedTuple):
-    """What is missing from `arrays` and `tables` has to be opened the usual way."""
+    """What is missing from `arrays` and `tables` has to be opened with every check."""
 
     #: The episodes, in order.
     groups: list[str]
@@ -64,7 +64,7 @@ class LayoutIndex:
     def __init__(self, first: Blob | None, request: object) -> None:
         self._first, self._key = first, json.dumps([_FORMAT_VERSION, request])
         self._files: dict[str, Any] = {}
-        self._has_news = False
+        self._is_changed = False
         with suppress(OSError, ValueError):
             if first and (path := cache_folder.find(_KIND, first, self._key)):
                 self._files = json.loads(path.read_bytes())
@@ -75,10 +75,10 @@ class LayoutIndex:
 
     def put(self, place: str, identity: Identity, index: FileIndex) -> None:
         self._files[place] = list(identity), index
-        self._has_news = True
+        self._is_changed = True
 
     def save(self) -> None:
-        if not (self._first and self._has_news):
+        if not (self._first and self._is_changed):
             return
         data = json.dumps(self._files, separators=(",", ":"), check_circular=False).encode()
         with suppress(OSError):

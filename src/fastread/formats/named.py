@@ -26,7 +26,7 @@ from fastread.sources.concat import concat, variable_of
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import as_row, with_axes
-from fastread.store.paths import natural_key
+from fastread.store.blob import natural_key
 
 
 def source_in(container: Container, name: Name, decode: bool) -> Source[Any]:
@@ -145,11 +145,11 @@ def _listing(container: Container) -> str:
 def _group(container: Container, group: str, decode: bool) -> Table:
     """Its arrays are the columns. Scalars and groups within it have no rows, and are left out."""
     prefix = posixpath.join(group, "")
-    names = [prefix + child for child in container.children(group)]
+    children = (prefix + child for child in container.children(group))
+    names = [name for name in children if container.has_rows(name) or _is_encoded(container, name)]
     columns = {
         netcdf.own_name(container, name).removeprefix(prefix): _named(container, name, decode)
         for name in names
-        if container.has_rows(name) or _is_encoded(container, name)
     }
     if not columns:
         raise ValueError(
@@ -157,7 +157,11 @@ def _group(container: Container, group: str, decode: bool) -> Table:
             f"from each of its groups, use a name such as {posixpath.join(group, '*/data')!r}; "
             f"the file holds {_listing(container)}"
         )
-    return Table._of(columns, container.label(group), container.attrs(group))
+    try:
+        return Table._of(columns, container.label(group), container.attrs(group))
+    except ValueError as refusal:
+        advice = f"give the name of one array, or a list of names; it holds {listing(names)}"
+        raise ValueError(f"{refusal}; {advice}") from None
 
 
 def _is_pattern(container: Container, name: str) -> bool:
@@ -221,7 +225,13 @@ def _stacked(container: Container, pattern: str, names: list[str], decode: bool)
         for name in names:
             rows.append(_row(container, name, decode))
             advance()
-    stack = concat(rows)
+    try:
+        stack = concat(rows)
+    except ValueError as refusal:
+        if len({row.shape[1:2] for row in rows}) == 1:
+            raise
+        advice = 'for episodes that differ in length, use open_each(path, name, groups="GROUP/*")'
+        raise ValueError(f"{refusal}; {advice}") from None
     is_in_memory = all(isinstance(row._reader, InMemory) for row in rows)
     reader = InMemory(stack._reader.read_internally()) if is_in_memory else stack._reader
     return Array(reader, container.label(pattern), stack._attrs, stack._meaning)

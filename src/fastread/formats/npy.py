@@ -94,7 +94,10 @@ class NpzFile(Container):
         self._members = {m.filename[:-4]: m for m in members if m.filename.endswith(".npy")}
         if not self._members:
             self.close()
-            raise ValueError(f"{path} is a zip file with no .npy in it, so it is not an .npz")
+            raise ValueError(
+                f"{path} is a zip file with no .npy in it, so it is not an .npz; if it holds "
+                "images, use fastread.open_images"
+            )
 
     def is_array(self, name: str) -> bool:
         return name in self._members

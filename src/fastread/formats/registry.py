@@ -216,7 +216,9 @@ def _refusal(found: Blob | Folder) -> Exception:
     inner = signatures.inflated(start, _HEAD_BYTES) or b""
     readable = [each for each in FORMATS if each.function == "open"]
     if not (what := signatures.describe(start) or (inner and signatures.describe(inner))):
-        if start.startswith(signatures.GZIP):
+        if found.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+            what = "a table in text, which fastread does not read; convert it to Parquet"
+        elif start.startswith(signatures.GZIP):
             names = ", ".join(each.name for each in readable if each.unpacks)
             what = f"gzipped, and holds none of {names}; unpack it with `gunzip`"
         else:

@@ -32,10 +32,8 @@ _REWRITE = "read it with pandas.read_hdf"
 
 
 def is_frame(container: Container, name: str) -> bool:
-    return container.is_group(name) and container.text("pandas_type", name) in (
-        "frame",
-        "frame_table",
-    )
+    kind = container.text("pandas_type", name) if container.is_group(name) else ""
+    return kind in ("frame", "frame_table")
 
 
 def _only_frame(container: Container) -> str | None:

@@ -57,10 +57,8 @@ def sparse_rows(
     if columns.length != data.length:
         cause = f"it has {columns.length} entries, but data has {data.length}"
         raise CorruptDataError(cause, container.path, indices)
-    ends, origin = (
-        checked_indptr(container, indptr, length, data),
-        Origin(0, container.path, indices),
-    )
+    ends = checked_indptr(container, indptr, length, data)
+    origin = Origin(0, container.path, indices)
     return SparseRows(data, columns, ends[:-1], ends[1:], width, [origin])
 
 

@@ -16,7 +16,7 @@ from fastread._errors import CorruptDataError
 from fastread.formats.container import Container, Dimension, as_one_row, as_text
 from fastread.formats.format import Options
 from fastread.formats.hdf5 import files, heap, self_check, virtual
-from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of, read_all
+from fastread.formats.hdf5.attributes import UNREADABLE, Attributes, keys_of
 from fastread.formats.hdf5.dimensions import Scales
 from fastread.formats.hdf5.files import decode_name, encode_name, explained
 from fastread.formats.hdf5.filters import prepare_h5py
@@ -30,7 +30,6 @@ from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
-from fastread.sources.array import Array
 from fastread.store.blob import Blob
 
 _NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -167,7 +166,7 @@ class Hdf5File(Container):
                 return self._native(dataset, creation, home, name)
             except NotNative as reason:
                 opener = self._opener(dataset, creation, home, name)
-                return _fallback(dataset, opener, self.label(name), str(reason), self.engine)
+                return fallback_for(dataset, opener, self.label(name), str(reason), self.engine)
 
     def load(self, name: str) -> NDArray[Any]:
         dataset = self._get(name)
@@ -307,20 +306,7 @@ class Hdf5File(Container):
             return layout if dataset.rank in (0, whole.rank) else as_one_row(layout)
 
 
-def borrow(dataset: h5py.Dataset) -> Array:
-    """A user's dataset that has no path to open it by, read through the user's own handle."""
-    path, name = dataset.file.filename, dataset.name or ""
-    label = f"{path}:{name}"
-    if not dataset.shape:
-        raise ValueError(f"{label} is a scalar, so it has no rows to read")
-    check_limits(dataset.id, dataset.id.get_create_plist(), label)
-    driver = dataset.file.driver
-    reason = "no path leads to it" if driver == "sec2" else f"it is open with the {driver} driver"
-    reader = _fallback(dataset.id, partial(files.borrowed, dataset, path, name), label, reason)
-    return Array(reader, label, read_all(dataset.id))
-
-
-def _fallback(
+def fallback_for(
     dataset: h5d.DatasetID, opener: Opener, label: str, reason: str, engine: Engine | None = None
 ) -> Fallback:
     prepare_h5py(dataset, label)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import h5py
-from h5py import h5d, h5f, h5fd, h5i, h5o, h5p, h5r
+from h5py import h5d, h5f, h5fd, h5p
 
 from fastread._errors import CorruptDataError
 from fastread.formats.hdf5.chunks import grid_of
@@ -108,17 +108,6 @@ def path_of(file: h5f.FileID) -> str | None:
     return None
 
 
-def locate(dataset: h5py.Dataset) -> tuple[str, str] | None:
-    """The path and the name under which a user's dataset can be opened again, if there are any."""
-    if not dataset:
-        raise ValueError("the h5py.Dataset is closed")
-    file = h5i.get_file_id(dataset.id)
-    check_not_written(file, os.fsdecode(file.name))
-    path = path_of(file)
-    name = path and _name_of(dataset, file)
-    return (path, decode_name(name).lstrip("/")) if path and name else None
-
-
 def access_for(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> h5p.PropDAID:
     """A chunk cache with which rows that are read in order cost one decoding of each chunk."""
     size = _LEAST_CHUNK_CACHE_BYTES
@@ -152,16 +141,6 @@ def reopened(blobs: Sequence[Blob], name: str, access: h5p.PropDAID) -> Iterator
 
 
 @contextmanager
-def borrowed(dataset: h5py.Dataset, path: str, name: str) -> Iterator[h5d.DatasetID]:
-    """A user's own handle, for a dataset that can't be opened again."""
-    with lock:
-        if not dataset:
-            raise ValueError(f"{path} is read through the h5py.Dataset, which has been closed")
-        with explained(path, name):
-            yield dataset.id
-
-
-@contextmanager
 def explained(path: str, name: str = "") -> Iterator[None]:
     """Names the file in what h5py raises. It reports damage as any of several classes."""
     try:
@@ -181,15 +160,6 @@ def encode_name(name: str) -> bytes:
 
 def decode_name(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
-
-
-def _name_of(dataset: h5py.Dataset, file: h5f.FileID) -> bytes | None:
-    """Its name in the file that holds it. The one that it was opened by may be another file's."""
-    name: bytes | None = h5i.get_name(dataset.id)
-    with suppress(KeyError):
-        if name and h5o.open(file, name) == dataset.id:
-            return name
-    return h5r.get_name(dataset.ref, file) or None  # searches the whole file
 
 
 def _raised_by_h5py(error: BaseException) -> bool:

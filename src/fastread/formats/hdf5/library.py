@@ -13,7 +13,7 @@ from h5py._conv import unregister_converters
 from h5py._objects import phil as lock
 from numpy.typing import NDArray
 
-from fastread import _chunk_index
+from fastread import _hdf5_objects
 from fastread.readers.layout import CHUNK
 from fastread.readers.outputs import Shape
 from fastread.runtime.threads import at_exit
@@ -56,13 +56,12 @@ def list_chunks(dataset: h5d.DatasetID, chunks: Shape, raw_edges: bool) -> NDArr
     sizes = np.array(dataset.shape, np.uint64), np.array(chunks, np.uint64)
     with lock:
         # Counting walks the index too, so it is h5py that reports damage there.
-        table = np.empty(dataset.get_num_chunks(), CHUNK)
-        if not len(table):
-            return table
-        count = _chunk_index.list_chunks(address, dataset.id, *sizes, raw_edges, table)
-    if count is None:
+        if not (count := dataset.get_num_chunks()):
+            return np.empty(0, CHUNK)
+        records = _hdf5_objects.list_chunks(address, dataset.id, *sizes, raw_edges, count)
+    if records is None:
         raise NotNative("HDF5 can't list its chunks")
-    return table[:count]
+    return np.frombuffer(records, CHUNK)
 
 
 def fill_bytes(creation: h5p.PropDCID, file_type: h5t.TypeID) -> bytes:

@@ -1,17 +1,17 @@
 """Finds the arrays of many episodes that were written alike, without opening each as a source.
 
-An episode's outline is all that a convention looks at: the names of its members and attributes, and
-its arrays' types and filters. The first of each outline is opened the usual way, with every check.
-What proves to be a plain array there is one in the others too, and only its place is looked up.
+An episode's schema is all that a convention looks at: the names of its members and attributes, and
+its arrays' types, filters and units. The first of each schema is opened with every check. What
+proves to be a plain array there is one in the others too, and only its place is looked up.
 """
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from h5py import h5p
 
-from fastread import _hdf5_objects
+from fastread._hdf5_objects import Describer, Description
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.container import Hdf5File
 from fastread.formats.hdf5.filters import Filter
@@ -24,11 +24,14 @@ from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import VARIABLE
 
+#: An object and, if it is a group, those directly in it: the name and `Description` of each.
+_Members: TypeAlias = list[tuple[str, Any]]
+
 
 class _Plain(NamedTuple):
-    """What one name gives in every episode of an outline."""
+    """What one name gives in every episode of a schema."""
 
-    #: The dtype and the codecs of each plain array, by its place among those that were described.
+    #: The dtype and the codecs of each plain array, by its place among the members.
     arrays: dict[int, tuple[str, tuple[Codec, ...]]]
     #: If it is a group.
     columns: list[str] | None = None
@@ -45,7 +48,7 @@ class Survey:
         file: Hdf5File,
         groups: list[str],
         names: Sequence[str],
-        open_usually: Callable[[str], Source[Any]],
+        open_checked: Callable[[str], Source[Any]],
         advance: Callable[[], None],
     ) -> FileIndex:
         """The plain arrays that `names` give in each of `groups`."""
@@ -55,18 +58,18 @@ class Survey:
             for name in names:
                 path = within(group, name)
                 with library.lock:
-                    found = _members(describe, path)
+                    members = _members(describe, path)
                     above = tuple(describe(within(group, at)) for at in _parents(name))
-                outline = name, above, *(_outline(file, *each) for each in found)
-                if (plain := self._known.get(outline)) is None:
-                    plain = self._known[outline] = _plain(file, found, open_usually)
+                schemas = [_schema(file, *member) for member in members]
+                if (plain := self._known.get(key := (name, above, *schemas))) is None:
+                    plain = self._known[key] = _plain(file, members, open_checked)
                 if plain.columns:
                     index.tables[path] = plain.columns
                 for place, (dtype, codecs) in plain.arrays.items():
-                    member, (attributes, _, (_, _, shape, chunks, table)) = found[place]
-                    units = outline[2 + place][-1]
+                    member, (attributes, _, (_, _, shape, chunks, table)) = members[place]
+                    has_attrs, units = bool(attributes), schemas[place][-1]
                     index.arrays[member] = StoredArray(
-                        dtype, shape, chunks, codecs, table.hex(), bool(attributes), units
+                        dtype, shape, chunks, codecs, table.hex(), has_attrs, units
                     )
             advance()
         return index
@@ -84,17 +87,17 @@ def can_survey(file: Hdf5File, groups: Sequence[str]) -> bool:
 
 
 @functools.cache
-def _describer() -> _hdf5_objects.Describer:
-    return _hdf5_objects.Describer(library.address_of, h5p.create(h5p.LINK_ACCESS))
+def _describer() -> Describer:
+    return Describer(library.address_of, h5p.create(h5p.LINK_ACCESS))
 
 
-class _Descriptions(dict[str, Any]):
+class _Descriptions(dict[str, Description | None]):
     """Each is made when it is first asked for, as a group's is for every name in it."""
 
     def __init__(self, file: Hdf5File) -> None:
         self._file = file._file.id
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> Description | None:
         self[name] = description = _describer().describe(self._file, name)
         return description
 
@@ -106,18 +109,17 @@ def _parents(name: str) -> list[str]:
     return ["/".join(parts[:depth]) for depth in range(len(parts))]
 
 
-def _members(describe: Callable[[str], Any], path: str) -> list[tuple[str, Any]]:
-    """The object at `path` and, if it is a group, those directly in it."""
+def _members(describe: Callable[[str], Description | None], path: str) -> _Members:
     own = describe(path)
-    children = [within(path, child) for child in own[1]] if own and own[1] else []
+    children = [within(path, child) for child in own.members] if own and own.members else []
     return [(path, own), *zip(children, map(describe, children), strict=True)]
 
 
-def _outline(file: Hdf5File, name: str, description: Any) -> Any:
+def _schema(file: Hdf5File, name: str, description: Description | None) -> Any:
     """All of a description but sizes and places. That of an array ends with its units."""
-    if not (description and description[2]):
+    if not (description and description.placement):
         return description
-    attributes, _, (type, filters, shape, chunks, _) = description
+    attributes, (type, filters, shape, chunks, _) = description.attributes, description.placement
     has_units = "units" in attributes or "calendar" in attributes
     units = has_units and (file.text("units", name).strip(), file.text("calendar", name).strip())
     return attributes, type, filters and _codecs(filters), len(shape), not chunks, units or None
@@ -129,23 +131,22 @@ def _codecs(filters: tuple[tuple[int, tuple[int, ...]], ...]) -> tuple[Codec | N
     return tuple(Filter(*each).codec() for each in filters)
 
 
-def _plain(
-    file: Hdf5File, found: list[tuple[str, Any]], open_usually: Callable[[str], Source[Any]]
-) -> _Plain:
-    if not any(description and description[2] for _, description in found):
+def _plain(file: Hdf5File, members: _Members, open_checked: Callable[[str], Source[Any]]) -> _Plain:
+    if not any(description and description.placement for _, description in members):
         return _Plain({})
-    path = found[0][0]
-    source = open_usually(path)
+    path = members[0][0]
+    source = open_checked(path)
     sources, columns = {path: source}, None
     if isinstance(source, Table) and source._label == file.label(path) and not source._meaning:
         columns = source.columns
         sources = {within(path, column): source[column] for column in columns}
     arrays = {}
-    for place, (name, description) in enumerate(found):
-        array, storage = sources.get(name), description and description[2]
-        if storage and isinstance(array, Array) and _is_plain(array):
+    for place, (name, description) in enumerate(members):
+        array, found = sources.get(name), description.placement if description else None
+        if found and isinstance(array, Array) and _is_plain(array):
             layout = cast(Stored, array._reader).layouts[0]
-            if (layout.shape, layout.chunks, layout.table.tobytes()) == storage[2:]:
+            is_alike = (layout.shape, layout.chunks) == (found.shape, found.chunks)
+            if is_alike and layout.table.tobytes() == found.table:
                 arrays[place] = layout.dtype.str, layout.codecs
     return _Plain(arrays, columns if arrays else None)
 
