@@ -123,3 +123,10 @@ def test_shards_may_have_no_rows(tmp_path, suffix, saved):
     assert fastread.open(tmp_path / "part-*", "id")[2:5].tolist() == [3, 1, 2**60]
     with pytest.raises(ValueError, match=f"part-0.{suffix} is empty"):
         fastread.open(tmp_path / f"part-0.{suffix}")
+
+
+def test_a_file_of_notes_among_the_shards_warns(tmp_path):
+    (tmp_path / "about.json").write_text('{"rows": 3}')
+    (tmp_path / "part-0.json").write_bytes(TEXT)
+    with pytest.warns(fastread.DataWarning, match=r"about\.json has no key in common"):
+        assert fastread.open(tmp_path / "*.json", "id")[:2].tolist() == [None, 1]

@@ -310,3 +310,17 @@ class TestArraysSavedOneAfterAnother:
     def test_padding_is_no_array(self, path):
         path.write_bytes(npy_bytes(DATA) + bytes(100))
         assert_reads_as(fastread.open(path), DATA)
+
+
+def test_a_header_that_is_read_as_raw_values_warns(tmp_path):
+    tokens = np.arange(5, dtype="u2")
+    np.save(tmp_path / "saved.npy", tokens)
+    with pytest.warns(fastread.DataWarning, match=r"saved\.npy.*fastread\.open"):
+        assert len(fastread.open_raw(tmp_path / "saved.npy", "u2")) == 64 + 5
+    assert fastread.open_raw(tmp_path / "saved.npy", "u1")[1:6].tobytes() == b"NUMPY"
+
+    header = np.pad(np.array([20240520, 1, 5], "<i4"), (0, 253))
+    (tmp_path / "shard.bin").write_bytes(header.tobytes() + tokens.tobytes())
+    with pytest.warns(fastread.DataWarning, match="offset=1024"):
+        fastread.open_raw(tmp_path / "shard.bin", "u2")
+    assert_same(fastread.open_raw(tmp_path / "shard.bin", "u2", offset=1024)[:], tokens)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastread._errors import CorruptDataError
+from fastread.formats import signatures
 from fastread.formats.checks import check_engine
 from fastread.formats.container import check_rank
 from fastread.readers.batch import Batch, Indices
@@ -24,10 +25,20 @@ from fastread.readers.views import Transposed
 from fastread.runtime import system
 from fastread.runtime.engine import Engine
 from fastread.runtime.progress import track
+from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.store.blob import Blob
 from fastread.store.local import LOCAL, absolute
 from fastread.store.paths import Paths, StorageOptions, blob_at, expand, label_of, map_blobs
+
+# Files that are taken for raw values, though they are not.
+_HEADERS = {
+    signatures.NPY: "a .npy header; use fastread.open",
+    signatures.HDF5: "an HDF5 header; use fastread.open",
+    b"MMIDIDX": "Megatron's index; use fastread.open",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the data with `git lfs pull`",
+    (20240520).to_bytes(4, "little"): "the header of llm.c's token files; give offset=1024",
+}
 
 
 class Window(NamedTuple):
@@ -70,6 +81,11 @@ def open_raw(
     ------
     ValueError
         If a file does not hold a whole number of rows, or the files are all empty.
+
+    Warns
+    -----
+    DataWarning
+        If the first file starts with a known header, unless there is an `offset` or one-byte items.
     """
     check_engine(engine)
     dtype, offset = np.dtype(dtype), operator.index(offset)
@@ -92,8 +108,17 @@ def open_raw(
     label = label_of(paths)
     if not any(layout.file.size for layout in layouts):
         raise ValueError(f"{label} {'is' if len(paths) == 1 else 'are'} empty")
+    if not offset and dtype.itemsize > 1:  # any file may be wanted as plain bytes
+        _warn_of_header(layouts[0].file)
     recipe = partial(open_raw, paths, dtype, row_shape, offset=offset, engine=engine)
     return Array(Stored(layouts, engine), label)._with_recipe(recipe)
+
+
+def _warn_of_header(blob: Blob) -> None:
+    start = blob.read(0, max(map(len, _HEADERS)))
+    for header, what in _HEADERS.items():
+        if start.startswith(header):
+            warn_about("header", f"{blob.name} is read as raw values, but starts with {what}.")
 
 
 def _layout(blob: Blob, dtype: np.dtype[Any], row_shape: Shape, offset: int) -> Layout:

@@ -21,6 +21,7 @@ from fastread.readers.ragged import Ragged, Ranges, stack_ragged
 from fastread.readers.reader import Reader, RowCost, WholeRowReader
 from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
+from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
@@ -43,6 +44,7 @@ class JsonLines(Format):
             self._survey.merge(index.survey)
         if not self._survey.count:
             raise ValueError(f"{self.label} is empty")
+        _warn_of_strays(indexes)
 
     def names(self) -> list[str]:
         return list(self._survey.fields)
@@ -62,6 +64,18 @@ class JsonLines(Format):
         if (dtype := number_dtype(survey.types)) is not None and survey.count < values.length:
             dtype = masked.masked_dtype(dtype)
         return Array(_Scalars(values, _OBJECT if dtype is None else dtype), label)
+
+
+def _warn_of_strays(indexes: Sequence[Index]) -> None:
+    """A glob such as ``*.json`` also finds the notes that lie beside the shards."""
+    longest = max(indexes, key=lambda index: index.survey.count)
+    for index in indexes:
+        if index.survey.fields and index.survey.fields.keys().isdisjoint(longest.survey.fields):
+            warn_about(
+                "stray shard",
+                f"{index.blob.name} has no key in common with {longest.blob.name}, so its rows "
+                "are null in that one's columns. If it is no shard, leave it out of the paths.",
+            )
 
 
 def _lines(index: Index, engine: Engine | None) -> Ranges:
