@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fastread._errors import ReadTimeout as ReadTimeout
     from fastread._errors import StallWarning as StallWarning
     from fastread.api.opening import open as open
-    from fastread.api.opening_each import open_each as open_each
+    from fastread.api.opening import open_each as open_each
     from fastread.api.taking import take as take
     from fastread.feed.loader import Loader as Loader
     from fastread.feed.sampler import Sampler as Sampler
@@ -53,7 +53,7 @@ else:
         "decode_images": "formats.images",
         "mix": "sources.mix",
         "open": "api.opening",
-        "open_each": "api.opening_each",
+        "open_each": "api.opening",
         "open_images": "formats.images",
         "open_raw": "formats.raw",
         "open_tfrecord": "formats.tfrecord",

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import fastread
-from fastread.formats.checks import warn_of_fallback
+from fastread.api.opening import warn_of_fallback
 from fastread.formats.tables.convert import field_at
 from fastread.formats.tables.fallback import RowGroup, through_pyarrow
 from fastread.formats.tables.shards import ShardedTable

@@ -1,18 +1,21 @@
-"""`open`: from paths and names to one source."""
+"""`open` and `open_each`: from paths and names to sources that can be pickled."""
 
 import posixpath
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
+from fastread._errors import FallbackWarning
 from fastread.formats import handles, registry
-from fastread.formats.checks import check_engine, warn_of_fallback
-from fastread.formats.format import Name, Options
+from fastread.formats.episodes import Episodes
+from fastread.formats.format import Name, Options, check_engine
+from fastread.runtime.collection import without_collection
 from fastread.runtime.engine import Engine
-from fastread.runtime.warn import OneWarning
+from fastread.runtime.progress import track
+from fastread.runtime.warn import OneWarning, warn
 from fastread.sources.array import Array
 from fastread.sources.concat import check_joinable, concat, prepare_to_join
 from fastread.sources.source import Source
@@ -111,7 +114,7 @@ def open(
     check_engine(engine)
     options = Options(engine, decode)
     if not handles.is_handle(path):
-        source = _open_files(expand(path, storage_options), checked_names(name), options)
+        source = _open_files(expand(path, storage_options), _checked_names(name), options)
     elif name is not None:
         raise TypeError(f"a {type(path).__name__} is one array, so it takes no name")
     elif isinstance(place := handles.resolve(path, options), Source):
@@ -122,8 +125,76 @@ def open(
     return source
 
 
+@overload
+def open_each(  # type: ignore[overload-overlap]  # a list is invariant
+    path: Paths,
+    name: list[str] | tuple[str, ...] | Mapping[str, str],
+    *,
+    groups: str | None = None,
+    decode: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
+) -> list[Table]: ...
+@overload
+def open_each(
+    path: Paths,
+    name: Name = None,
+    *,
+    groups: str | None = None,
+    decode: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
+) -> "list[AnySource]": ...
+def open_each(
+    path: Paths,
+    name: Names = None,
+    *,
+    groups: str | None = None,
+    decode: bool = False,
+    storage_options: StorageOptions = None,
+    engine: Engine | None = None,
+) -> list[Any]:
+    """Opens a source for each file, or for each matching group, where `open` would join them.
+
+    Where HDF5's arrays lie is kept in the cache folder, so that the next opening is quicker. The
+    other options and the errors are `open`'s, and each kind of warning is given once.
+
+    Parameters
+    ----------
+    path : path, URL, glob or list of paths
+        A glob's files come in natural order, a list's as given.
+    name : str, list of str or dict, optional
+        As for `open`. With `groups` it is relative to each group, and left out it means the group.
+    groups : str, optional
+        A pattern such as ``"data/*"``. Its matches in each file come in natural order.
+
+    Examples
+    --------
+    >>> episodes = fastread.open_each("lift.hdf5", ["obs/image", "actions"], groups="data/*")
+    >>> samples = fastread.windows(episodes, {"obs/image": [-1, 0], "actions": range(16)})
+    """
+    check_engine(engine)
+    if groups is not None and not (isinstance(groups, str) and groups.strip("/")):
+        raise TypeError(f'groups must be a pattern such as "data/*", not {groups!r}')
+    paths, name = expand(path, storage_options), _checked_names(name)
+    episodes = Episodes(paths[0], _stored_names(name), groups, Options(engine, decode))
+    sources = []
+    # One file shows the progress of its groups.
+    progress = track("opening files", len(paths)) if paths[1:] else nullcontext()
+    # All that is made here is kept. Searching it for garbage would take a third of the time.
+    with OneWarning(), without_collection(), progress as advance:
+        for each, file in episodes.files(paths):
+            with closing(file):
+                sources += [_episode(episodes, each, group, name) for group in file.index.groups]
+            if advance:
+                advance()
+    episodes.finish()
+    warn_of_fallback(*sources)
+    return sources
+
+
 def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
-    stored_name = stored_names(name)
+    stored_name = _stored_names(name)
     shards: list[Source[Any]] = []
     with OneWarning(), closing(registry.opened(paths, options, stored_name)) as formats:
         for format in formats:
@@ -135,16 +206,27 @@ def _open_files(paths: list[str], name: Names, options: Options) -> Source[Any]:
                 check_joinable(shards[0], shards[-1])  # now, not after thousands more
         source = concat(shards) if len(shards) > 1 else shards[0]
     reopen = partial(open, paths, decode=options.decode, engine=options.engine)
-    return with_recipes(source, reopen, name)
+    return _with_recipes(source, reopen, name)
 
 
-def stored_names(name: Names) -> Name:
+def _episode(episodes: Episodes, path: str, group: str, name: Names) -> Source[Any]:
+    source = episodes.file(path).source(group, _stored_names(name))
+    return _with_recipes(source, partial(_reopen, episodes, path, group), name)
+
+
+def _reopen(episodes: Episodes, path: str, group: str, name: Names) -> Source[Any]:
+    # Whoever made the pickle has been warned once. Here it would be once for each episode.
+    with OneWarning(silent=True), closing(episodes.file(path)):
+        return _episode(episodes, path, group, name)
+
+
+def _stored_names(name: Names) -> Name:
     return list(dict.fromkeys(name.values())) if isinstance(name, Mapping) else name
 
 
-def with_recipes(source: Source[Any], reopen: partial[Any], name: Names) -> Source[Any]:
-    """`source` is what `stored_names` gives. ``reopen(name)`` gives the result again."""
-    source = _reopenable(source, reopen, stored_names(name))
+def _with_recipes(source: Source[Any], reopen: partial[Any], name: Names) -> Source[Any]:
+    """`source` is what `_stored_names` gives. ``reopen(name)`` gives the result again."""
+    source = _reopenable(source, reopen, _stored_names(name))
     if isinstance(name, Mapping) and isinstance(source, Table):
         renamed = source._with({column: source[stored] for column, stored in name.items()})
         return renamed._with_recipe(partial(reopen, name))
@@ -161,7 +243,7 @@ def _reopenable(source: Source[Any], reopen: partial[Any], name: Name) -> Source
     return source._with_recipe(partial(reopen, name))
 
 
-def checked_names(name: Any) -> Names:
+def _checked_names(name: Any) -> Names:
     """A private copy, of plain strings and not NumPy's."""
     if name is None or isinstance(name, str):
         return name
@@ -173,3 +255,14 @@ def checked_names(name: Any) -> Names:
         raise ValueError(f"a list of names must hold at least one, and none twice: {columns}")
     columns = list(map(str, columns))
     return dict(zip(columns, map(str, stored), strict=True)) if stored else columns
+
+
+def warn_of_fallback(*sources: Source[Any]) -> None:
+    slow: list[Any] = [s for source in sources for s in source._storages() if s.fallback_reason]
+    if not slow:
+        return
+    library, reason = slow[0].fallback_library, slow[0].fallback_reason
+    parts = "datasets" if library == "h5py" else "columns"
+    others = f" The same goes for {len(slow) - 1} more of its {parts}." if len(slow) > 1 else ""
+    message = f"{slow[0].label} is read through {library}, which is slower: {reason}."
+    warn(message + others, FallbackWarning)

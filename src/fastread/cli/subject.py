@@ -13,7 +13,7 @@ import numpy as np
 
 from fastread._errors import FallbackWarning
 from fastread.api import opening
-from fastread.api.opening_each import open_each
+from fastread.api.opening import open_each
 from fastread.cli.shards import commonest_files, glob_of, is_raw, shards_in
 from fastread.formats import registry
 from fastread.formats.format import Options

@@ -7,11 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from fastread.formats import registry
-from fastread.formats.arrays import Arrays
+from fastread.formats.arrays import Arrays, matching_groups
 from fastread.formats.container import Container, LazyAttributes, listing
 from fastread.formats.format import Format, Name, Options
 from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of, within
-from fastread.formats.named import matching_groups
 from fastread.readers.stored import Stored
 from fastread.runtime.progress import track
 from fastread.sources.array import Array

@@ -43,6 +43,11 @@ class Options:
     seen: set[Hashable] = field(default_factory=set)
 
 
+def check_engine(engine: object) -> None:
+    if not isinstance(engine, Engine | None):
+        raise TypeError(f"engine must be a fastread.Engine, not {engine!r}")
+
+
 class Item(NamedTuple):
     """What one name gives: a source, an error, or neither if it is a scalar."""
 

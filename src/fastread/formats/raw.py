@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
-from fastread.formats.checks import check_engine
 from fastread.formats.container import check_rank
+from fastread.formats.format import check_engine
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import rows_in
 from fastread.readers.layout import Layout

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastread.formats.checks import check_engine
+from fastread.formats.format import check_engine
 from fastread.formats.images.archives import archive_tree
 from fastread.formats.images.columns import columns_of
 from fastread.formats.images.encoded import Encoded

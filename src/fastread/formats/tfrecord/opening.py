@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from fastread._errors import DataWarning
-from fastread.formats.checks import check_engine
+from fastread.formats.format import check_engine
 from fastread.formats.tfrecord.columns import (
     Column,
     Features,
