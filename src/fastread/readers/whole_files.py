@@ -7,7 +7,6 @@ import numpy as np
 
 from fastread import _core
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.outputs import empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, Storage
 from fastread.runtime.engine import Engine
@@ -36,15 +35,15 @@ class WholeFiles(Reader[Ragged], Storage):
             paths = [store_of(path).core_blob(path) for path in paths]
         files = _core.WholeFiles(paths)
         batch.submission.add(files, *batch.account(self.engine, self.counters))
-        contents = Ragged(empty((0,), np.dtype(np.uint8)), np.empty(len(rows) + 1, np.int64))
 
-        def collect() -> None:
-            files.write_offsets(contents.offsets)
-            contents.values = batch.output((int(contents.offsets[-1]),), contents.values.dtype)
-            files.write_bytes(contents.values)
+        def collect() -> Ragged:
+            offsets = np.empty(len(rows) + 1, np.int64)
+            files.write_offsets(offsets)
+            values = batch.output((int(offsets[-1]),), np.dtype(np.uint8))
+            files.write_bytes(values)
+            return Ragged(values, offsets)
 
-        batch.then(collect)
-        return lambda: contents
+        return batch.result_of(collect)
 
     def file_of(self, row: int) -> str:
         return str(self.paths[row])

@@ -1,5 +1,6 @@
 """`concat` with ``join``: genes and categories are matched by name, not by place."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -16,7 +17,7 @@ from fastread.readers.stacked import stack_arrays
 from fastread.runtime.warn import warn_about
 from fastread.sources import variable
 from fastread.sources.array import Array
-from fastread.sources.concat import concat, variable_of
+from fastread.sources.concat import common_dtype, concat, variable_of
 from fastread.sources.source import Source
 from fastread.sources.sparse import SparseArray
 from fastread.sources.table import Table
@@ -29,13 +30,13 @@ _CATEGORIES = "categories", "classes"
 
 def checked_join(join: Any) -> Join:
     if isinstance(join, str) and join in ("inner", "outer"):
-        return "inner" if join == "inner" else "outer"
+        return _how(join)
     is_list = isinstance(join, Iterable) and not isinstance(join, str | set | frozenset)
     names = list(join) if is_list else []
     if not (names and all(isinstance(name, str) for name in names)):
         raise ValueError(f'join must be "inner", "outer" or a list of names, not {join!r:.80}')
-    if (repeated := _repeated(names)) is not None:
-        raise ValueError(f"join names {repeated!r} twice")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"join names {repeated[0]!r} twice")
     return tuple(map(str, names))
 
 
@@ -59,7 +60,7 @@ def _aligned(members: Sequence[Any], join: Join) -> Source[Any]:
             if all(key in member._meaning for member in members):
                 return _categoricals(members, key)
     if all(isinstance(member, Array) and member.dtype.kind in "biuf" for member in members):
-        dtype = _common_dtype(members)
+        dtype = common_dtype(members)
         members = [member.astype(dtype) for member in members]
     joined: Source[Any] = concat(members)
     return joined
@@ -81,7 +82,8 @@ def _tables(tables: Sequence[Table], join: Join) -> Table:
     return joined
 
 
-def _how(join: Join) -> Join:
+def _how(join: object) -> Join:
+    """A list of genes says nothing of the other columns, which are then all kept."""
     return "inner" if join == "inner" else "outer"
 
 
@@ -121,7 +123,7 @@ def _categoricals(arrays: Sequence[Array], key: str) -> Array:
     every = np.concatenate([each for each in lists if len(each)] or lists)
     lists = [each.astype(every.dtype, copy=False) for each in lists]
     united = list(dict.fromkeys(every.tolist()))
-    dtype = _common_dtype(arrays).newbyteorder("=")
+    dtype = common_dtype(arrays).newbyteorder("=")
     if len(united) - 1 > np.iinfo(dtype).max:
         dtype = np.promote_types(dtype, np.min_scalar_type(-len(united)))
     readers = [array._reader for array in arrays]
@@ -144,7 +146,7 @@ def _matrices(matrices: Sequence[Any], join: Join) -> Array | SparseArray:
         numbers = _numbers(lists, names)
         _check_numbers(matrices, names, numbers)
 
-    dtype, width = _common_dtype(matrices), len(names)
+    dtype, width = common_dtype(matrices), len(names)
     meaning = variable.of_genes(np.array(names, str), first.ndim)
     if all(isinstance(matrix, Array) for matrix in matrices):
         dense: ArrayReader
@@ -223,13 +225,3 @@ def _has_genes(source: Any) -> bool:
     if isinstance(source, Table):
         return any(map(_has_genes, source._columns.values()))
     return getattr(source, "column_names", None) is not None
-
-
-def _common_dtype(sources: Sequence[Any]) -> np.dtype[Any]:
-    first, *others = dict.fromkeys(source.dtype for source in sources)
-    return np.result_type(first, *others) if others else first
-
-
-def _repeated(names: Sequence[str]) -> str | None:
-    last_places = {name: place for place, name in enumerate(names)}
-    return next((name for place, name in enumerate(names) if last_places[name] != place), None)

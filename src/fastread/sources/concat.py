@@ -69,6 +69,12 @@ def joined_label(members: Sequence[Source[Any]]) -> str:
     return f"{first} and {len(members) - 1} more" if len(members) > 1 else first
 
 
+def common_dtype(sources: Sequence[Any]) -> np.dtype[Any]:
+    """NumPy's promotion, except that a dtype that all share keeps its byte order."""
+    first, *others = dict.fromkeys(source.dtype for source in sources)
+    return np.result_type(first, *others) if others else first
+
+
 def check_joinable(first: Source[Any], other: Source[Any]) -> None:
     """Refuses rows that no conversion makes alike."""
     if isinstance(first, Array) and isinstance(other, Array) and first.dtype != other.dtype:

@@ -10,7 +10,7 @@ from fastread.readers.axes import NewAxis
 from fastread.runtime.warn import OneWarning
 from fastread.sources.agreement import SCALING, check_same_scaling, check_variables
 from fastread.sources.array import Array
-from fastread.sources.concat import joined_label, variable_of
+from fastread.sources.concat import common_dtype, joined_label, variable_of
 from fastread.sources.foreign import as_sources
 from fastread.sources.shapes import axis_number
 from fastread.sources.table import Table
@@ -66,8 +66,7 @@ def _stack_arrays(arrays: list[Any], axis: int) -> Array:
         check_variables([(array._label, _grid_of(array, axis)) for array in arrays])
         if not axis:
             check_same_scaling(arrays)
-    dtypes = {array.dtype for array in arrays}
-    dtype = np.result_type(*dtypes) if len(dtypes) > 1 else first.dtype
+    dtype = common_dtype(arrays)
     readers = [array.astype(dtype)._reader for array in arrays]
     return Array(NewAxis(readers, axis), joined_label(arrays))._with_meaning(_meaning(arrays, axis))
 
