@@ -16,7 +16,6 @@ from fastread.formats import signatures
 from fastread.formats.container import check_rank
 from fastread.formats.format import check_engine
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.layout import Layout
 from fastread.readers.outputs import Shape, empty
 from fastread.readers.reader import ArrayReader, WholeRowReader
@@ -187,11 +186,8 @@ class _Strided(WholeRowReader):
         self._file = file
         self._window = window
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         _, offset, shape, strides, dtype = self._window
-        rows = rows_in(starts, lengths)
         low, high = _reach(shape[1:], strides[1:])
         span = high - low + dtype.itemsize
         spans = empty((len(rows), span), np.dtype(np.uint8))

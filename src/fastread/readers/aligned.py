@@ -10,7 +10,7 @@ from fastread import _sparse
 from fastread._errors import CorruptDataError
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import interval_of, offsets_of, rows_in
+from fastread.readers.boxes import interval_of, offsets_of
 from fastread.readers.locality import Locality
 from fastread.readers.outputs import empty
 from fastread.readers.reader import ArrayReader, Reader, WholeRowReader
@@ -124,10 +124,7 @@ class UnitedCodes(_Renumbered[NDArray[Any]], WholeRowReader):
         _Renumbered.__init__(self, members, numbers, groups, base)
         WholeRowReader.__init__(self, base.shape, base.dtype)
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        rows = rows_in(starts, lengths)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         owners, within = self._locate(rows)
         self._base.fill_rows(batch, within, None, out)
 
@@ -165,10 +162,8 @@ class AlignedDense(_Renumbered[NDArray[Any]], WholeRowReader):
         _Renumbered.__init__(self, members, numbers, groups, base)
         WholeRowReader.__init__(self, base.shape, base.dtype)
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        self._base.fill_rows(batch, self._locate(rows_in(starts, lengths))[1], None, out)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        self._base.fill_rows(batch, self._locate(rows)[1], None, out)
 
 
 class _Reordered(WholeRowReader):
@@ -182,13 +177,11 @@ class _Reordered(WholeRowReader):
         self._places = np.full(width, len(numbers))
         self._places[numbers[kept]] = kept
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         out = out.reshape(-1, self.shape[-1])
         stored = empty((len(out), self._base.shape[-1]), self.dtype)
         if stored.size:
-            self._base.fill_rows(batch, starts, lengths, stored)
+            self._base.fill_rows(batch, rows, None, stored)
 
         def gather() -> None:
             zeros = np.zeros((len(out), 1), self.dtype)

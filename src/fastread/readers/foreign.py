@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.reader import Reader, WholeRowReader
 
 
@@ -63,10 +62,8 @@ class ForeignArray(WholeRowReader):
         super().__init__((column.length, *example.shape[1:]), example.dtype)
         self.bases, self._label = (column,), column.label
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        taken = self.bases[0].request(batch, rows_in(starts, lengths))
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        taken = self.bases[0].request(batch, rows)
 
         def copy() -> None:
             values = taken()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastread import _core
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import Boxes
+from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.mixture import Mixture
 from fastread.readers.outputs import Shape, empty
@@ -169,11 +169,20 @@ class ArrayReader(Reader[NDArray[Any]]):
 class WholeRowReader(ArrayReader):
     """For rows that are made whole or not at all, such as images. Boxes are cut from them."""
 
+    @abstractmethod
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        """Arranges for `out` to hold the rows once the batch has finished."""
+
+    def fill_rows(
+        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
+    ) -> None:
+        self.fill(batch, rows_in(starts, lengths), out)
+
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         boxes = boxes.one_row_each()
         rows, positions = np.unique(boxes.corners[:, 0], return_inverse=True)
         whole = empty((len(rows), *self.shape[1:]), self.dtype)
-        self.fill_rows(batch, rows, None, whole)
+        self.fill(batch, rows, whole)
         within = boxes._replace(corners=np.column_stack([positions, boxes.corners[:, 1:]]))
         batch.then(lambda: np.copyto(out.reshape(within.shape), whole[within.grid()]))
 

@@ -119,10 +119,8 @@ class IsPad(WholeRowReader):
         super().__init__((steps.length, len(offsets)), np.dtype(bool))
         self._steps, self._offsets = steps, offsets
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        _, pads = self._steps.frames(rows_in(starts, lengths), self._offsets)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        _, pads = self._steps.frames(rows, self._offsets)
         out.reshape(pads.shape)[...] = pads
 
 

@@ -16,7 +16,7 @@ from fastread.formats.tables.convert import converted, decode_text
 from fastread.formats.tables.shards import Column
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import offsets_of
 from fastread.readers.locality import Locality
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, RowCost, Storage, WholeRowReader
@@ -141,10 +141,7 @@ class ArrowArray(WholeRowReader):
         is_plain = kind.name == "numbers" and not masked.is_masked(kind.dtype)
         self._is_as_stored = is_plain and not self._needs_pyarrow
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        rows = rows_in(starts, lengths)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         if self._is_as_stored:
             self._column.request(batch, rows, out)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import offsets_of
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import WholeRowReader
 from fastread.sources.array import Array
@@ -88,8 +88,6 @@ class _Copies(WholeRowReader):
         super().__init__(values.shape, values.dtype)
         self._values = values
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        copies = map(copy.deepcopy, self._values[rows_in(starts, lengths)])
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        copies = map(copy.deepcopy, self._values[rows])
         np.copyto(out.reshape(-1), np.fromiter(copies, object, out.size))

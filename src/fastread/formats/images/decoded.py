@@ -15,7 +15,6 @@ from fastread.formats.images import pixels
 from fastread.formats.images.encoded import Encoded
 from fastread.formats.images.recipe import CHANNELS_OF_MODE, Recipe
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Storage, WholeRowReader
 from fastread.runtime.engine import default_engine
@@ -63,10 +62,7 @@ class _Decoded(WholeRowReader, Storage):
         """Fills the rows that it can."""
         return [(position, "") for position in range(len(files))]
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        rows = rows_in(starts, lengths)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         out = out.reshape(len(rows), *self.shape[1:])
         files = self._encoded.request(batch, rows)
         seeds = self._seeds(batch, rows)

@@ -14,7 +14,7 @@ from fastread.formats.jsonl.index import Index, index_of
 from fastread.formats.jsonl.survey import Survey, number_dtype
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import offsets_of
 from fastread.readers.layout import Layout
 from fastread.readers.locality import Locality
 from fastread.readers.ragged import Ragged, Ranges, stack_ragged
@@ -116,10 +116,8 @@ class _Scalars(WholeRowReader):
         super().__init__((values.length,), dtype)
         self.bases = (values,)
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        read = self.bases[0].request(batch, rows_in(starts, lengths))
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        read = self.bases[0].request(batch, rows)
         out = out.reshape(-1)
 
         def convert() -> None:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from fastread.formats.signatures import HIVE_FOLDER
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.reader import WholeRowReader
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -55,8 +54,6 @@ class OnePerShard(WholeRowReader):
         super().__init__((sum(rows),), values.dtype)
         self._values, self._ends = values, np.cumsum(rows)
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        shards = np.searchsorted(self._ends, rows_in(starts, lengths), side="right")
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        shards = np.searchsorted(self._ends, rows, side="right")
         out.reshape(-1)[:] = self._values[shards]

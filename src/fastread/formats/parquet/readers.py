@@ -16,7 +16,6 @@ from fastread.formats.parquet.values import as_dtype, assemble
 from fastread.formats.tables.convert import converted, decode_text
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.locality import Locality
 from fastread.readers.masked import IS_NULL, VALUE, is_masked, value_dtype
 from fastread.readers.ragged import Ragged
@@ -54,10 +53,8 @@ class _Array(WholeRowReader):
 class _Numbers(_Array):
     """Times too."""
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        [pages], rows = self.bases, rows_in(starts, lengths)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        [pages] = self.bases
         stored = pages.dtype
         assert stored is not None
         allows_nulls = is_masked(self.dtype) or self.dtype.kind in "mM"
@@ -79,11 +76,9 @@ class _Numbers(_Array):
 
 
 class _Text(_Array):
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         [pages] = self.bases
-        read = pages.read(batch, rows_in(starts, lengths))
+        read = pages.read(batch, rows)
 
         def convert() -> None:
             decode_text(Ragged(read.values(_BYTE), read.byte_offsets()), out, self._column.label)
@@ -98,10 +93,8 @@ class _Objects(_Array):
         self._leaves = leaves
         self._type = next((f.type for f in column.fields if f.type != pa.null()), pa.null())
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        rows, column = rows_in(starts, lengths), self._column
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        column = self._column
         read = {route: (pages, pages.read(batch, rows)) for route, pages in self._leaves.items()}
 
         def convert() -> None:

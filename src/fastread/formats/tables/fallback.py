@@ -12,7 +12,7 @@ from fastread._errors import CorruptDataError
 from fastread.formats.tables.convert import converted
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import offsets_of
 from fastread.readers.locality import Locality
 from fastread.readers.ragged import join, pick
 from fastread.readers.reader import Reader, Storage, WholeRowReader
@@ -92,10 +92,8 @@ class _PyarrowArray(WholeRowReader):
         super().__init__((rows.length, *rows.kind.shape), rows.kind.dtype)
         self.bases = (rows,)
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        read = self.bases[0].request(batch, rows_in(starts, lengths))
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        read = self.bases[0].request(batch, rows)
         batch.then(lambda: np.copyto(out, read().reshape(out.shape)))
 
     def locality(self) -> Locality:

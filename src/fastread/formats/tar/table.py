@@ -15,7 +15,6 @@ from fastread.formats.tar.samples import KEY, Samples
 from fastread.formats.tar.shard import bytes_of, open_shards
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import rows_in
 from fastread.readers.ragged import Ragged, Ranges
 from fastread.readers.reader import RowCost, WholeRowReader
 from fastread.readers.stored import Stored
@@ -59,10 +58,8 @@ class _Keys(WholeRowReader):
         super().__init__((len(samples),), _OBJECT)
         self._samples = samples
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        out.reshape(-1)[:] = self._samples.keys_of(rows_in(starts, lengths))
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        out.reshape(-1)[:] = self._samples.keys_of(rows)
 
     def file_of(self, row: int) -> str:
         return self._samples.file_of(row)
@@ -107,10 +104,8 @@ class _Parsed(WholeRowReader):
         out.fill(None)
         out[is_present] = values
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        rows, is_missing = rows_in(starts, lengths), self._members.is_missing
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        is_missing = self._members.is_missing
         is_present = np.ones(len(rows), bool) if is_missing is None else ~is_missing[rows]
         rows = rows[is_present]
         contents = self._members.request(batch.without_allocator(), rows)

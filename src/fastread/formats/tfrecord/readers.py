@@ -11,7 +11,7 @@ from fastread import _records
 from fastread.formats.tfrecord.columns import Column
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.boxes import offsets_of
 from fastread.readers.layout import Layout
 from fastread.readers.outputs import Allocator, Shape, empty
 from fastread.readers.ragged import Ragged
@@ -92,10 +92,8 @@ class FixedColumn(WholeRowReader):
         self.bases = (records,)
         self._records, self._column = records, column
 
-    def fill_rows(
-        self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
-    ) -> None:
-        _Parse.of(batch, self._records, rows_in(starts, lengths)).want(self._column, out)
+    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
+        _Parse.of(batch, self._records, rows).want(self._column, out)
 
     def row_cost(self) -> RowCost:
         return _FEATURE_COST
