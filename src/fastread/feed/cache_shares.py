@@ -2,36 +2,24 @@
 
 import weakref
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from fastread.runtime.engine import Engine
 
-
-class Member(Protocol):
-    engine: Engine
-    #: The most that it could use, in kept rows or in cached chunks.
-    wanted_bytes: float
-    #: Whether its pass has ended, so that it holds rows only for the next.
-    is_idle: bool
-
-    @property
-    def held_bytes(self) -> int: ...
-
-    def drop(self) -> None:
-        """Lets go of `held_bytes`. Any thread may call it."""
-
+if TYPE_CHECKING:
+    from fastread.feed.lookahead import Lookahead
 
 # The callbacks of a WeakSet are Python, and would swallow a Ctrl-C.
-_members: dict[int, weakref.ref[Member]] = {}
+_members: dict[int, "weakref.ref[Lookahead]"] = {}
 
 
-def join(member: Member) -> None:
+def join(member: "Lookahead") -> None:
     """For as long as it lives."""
     key = id(member)
     _members[key] = weakref.ref(member, partial(_members.pop, key))
 
 
-def share_of(member: Member) -> float:
+def share_of(member: "Lookahead") -> float:
     """An equal part, and an equal part of what the modest leave."""
     others = [m for m in _sharing(member.engine) if m is not member and not m.is_idle]
     left, sharing = float(member.engine.cache_bytes), len(others) + 1
@@ -55,6 +43,6 @@ def make_room(engine: Engine) -> None:
             left -= member.held_bytes
 
 
-def _sharing(engine: Engine) -> list[Member]:
+def _sharing(engine: Engine) -> list["Lookahead"]:
     members = (member() for member in _members.copy().values())
     return [member for member in members if member and member.engine is engine]

@@ -98,7 +98,7 @@ class Loader(Generic[T_co]):
         Yield ``(indices, batch)``.
     allocator : callable, optional
         ``allocator(shape, dtype)`` supplies each output array, as `fastread.torch.pinned` does.
-        The loader never reuses one.
+        The loader never reuses one. It may call this on a background thread, one call at a time.
     timeout : float, optional
         Seconds of waiting for one batch after which `ReadTimeout` is raised.
     warn_after : float or None

@@ -57,7 +57,9 @@ class Lookahead:
         in_order: bool,
         previous: "Lookahead | None",
     ) -> None:
-        self.engine, self.is_idle = engine, False
+        self.engine = engine
+        self.is_idle = False  # its pass has ended, and it holds rows only for the next
+        #: The most that it could use, in kept rows or in cached chunks.
         self.wanted_bytes = sum(
             min(units.nbytes, _UNITS_WANTED_IN_ORDER * units.most_bytes if in_order else math.inf)
             for units in dry_run.units.values()
@@ -76,6 +78,7 @@ class Lookahead:
         return plan.memory if (plan := self._plan) else 0
 
     def drop(self) -> None:
+        """Lets go of `held_bytes`. Any thread may call it."""
         self._plan = None
 
     def start(self, step: int, indices: Indices) -> Delivery | None:
