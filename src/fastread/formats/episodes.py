@@ -1,6 +1,5 @@
 """A source for each file, or for each of its groups that match a pattern."""
 
-import posixpath
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cached_property, partial
@@ -8,11 +7,10 @@ from typing import Any
 
 from fastread.formats import registry
 from fastread.formats.arrays import Arrays, matching_groups
-from fastread.formats.container import Container, LazyAttributes, listing
+from fastread.formats.container import LazyAttributes, listing
 from fastread.formats.format import Format, Name, Options
 from fastread.formats.layout_index import FileIndex, LayoutIndex, StoredArray, layout_of, within
 from fastread.readers.stored import Stored
-from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.concat import prepare_to_join
 from fastread.sources.source import Source
@@ -69,7 +67,7 @@ class Episodes:
     def survey(self) -> Any:
         from fastread.formats.hdf5.survey import Survey  # which imports h5py
 
-        return Survey()
+        return Survey(self.groups, self.indexed_names)
 
     @cached_property
     def indexed_names(self) -> list[str]:
@@ -94,18 +92,13 @@ class EpisodeFile:
     @cached_property
     def index(self) -> FileIndex:
         episodes = self._episodes
-        if self.key is None:
-            return FileIndex(self._groups(), {}, {})
-        if known := episodes.index.get(*self.key):
+        if self.key and (known := episodes.index.get(*self.key)):
             return known
         groups = self._groups()
-        if (file := self._surveyable()) is None:
-            return FileIndex(groups, {}, {})
-        with track(f"opening {episodes.groups}", len(groups)) as advance:
-            names, open_checked = episodes.indexed_names, self._opened().open
-            index: FileIndex = episodes.survey.index(file, groups, names, open_checked, advance)
-        episodes.index.put(*self.key, index)
-        return index
+        if self.key and (index := self._surveyed(groups)):
+            episodes.index.put(*self.key, index)
+            return index
+        return FileIndex(groups, {}, {})
 
     def source(self, group: str, name: Name) -> Source[Any]:
         """What `name` gives within `group`, with no recipe yet."""
@@ -164,18 +157,10 @@ class EpisodeFile:
             raise KeyError(f"no group matches {pattern!r} in {self.found.name}; it holds {held}")
         return groups
 
-    def _surveyable(self) -> Container | None:
+    def _surveyed(self, groups: list[str]) -> FileIndex | None:
         format = self._opened()
-        if not (isinstance(format, Arrays) and format.container.format == "HDF5"):
-            return None
-        from fastread.formats.hdf5.survey import can_survey
-
-        # Were one of these in another file, episodes could be added with no change to this one.
-        file: Any = format.container
-        pattern, above = (self._episodes.groups or "").strip("/"), []
-        while pattern := posixpath.dirname(pattern):
-            above += matching_groups(file, pattern)
-        return file if can_survey(file, above) else None
+        is_hdf5 = isinstance(format, Arrays) and format.container.format == "HDF5"
+        return self._episodes.survey.index(format, groups) if is_hdf5 else None
 
     def _attrs(self, name: str) -> LazyAttributes:
         return LazyAttributes(partial(_read_attrs, self.found, name))

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastread.readers.layout import CHUNK, Codec, Layout
-from fastread.store import cache_folder
 from fastread.store.blob import Blob, Identity
+from fastread.store.cache_folder import cached, find
 
 _KIND = "layouts"
 #: Raise it too when a convention comes to give meaning to arrays that were plain.
@@ -66,7 +66,7 @@ class LayoutIndex:
         self._files: dict[str, Any] = {}
         self._is_changed = False
         with suppress(OSError, ValueError):
-            if first and (path := cache_folder.find(_KIND, first, self._key)):
+            if first and (path := find(_KIND, first, self._key)):
                 self._files = json.loads(path.read_bytes())
 
     def get(self, place: str, identity: Identity) -> FileIndex | None:
@@ -82,6 +82,4 @@ class LayoutIndex:
             return
         data = json.dumps(self._files, separators=(",", ":"), check_circular=False).encode()
         with suppress(OSError):
-            if old := cache_folder.find(_KIND, self._first, self._key):
-                old.unlink()
-            cache_folder.cached(_KIND, self._first, self._key, lambda file: file.write(data))
+            cached(_KIND, self._first, self._key, lambda out: out.write(data), anew=True)

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Callable
 
 from fastread import _records
 from fastread.formats.format import Head
@@ -27,10 +28,6 @@ HIVE_FOLDER = re.compile(r"([^=]+)=(.*)")
 HDF5 = b"\x89HDF\r\n\x1a\n"
 _PART = re.compile(r"part[-.]\d")
 _SMALLEST_USER_BLOCK_BYTES = 512
-# Two zero bytes, a type and a rank. NumPy 1 allows no more than 32 axes.
-_IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
-# The header's length, and the start of a JSON object.
-_SAFETENSORS = re.compile(rb'.{8}\{\s*["}]', re.DOTALL)
 
 # A zip file whose first member is the pickle, or before PyTorch 1.6 a pickled magic number.
 _TORCH = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl|\x80\x02\x8a\nl\xfc\x9cF", re.DOTALL)
@@ -61,8 +58,18 @@ _FOREIGN: dict[bytes | tuple[bytes, ...], str] = {
 }
 
 
-def is_npy(head: Head) -> bool:
-    return head.data.startswith(NPY)
+def _starts(pattern: bytes) -> Callable[[Head], bool]:
+    expression = re.compile(pattern, re.DOTALL)
+    return lambda head: bool(expression.match(head.data))
+
+
+is_npy = _starts(NPY)
+is_parquet = _starts(PARQUET)
+is_megatron = _starts(b"MMIDIDX\0\0")
+# The header's length, and the start of a JSON object.
+is_safetensors = _starts(rb'.{8}\{\s*["}]')
+# Two zero bytes, a type and a rank. NumPy 1 allows no more than 32 axes.
+is_idx = _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]")
 
 
 def is_zip(head: Head) -> bool:
@@ -73,10 +80,6 @@ def is_hdf5(head: Head) -> bool:
     if head.data.startswith(HDF5):
         return True
     return isinstance(head.found, Blob) and find_superblock(head.found) is not None
-
-
-def is_parquet(head: Head) -> bool:
-    return head.data.startswith(PARQUET)
 
 
 def is_parquet_folder(head: Head) -> bool:
@@ -106,10 +109,6 @@ def is_folder(head: Head) -> bool:
     return isinstance(head.found, Folder)
 
 
-def is_safetensors(head: Head) -> bool:
-    return bool(_SAFETENSORS.match(head.data))
-
-
 def is_arrow(head: Head) -> bool:
     return head.data.startswith((ARROW_FILE, FEATHER_1)) or bool(_ARROW_STREAM.match(head.data))
 
@@ -123,14 +122,6 @@ def is_json_lines(head: Head) -> bool:
     if not head.data and isinstance(head.found, Blob):  # a shard without rows has only its name
         return bool(_JSON_SUFFIX.search(head.found.name))
     return head.data.startswith(PACKED_TEXT) or bool(_JSON_LINES.match(head.data))
-
-
-def is_megatron(head: Head) -> bool:
-    return head.data.startswith(b"MMIDIDX\0\0")
-
-
-def is_idx(head: Head) -> bool:
-    return bool(_IDX.match(head.data))
 
 
 def find_superblock(blob: Blob) -> int | None:

@@ -63,8 +63,10 @@ class _Decoder:
             text = as_text(packing.pop("missing_value")[:1])
             message = f"{label} has the missing_value {text!r}, which is no number and so marks"
             warn_about("missing_value", f"{message} nothing; mask its values after reading them.")
-        for name in _NUMBERS:
-            _check_numbers(packing, name, label)
+        for name in filter(packing.__contains__, _NUMBERS):
+            values = packing[name]
+            if values.dtype.kind not in "iuf" or (len(values) != 1 and name != "missing_value"):
+                raise ValueError(f"can't decode {label}: its {name} is {values}, not a number")
         self._scale, self._offset = (
             packing[name][0] if name in packing else None for name in ("scale_factor", "add_offset")
         )
@@ -96,13 +98,6 @@ class _Decoder:
             or (isinstance(offset, np.float32) and (meant.kind == "f" or meant.itemsize != 4))
         )
         return np.dtype(np.float32 if is_single else np.float64)
-
-
-def _check_numbers(packing: dict[str, NDArray[Any]], name: str, label: str) -> None:
-    if (values := packing.get(name)) is None:
-        return
-    if values.dtype.kind not in "iuf" or (len(values) != 1 and name != "missing_value"):
-        raise ValueError(f"can't decode {label}: its {name} is {values}, not a number")
 
 
 def _with_meant_sign(stored: np.dtype[Any], packing: dict[str, NDArray[Any]]) -> np.dtype[Any]:

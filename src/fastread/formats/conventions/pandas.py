@@ -6,7 +6,7 @@ table format is one array of records, in which only its ``data_columns`` have th
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ from fastread.readers.batch import Batch
 from fastread.readers.boxes import Boxes
 from fastread.readers.memory import InMemory
 from fastread.readers.reader import ArrayReader
-from fastread.readers.views import Converted, Transposed, View
+from fastread.readers.views import Converted, Transposed, View, cast_to
 from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.sources.table import Table
@@ -43,7 +43,8 @@ def _only_frame(container: Container) -> str | None:
 
 def open_frame(container: Container, frame: str) -> Table:
     columns, label = _columns(container, frame), container.label(frame)
-    if _has_unnamed_columns(container, frame):
+    table = f"{frame}/table"
+    if container.is_array(table) and container.has_attribute("values_block_0_kind", table):
         raise ValueError(
             f"{label} is a pandas frame in table format, whose column names are only in a pickle; "
             f"{_REWRITE}, and save it with format='fixed' or data_columns=True"
@@ -84,7 +85,7 @@ def find_column(container: Container, name: str) -> Array | None:
 
 def _columns(container: Container, frame: str) -> Columns:
     if container.text("pandas_type", frame) == "frame_table":
-        return dict(_table_columns(container, f"{frame}/table"))
+        return _table_columns(container, f"{frame}/table")
     columns: Columns = dict.fromkeys(_names(container, frame, "axis0"))
     for number in range(int(container.attrs(frame).get("nblocks", 0))):
         names = _names(container, frame, f"block{number}_items")
@@ -151,8 +152,7 @@ def _block(container: Container, name: str, width: int) -> tuple[ArrayReader, np
 
 
 def _column(block: ArrayReader, dtype: np.dtype[Any], place: int) -> ArrayReader:
-    column = _Column(block, place) if len(block.shape) == 2 else block
-    return column if dtype == column.dtype else Converted(column, dtype, _cast)
+    return cast_to(_Column(block, place) if len(block.shape) == 2 else block, dtype)
 
 
 class _Column(View):
@@ -165,25 +165,16 @@ class _Column(View):
         self.base.fill_boxes(batch, Boxes(corners, (*boxes.extent, 1), (*boxes.step, 1)), out)
 
 
-def _table_columns(
-    container: Container, name: str
-) -> Iterator[tuple[str, Callable[[], ArrayReader] | None]]:
+def _table_columns(container: Container, name: str) -> Columns:
     records = container.reader(name)
-    for field in records.dtype.names or ():
-        if field == "index":
-            continue
+    columns: Columns = {field: None for field in records.dtype.names or () if field != "index"}
+    for field in columns:
         stored, stated = records.dtype[field], container.text(f"{field}_dtype", name)
-        if stored.kind not in "biufc" or container.text(f"{field}_meta", name) == "category":
-            yield field, None
-            continue
-        time = _time_dtype(stated)
-        dtype = np.dtype(bool) if stated == "bool" else stored if time is None else time
-        yield field, partial(Converted, records, dtype, partial(_cast, field=field))
-
-
-def _has_unnamed_columns(container: Container, frame: str) -> bool:
-    name = f"{frame}/table"
-    return container.is_array(name) and container.has_attribute("values_block_0_kind", name)
+        if stored.kind in "biufc" and container.text(f"{field}_meta", name) != "category":
+            time = _time_dtype(stated)
+            dtype = np.dtype(bool) if stated == "bool" else stored if time is None else time
+            columns[field] = partial(Converted, records, dtype, partial(_cast_field, field))
+    return columns
 
 
 def _time_dtype(stated: str) -> np.dtype[Any] | None:
@@ -192,5 +183,5 @@ def _time_dtype(stated: str) -> np.dtype[Any] | None:
     return np.dtype(f"{match[1]}[{match[2] or 'ns'}]") if match else None
 
 
-def _cast(stored: NDArray[Any], out: NDArray[Any], field: str | None = None) -> None:
-    np.copyto(out, stored if field is None else stored[field], casting="unsafe")
+def _cast_field(field: str, records: NDArray[Any], out: NDArray[Any]) -> None:
+    np.copyto(out, records[field], casting="unsafe")

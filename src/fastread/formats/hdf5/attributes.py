@@ -33,7 +33,7 @@ class Attributes(LazyAttributes):
             return self._all[key]
         if key in self._keys:
             with self._opener() as handle, UNREADABLE:
-                return read_one(handle, key)
+                return manager_of(handle)[key]
         raise KeyError(key)
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -52,19 +52,15 @@ def keys_of(handle: Any) -> set[str]:
     return keys
 
 
-def read_one(handle: Any, key: str) -> Any:
-    return _manager(handle)[key]
-
-
 def read_all(handle: Any) -> dict[str, Any]:
     attributes = {}
     with UNREADABLE:
-        manager = _manager(handle)
+        manager = manager_of(handle)
         for key in manager:
             with UNREADABLE:
                 attributes[key] = manager[key]
     return attributes
 
 
-def _manager(handle: Any) -> Any:
+def manager_of(handle: Any) -> Any:
     return h5py.AttributeManager(h5py.HLObject(handle))

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from h5py import h5d, h5g, h5i, h5l, h5o, h5r, h5s
+from h5py import h5d, h5i, h5l, h5o, h5r, h5s
 
 from fastread.formats.container import as_text
-from fastread.formats.hdf5.attributes import UNREADABLE, read_one
+from fastread.formats.hdf5.attributes import UNREADABLE, manager_of
 from fastread.formats.hdf5.files import decode_name, encode_name
+from fastread.formats.hdf5.library import address_in_file
 
 
 class Scales:
@@ -52,10 +53,10 @@ class Scales:
         return self._last[1]
 
     def _length(self, scale: h5d.DatasetID) -> int:
-        if (address := (scale.fileno, _address(scale))) not in self._lengths:
+        if (address := (scale.fileno, address_in_file(scale))) not in self._lengths:
             length = scale.shape[0] if scale.rank else 0
             with UNREADABLE:
-                for reference, axis in read_one(scale, "REFERENCE_LIST").tolist():
+                for reference, axis in manager_of(scale)["REFERENCE_LIST"].tolist():
                     with UNREADABLE, suppress(IndexError):
                         length = max(length, h5r.dereference(reference, scale).shape[axis])
             self._lengths[address] = length
@@ -65,7 +66,7 @@ class Scales:
         """Looks in `group` and above it first: HDF5 itself would search the whole file."""
         if scale.fileno != self._file.fileno:
             return ""
-        address = _address(scale)
+        address = address_in_file(scale)
         while (link := self._links_in(group).get(address)) is None:
             if not group:
                 return decode_name(h5i.get_name(scale) or b"").lstrip("/")
@@ -84,7 +85,3 @@ class Scales:
             handle = h5o.open(self._file, encode_name(group))  # `links` does not keep it open
             handle.links.iterate(note, info=True)
         return self._links[group]
-
-
-def _address(handle: Any) -> int:
-    return int(h5g.get_objinfo(handle).objno[0])

@@ -20,7 +20,7 @@ _CODEC_NAMES = {
     32015: "zstd",
     32026: "blosc2",
 }
-_SHUFFLE, _BITSHUFFLE = 2, 32008
+_SHUFFLE = 2
 _BITSHUFFLE_NAMES = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
 # What Blosc has without plugins: up to truncation; blosclz, lz4, lz4hc, zlib and zstd.
 _BLOSC_FILTERS, _BLOSC_CODECS = range(5), (0, 1, 2, 4, 5)

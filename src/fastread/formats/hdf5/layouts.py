@@ -9,7 +9,7 @@ from h5py import h5d, h5p
 from fastread import _core
 from fastread.formats.container import check_rank
 from fastread.formats.hdf5 import library
-from fastread.formats.hdf5.chunks import is_complete, kept_chunk_table
+from fastread.formats.hdf5.chunks import chunk_table, grid_of
 from fastread.formats.hdf5.filters import codecs_of
 from fastread.formats.hdf5.library import NotNative
 from fastread.readers.layout import CHUNK, MAX_ARRAY_BYTES, Layout
@@ -51,8 +51,9 @@ def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: 
     if creation.get_layout() == h5d.CHUNKED:
         codecs = codecs_of(creation, varies)
         chunks = creation.get_chunk()
-        table = kept_chunk_table(dataset, creation, blob)
-        fill = b"" if is_complete(table, shape, chunks) else fill_of(dataset, creation)
+        table = chunk_table(dataset, creation, blob)
+        is_complete = len(table) == math.prod(grid_of(shape, chunks))
+        fill = b"" if is_complete else fill_of(dataset, creation)
         if not codecs:
             # A short chunk would borrow its neighbour's bytes. Past the end, it fails when read.
             full_size = min(math.prod(chunks + inner) * item.itemsize, _LARGEST_RECORDED_SIZE)
@@ -75,13 +76,9 @@ def fill_of(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> bytes:
         return b""
     if creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         return b""
-    if dataset.dtype.hasobject:
-        return _varying_fill(dataset)
-    return library.fill_bytes(creation, dataset.get_type())
-
-
-def _varying_fill(dataset: h5d.DatasetID) -> bytes:
-    """netCDF defines an empty string, which is what zeros refer to."""
+    if not dataset.dtype.hasobject:
+        return library.fill_bytes(creation, dataset.get_type())
+    # netCDF defines an empty string, which is what zeros refer to.
     if h5py.check_string_dtype(dataset.dtype) and not h5py.Dataset(dataset).fillvalue:
         return b""
     raise NotNative("it holds variable-length data, with a fill value where nothing was written")

@@ -7,15 +7,10 @@ import os
 from typing import Any
 
 import h5py
-import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5g, h5p, h5s, h5t
 from h5py._conv import unregister_converters
 from h5py._objects import phil as lock
-from numpy.typing import NDArray
 
-from fastread import _hdf5_objects
-from fastread.readers.layout import CHUNK
-from fastread.readers.outputs import Shape
 from fastread.runtime.threads import at_exit
 
 __all__ = ["NotNative", "lock"]
@@ -29,39 +24,21 @@ at_exit(lock.acquire)
 atexit.unregister(unregister_converters)
 at_exit(unregister_converters)
 
-_EXTENSIBLE_ARRAY_INDEX = 4  # H5D_CHUNK_IDX_EARRAY
-_UNFILTERED_EDGES = 2  # H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS
-
 
 class NotNative(Exception):
     """The core can't read a dataset. The message says why."""
 
 
-def has_extensible_array_index(dataset: h5d.DatasetID) -> bool:
-    index = ctypes.c_int()
-    _call("H5Dget_chunk_index_type", [dataset], ctypes.byref(index))
-    return index.value == _EXTENSIBLE_ARRAY_INDEX
+def address_in_file(handle: Any) -> int:
+    """Of the object's header."""
+    return int(h5g.get_objinfo(handle).objno[0])
 
 
-def has_unfiltered_edges(creation: h5p.PropDCID) -> bool:
-    """Whether chunks that overhang the dataset are stored raw, though their masks don't say so."""
-    options = ctypes.c_uint()
-    _call("H5Pget_chunk_opts", [creation], ctypes.byref(options))
-    return bool(options.value & _UNFILTERED_EDGES)
-
-
-def list_chunks(dataset: h5d.DatasetID, chunks: Shape, raw_edges: bool) -> NDArray[np.void]:
-    """`CHUNK` records as HDF5 reports them, in the order of its index."""
-    address = address_of("H5Dchunk_iter")
-    sizes = np.array(dataset.shape, np.uint64), np.array(chunks, np.uint64)
-    with lock:
-        # Counting walks the index too, so it is h5py that reports damage there.
-        if not (count := dataset.get_num_chunks()):
-            return np.empty(0, CHUNK)
-        records = _hdf5_objects.list_chunks(address, dataset.id, *sizes, raw_edges, count)
-    if records is None:
-        raise NotNative("HDF5 can't list its chunks")
-    return np.frombuffer(records, CHUNK)
+def get_int(name: str, handle: Any) -> int:
+    """What the function `name` writes through its pointer to an int."""
+    value = ctypes.c_int()
+    _call(name, [handle], ctypes.byref(value))
+    return value.value
 
 
 def fill_bytes(creation: h5p.PropDCID, file_type: h5t.TypeID) -> bytes:

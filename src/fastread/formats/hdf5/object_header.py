@@ -12,10 +12,11 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5g, h5t
+from h5py import h5a, h5t
 
 from fastread.formats.hdf5.attributes import UNREADABLE
 from fastread.formats.hdf5.layouts import REFERENCE
+from fastread.formats.hdf5.library import address_in_file
 from fastread.formats.hdf5.types import is_stored_as
 from fastread.store.blob import Blob
 
@@ -35,7 +36,7 @@ _MOST_COLLECTION_BYTES = 64 << 20
 
 def has_sound_attributes(handle: Any, blob: Blob) -> bool:
     """False also for those of a rare kind, which are not checked."""
-    address = h5g.get_objinfo(handle).objno[0]
+    address = address_in_file(handle)
     start = _read(blob, address, _HEADER.size)
     if start.startswith(_CHECKSUMMED):
         return True

@@ -14,7 +14,7 @@ from h5py import h5d, h5g, h5o
 
 from fastread.formats.format import Name
 from fastread.formats.hdf5 import files, links
-from fastread.formats.hdf5.chunks import kept_chunk_table
+from fastread.formats.hdf5.chunks import chunk_table
 from fastread.formats.hdf5.files import decode_name, encode_name
 from fastread.formats.hdf5.index_blocks import Block, children_of
 from fastread.formats.hdf5.remote_reads import prefetch_below
@@ -86,5 +86,5 @@ def _visit(file: Any, blob: RemoteBlob, name: str) -> list[str]:
     if isinstance(handle, h5g.GroupID):
         return [posixpath.join(name, decode_name(child)) for child in handle]
     if (creation := handle.get_create_plist()).get_layout() == h5d.CHUNKED:
-        kept_chunk_table(handle, creation, blob)
+        chunk_table(handle, creation, blob)
     return []

@@ -1,7 +1,7 @@
 """An HDF5 file that is not a local file. We find the files that it names; HDF5 never does."""
 
 import posixpath
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from h5py import h5d, h5p
@@ -91,15 +91,15 @@ class RemoteHdf5File(Hdf5File):
         if creation.get_layout() != h5d.VIRTUAL:
             return super()._opener(dataset, creation, home, name)
         remote_virtual.check_bounded(creation, label)
-        named = [
-            (creation.get_virtual_filename(number), creation.get_virtual_dsetname(number))
+        find = cache(partial(self._virtual_source, label))
+        sources = [
+            find(creation.get_virtual_filename(number), creation.get_virtual_dsetname(number))
             for number in range(creation.get_virtual_count())
         ]
-        places = {each: self._virtual_source(*each, label) for each in dict.fromkeys(named)}
-        sources, access = [places[each] for each in named], files.access_for(dataset, creation)
+        access = files.access_for(dataset, creation)
         return partial(remote_virtual.reopened, home, name, sources, access)
 
-    def _virtual_source(self, path: str, name: str, label: str) -> tuple[Blob, str]:
+    def _virtual_source(self, label: str, path: str, name: str) -> tuple[Blob, str]:
         path, name = path.replace("%%", "%"), name.replace("%%", "%")
         blob = self.blob if path == "." else links.beside(self.blob, path)
         with RemoteHdf5File(blob, self._options) as file:

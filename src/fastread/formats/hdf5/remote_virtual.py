@@ -1,7 +1,8 @@
 """Any remote virtual dataset, for the fallback. HDF5 reads each source; we say which they are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,24 +32,18 @@ def reopened(
 ) -> Iterator["_Assembled"]:
     """`sources` has a file and a name for each of the dataset's mappings."""
     with files.reopened([blob], name, access) as dataset, ExitStack() as stack:
-        yield _Assembled(dataset, sources, access, stack)
+        opened = cache(lambda at, inner: stack.enter_context(files.reopened([at], inner, access)))
+        yield _Assembled(dataset, lambda number: opened(*sources[number]))
 
 
 class _Assembled:
     """As much of an `h5d.DatasetID` as the fallback uses."""
 
-    def __init__(
-        self,
-        dataset: h5d.DatasetID,
-        sources: Sequence[tuple[Blob, str]],
-        access: h5p.PropDAID,
-        stack: ExitStack,
-    ) -> None:
+    def __init__(self, dataset: h5d.DatasetID, source_of: Callable[[int], h5d.DatasetID]) -> None:
         self.dtype, self.rank, self.get_space = dataset.dtype, dataset.rank, dataset.get_space
         self._creation = creation = dataset.get_create_plist()
-        self._sources, self._access, self._stack = sources, access, stack
-        self._targets = list(map(creation.get_virtual_vspace, range(len(sources))))
-        self._opened: dict[tuple[Blob, str], h5d.DatasetID] = {}
+        self._source_of = source_of
+        self._targets = list(map(creation.get_virtual_vspace, range(creation.get_virtual_count())))
         self._fill = np.zeros(1, self.dtype)
         if not self.dtype.hasobject:
             creation.get_fill_value(self._fill)
@@ -59,13 +54,7 @@ class _Assembled:
         values[...] = b"" if self.dtype.kind == "O" else self._fill
         for number, target in enumerate(self._targets):
             if (in_memory := projected(wanted, memory, target)).get_select_npoints():
-                source = self._source(self._sources[number])
+                source = self._source_of(number)
                 mapped = self._creation.get_virtual_srcspace(number)
                 mapped.extent_copy(source.get_space())
                 source.read(in_memory, projected(target, mapped, wanted), values, kind)
-
-    def _source(self, place: tuple[Blob, str]) -> h5d.DatasetID:
-        if place not in self._opened:
-            opener = files.reopened([place[0]], place[1], self._access)
-            self._opened[place] = self._stack.enter_context(opener)
-        return self._opened[place]

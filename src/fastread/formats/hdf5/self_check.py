@@ -23,6 +23,7 @@ from fastread.readers.stored import Stored
 _SAMPLE_BYTES = 4096  # a page
 # A sample costs a whole chunk, decoded twice. At this size that is some tens of milliseconds.
 _LARGEST_CHUNK_BYTES = 4 << 20
+_DIFFERS = "the self-check at open read other values than h5py does"
 
 
 def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None:
@@ -45,10 +46,10 @@ def check(stored: Stored, dataset: h5d.DatasetID, passed: set[Hashable]) -> None
 
     # The last chunk is the likeliest to be misplaced or clipped. A damaged chunk proves nothing,
     # and h5py is kept away from one that the core refused: it may crash or make up values.
-    for place in dict.fromkeys([len(layout.table) - 1, 0]):
+    for chunk in _last_and_first(layout):
         with suppress(OSError):
-            if not agrees(stored, dataset, layout.table[place]):
-                raise NotNative("the self-check at open read other values than h5py does")
+            if not agrees(stored, dataset, chunk):
+                raise NotNative(_DIFFERS)
             passed.add(kind)
             return
 
@@ -60,44 +61,43 @@ def check_items(
     kind = str(items.dtype.metadata), layout.chunks, layout.codecs, layout.file.header_offset
     if kind in passed or not len(layout.table) or not h5py_decodes(dataset.get_create_plist()):
         return
-    corner, ones = _corner(layout, layout.table[-1]), (1,) * len(layout.shape)
+    ones = (1,) * len(layout.shape)
+    item = Boxes(np.array([_corner(layout, layout.table[-1])], np.int64), ones, ones)
     with suppress(OSError):
-        (ours,) = items.read_internally(Boxes(np.array([corner], np.int64), ones, ones)).flat
-        (theirs,) = read_slabs(dataset, [(corner, ones)])
+        (ours,), (theirs,) = items.read_internally(item).flat, _read_by_h5py(dataset, item)
         if bytes(ours) != bytes(theirs):
-            raise NotNative("the self-check at open read other values than h5py does")
+            raise NotNative(_DIFFERS)
         passed.add(kind)
 
 
 def _check_blosc_plugins(stored: Stored, dataset: h5d.DatasetID) -> None:
     """Only a Blosc2 chunk itself says which plugins it needs, so each file has to be tried."""
-    table = stored.layouts[0].table
-    for place in dict.fromkeys([len(table) - 1, 0]):
+    for chunk in _last_and_first(stored.layouts[0]):
+        sample = _sample(stored.layouts[0], chunk, dataset.rank or 1)
         try:
-            _ours(stored, dataset, table[place])
+            stored.read_internally(sample)
         except CorruptDataError as error:
             if "that fastread lacks" in str(error):
                 with suppress(OSError):
                     if import_plugins():  # otherwise the fallback says what to install
-                        _theirs(stored.layouts[0], dataset, table[place])
+                        _read_by_h5py(dataset, sample)
                     raise NotNative(
                         "its chunks use a plugin of Blosc2, such as BYTEDELTA"
                     ) from None
 
 
+def _last_and_first(layout: Layout) -> NDArray[np.void]:
+    return layout.table[[-1, 0]] if len(layout.table) > 1 else layout.table
+
+
 def _same_values(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> bool:
-    return _same_bits(_ours(stored, dataset, chunk), _theirs(stored.layouts[0], dataset, chunk))
+    sample = _sample(stored.layouts[0], chunk, dataset.rank or 1)
+    return _same_bits(stored.read_internally(sample), _read_by_h5py(dataset, sample))
 
 
-def _ours(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:
-    corner, extent = _sample(stored.layouts[0], chunk, dataset.rank or 1)
-    return stored.read_internally(Boxes(np.array([corner], np.int64), extent, (1,) * len(extent)))
-
-
-def _theirs(layout: Layout, dataset: h5d.DatasetID, chunk: np.void) -> NDArray[Any]:
+def _read_by_h5py(dataset: h5d.DatasetID, box: Boxes) -> NDArray[Any]:
     rank = dataset.rank or 1
-    corner, extent = _sample(layout, chunk, rank)
-    return read_slabs(dataset, [(corner[:rank], extent[:rank])])
+    return read_slabs(dataset, [(tuple(box.corners[0, :rank].tolist()), box.extent[:rank])])
 
 
 def _same_stored_bytes(stored: Stored, dataset: h5d.DatasetID, chunk: np.void) -> bool:
@@ -116,8 +116,8 @@ def _corner(layout: Layout, chunk: np.void) -> Shape:
     return tuple(int(index) * width for index, width in zip(place, chunks, strict=True))
 
 
-def _sample(layout: Layout, chunk: np.void, rank: int) -> tuple[Shape, Shape]:
-    """The corner and the extent of the last few items in `chunk`."""
+def _sample(layout: Layout, chunk: np.void, rank: int) -> Boxes:
+    """The last few items in `chunk`."""
     starts = _corner(layout, chunk)
     axes = zip(starts, layout.chunks or layout.shape, layout.shape, strict=True)
     ends = [min(start + width, size) for start, width, size in axes]
@@ -126,7 +126,7 @@ def _sample(layout: Layout, chunk: np.void, rank: int) -> tuple[Shape, Shape]:
     for axis in reversed(range(rank)):
         extent[axis] = max(1, min(room, ends[axis] - starts[axis]))
         room //= extent[axis]
-    return tuple(end - count for end, count in zip(ends, extent, strict=True)), tuple(extent)
+    return Boxes(np.subtract([ends], extent), tuple(extent), (1,) * len(extent))
 
 
 def _same_bits(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:

@@ -7,20 +7,22 @@ proves to be a plain array there is one in the others too, and only its place is
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from h5py import h5p
 
 from fastread._hdf5_objects import Describer, Description
+from fastread.formats.arrays import Arrays, matching_groups
 from fastread.formats.hdf5 import library
 from fastread.formats.hdf5.container import Hdf5File
 from fastread.formats.hdf5.filters import Filter
 from fastread.formats.layout_index import FileIndex, StoredArray, within
 from fastread.readers.layout import Codec
 from fastread.readers.stored import Stored
+from fastread.runtime.progress import track
 from fastread.sources.array import Array
 from fastread.sources.concat import variable_of
-from fastread.sources.source import Source
 from fastread.sources.table import Table
 from fastread.sources.variable import VARIABLE
 
@@ -38,52 +40,55 @@ class _Plain(NamedTuple):
 
 
 class Survey:
-    """Of all the files of one call."""
+    """Of what `names` give in the groups that match `pattern`, in all the files of one call."""
 
-    def __init__(self) -> None:
+    def __init__(self, pattern: str | None, names: Sequence[str]) -> None:
+        self._pattern, self._names = pattern, names
         self._known: dict[Hashable, _Plain] = {}
 
-    def index(
-        self,
-        file: Hdf5File,
-        groups: list[str],
-        names: Sequence[str],
-        open_checked: Callable[[str], Source[Any]],
-        advance: Callable[[], None],
-    ) -> FileIndex:
-        """The plain arrays that `names` give in each of `groups`."""
-        index = FileIndex(groups, {}, {})
-        for group in groups:
-            describe = _Descriptions(file).__getitem__
-            for name in names:
-                path = within(group, name)
-                with library.lock:
-                    members = _members(describe, path)
-                    above = tuple(describe(within(group, at)) for at in _parents(name))
-                schemas = [_schema(file, *member) for member in members]
-                if (plain := self._known.get(key := (name, above, *schemas))) is None:
-                    plain = self._known[key] = _plain(file, members, open_checked)
-                if plain.columns:
-                    index.tables[path] = plain.columns
-                for place, (dtype, codecs) in plain.arrays.items():
-                    member, (attributes, _, (_, _, shape, chunks, table)) = members[place]
-                    has_attrs, units = bool(attributes), schemas[place][-1]
-                    index.arrays[member] = StoredArray(
-                        dtype, shape, chunks, codecs, table.hex(), has_attrs, units
-                    )
-            advance()
+    def index(self, format: Arrays, groups: list[str]) -> FileIndex | None:
+        """The plain arrays in each of `groups`, unless the file can't be surveyed."""
+        file, index = cast(Hdf5File, format.container), FileIndex(groups, {}, {})
+        if not _can_survey(file, self._pattern or ""):
+            return None
+        with track(f"opening {self._pattern}", len(groups)) as advance:
+            for group in groups:
+                self._add(index, format, group)
+                advance()
         return index
 
+    def _add(self, index: FileIndex, format: Arrays, group: str) -> None:
+        file = cast(Hdf5File, format.container)
+        # A group is described once, for all the names in it.
+        describe = functools.cache(functools.partial(_describer().describe, file._file.id))
+        for name in self._names:
+            path = within(group, name)
+            with library.lock:
+                members = _members(describe, path)
+                above = tuple(describe(within(group, at)) for at in _parents(name))
+            schemas = [_schema(file, *member) for member in members]
+            if (plain := self._known.get(key := (name, above, *schemas))) is None:
+                plain = self._known[key] = _plain(format, members)
+            if plain.columns:
+                index.tables[path] = plain.columns
+            for place, (dtype, codecs) in plain.arrays.items():
+                member, (attributes, _, (_, _, shape, chunks, table)) = members[place]
+                has_attrs, units = bool(attributes), schemas[place][-1]
+                index.arrays[member] = StoredArray(
+                    dtype, shape, chunks, codecs, table.hex(), has_attrs, units
+                )
 
-def can_survey(file: Hdf5File, groups: Sequence[str]) -> bool:
+
+def _can_survey(file: Hdf5File, pattern: str) -> bool:
     """Whether all that says where its arrays lie is in the file itself, and stays as it is."""
     if file.blob.header_offset or file.blob.growing:
         return False
-    try:
-        with library.lock:
-            return bool(_describer()) and all(_Descriptions(file)[group] for group in groups)
-    except library.NotNative:
-        return False
+    # Were one of these in another file, episodes could be added with no change to this one.
+    above = [each for at in _parents(pattern.strip("/"))[1:] for each in matching_groups(file, at)]
+    with suppress(library.NotNative), library.lock:
+        describe = _describer().describe
+        return all(describe(file._file.id, group) for group in above)
+    return False
 
 
 @functools.cache
@@ -91,20 +96,9 @@ def _describer() -> Describer:
     return Describer(library.address_of, h5p.create(h5p.LINK_ACCESS))
 
 
-class _Descriptions(dict[str, Description | None]):
-    """Each is made when it is first asked for, as a group's is for every name in it."""
-
-    def __init__(self, file: Hdf5File) -> None:
-        self._file = file._file.id
-
-    def __missing__(self, name: str) -> Description | None:
-        self[name] = description = _describer().describe(self._file, name)
-        return description
-
-
 @functools.lru_cache(256)
 def _parents(name: str) -> list[str]:
-    """The groups that lead to `name`, from the episode's own."""
+    """The groups that lead to `name`, starting with the one that it is relative to."""
     parts = name.split("/") if name else []
     return ["/".join(parts[:depth]) for depth in range(len(parts))]
 
@@ -131,13 +125,13 @@ def _codecs(filters: tuple[tuple[int, tuple[int, ...]], ...]) -> tuple[Codec | N
     return tuple(Filter(*each).codec() for each in filters)
 
 
-def _plain(file: Hdf5File, members: _Members, open_checked: Callable[[str], Source[Any]]) -> _Plain:
+def _plain(format: Arrays, members: _Members) -> _Plain:
     if not any(description and description.placement for _, description in members):
         return _Plain({})
     path = members[0][0]
-    source = open_checked(path)
-    sources, columns = {path: source}, None
-    if isinstance(source, Table) and source._label == file.label(path) and not source._meaning:
+    source = format.open(path)
+    sources, columns, label = {path: source}, None, format.container.label(path)
+    if isinstance(source, Table) and source._label == label and not source._meaning:
         columns = source.columns
         sources = {within(path, column): source[column] for column in columns}
     arrays = {}
