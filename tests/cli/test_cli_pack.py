@@ -169,7 +169,7 @@ def test_a_copy_that_differs_is_not_placed(cli, records, monkeypatch):
     append = pack._Shard.append
 
     def append_wrongly(shard, pieces):
-        append(shard, [p._replace(values=p.values + 1) if p.path == "label" else p for p in pieces])
+        append(shard, [p._replace(values=p.values + 1) if p.name == "label" else p for p in pieces])
 
     monkeypatch.setattr(pack._Shard, "append", append_wrongly)
     assert "differs" in cli.error("repack", records, "out")

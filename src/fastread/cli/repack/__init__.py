@@ -49,16 +49,14 @@ def _rechunk(subject: Subject, options: Namespace) -> tuple[Target, list[tuple[s
         raise ValueError(f"an HDF5 file is repacked from a local copy; download {subject.given}")
     if options.shard_size:
         raise ValueError("--shard-size is for packing; an HDF5 file stays one file")
-    names = list(map(os.path.basename, subject.paths))
-    if len(set(names)) < len(names):
+    sources = {os.path.basename(path): path for path in subject.paths}
+    if len(sources) < len(subject.paths):
         raise ValueError(f"{subject.given} matches files of one name; repack one folder at a time")
-    is_folder = len(names) > 1 or os.path.isdir(subject.given)
-    target = Target(
-        options.target, is_folder, subject.paths, options.force, set(names).__contains__
-    )
+    is_folder = len(sources) > 1 or os.path.isdir(subject.given)
+    target = Target(options.target, is_folder, subject.paths, options.force, sources.__contains__)
     changes = []
     with target.staged() as staged:
-        for source, name in zip(subject.paths, names, strict=True):
+        for name, source in sources.items():
             final, partial_file = (p / name if is_folder else p for p in (target.path, staged))
             job = partial(
                 rechunk.rewrite, source, partial_file, final, subject.name, options.compression

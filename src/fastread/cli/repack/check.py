@@ -6,7 +6,7 @@ from typing import Any
 
 from h5py import h5a, h5d, h5s, h5t
 
-from fastread.cli.repack import datasets, values
+from fastread.cli.repack import blocks, datasets, values
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.tree import Tree, attributes_of
 from fastread.cli.repack.values import Structure
@@ -19,19 +19,19 @@ def compare(
     """Raises at the first difference. `digests` spare decoding the source a second time."""
     if old.links != new.links:
         raise ValueError(f"the links of {old.label} came out differently in the copy")
-    for path in old.paths:
-        with old.handling(path):
-            theirs, ours = _facts(old, path), _facts(new, path)
+    for name in old.names:
+        with old.handling(name):
+            theirs, ours = _facts(old, name), _facts(new, name)
             for fact in {**theirs, **ours}:
                 if theirs.get(fact) != ours.get(fact):
                     raise ValueError(f"the copy differs in its {fact}")
-            if not _same_values(old, new, path, digests.get(path), progress):
+            if not _same_values(old, new, name, digests.get(name), progress):
                 raise ValueError("the copy differs in its values")
 
 
-def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
-    handle = tree.open(path)
-    facts = {"kind": type(handle), "comment": tree.file.get_comment(path), "attributes": []}
+def _facts(tree: Tree, name: bytes) -> dict[str, Any]:
+    handle = tree.open(name)
+    facts = {"kind": type(handle), "comment": tree.file.get_comment(name), "attributes": []}
     for attribute in attributes_of(handle):
         stored, space, digest = attribute.get_type(), attribute.get_space(), hashlib.sha256()
         with values.read(attribute, Structure(stored), space) as read:
@@ -57,10 +57,10 @@ def _facts(tree: Tree, path: bytes) -> dict[str, Any]:
 
 
 def _type(tree: Tree, stored: h5t.TypeID) -> tuple[Any, ...]:
-    """A committed type is an object too, though it may have no path."""
+    """A committed type is an object too, though it may have no name."""
     if not stored.committed():
         return (stored,)
-    return stored, tree.path_of(stored), h5a.get_num_attrs(stored)
+    return stored, tree.name_of(stored), h5a.get_num_attrs(stored)
 
 
 def _extent(space: h5s.SpaceID) -> tuple[Any, Any]:
@@ -68,14 +68,14 @@ def _extent(space: h5s.SpaceID) -> tuple[Any, Any]:
 
 
 def _same_values(
-    old: Tree, new: Tree, path: bytes, digest: datasets.Digest | None, progress: Progress
+    old: Tree, new: Tree, name: bytes, digest: datasets.Digest | None, progress: Progress
 ) -> bool:
-    theirs, ours = old.open(path), new.open(path)
+    theirs, ours = old.open(name), new.open(name)
     if not (isinstance(theirs, h5d.DatasetID) and datasets.holds_values(theirs)):
         return True
     if digest:
         return digest == datasets.digest_of(ours, new, progress, digest.block)
-    if datasets.chunks_of(theirs) and not Structure(theirs.get_type()).slots:
+    if blocks.chunks_of(theirs) and not Structure(theirs.get_type()).slots:
         progress.advance(theirs.get_storage_size())
         filters = [filters_of(dataset.get_create_plist()) for dataset in (theirs, ours)]
         same_chunks = datasets.stored_digest(theirs, old) == datasets.stored_digest(ours, new)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import h5py
 from h5py import h5d, h5p
 
-from fastread.cli.repack import values
-from fastread.cli.repack.blocks import BLOCK_BYTES, block_shape, selections
+from fastread.cli.repack import blocks, values
+from fastread.cli.repack.blocks import BLOCK_BYTES, chunks_of
 from fastread.cli.repack.child import Progress
 from fastread.cli.repack.tree import Tree
 from fastread.cli.repack.values import Structure
@@ -20,8 +20,6 @@ from fastread.formats.hdf5.chunks import grid_of
 from fastread.formats.hdf5.filters import prepare_h5py
 from fastread.readers.outputs import Shape
 
-# An item that points to more is taken to hold this much, which keeps blocks of them small.
-_POINTED_BYTES = 4096
 # Past this many times of decoding each chunk, a detour through a scratch file is quicker.
 _MOST_DECODINGS = 4
 
@@ -33,11 +31,6 @@ class Digest(NamedTuple):
     sha256: bytes
 
 
-def chunks_of(dataset: h5d.DatasetID) -> Shape | None:
-    creation = dataset.get_create_plist()
-    return creation.get_chunk() if creation.get_layout() == h5d.CHUNKED else None
-
-
 def holds_values(dataset: h5d.DatasetID) -> bool:
     """False if nothing was ever written, or if the values are in other datasets or files."""
     creation = dataset.get_create_plist()
@@ -47,7 +40,7 @@ def holds_values(dataset: h5d.DatasetID) -> bool:
 
 
 def sources_of(dataset: h5d.DatasetID) -> list[tuple[Any, ...]]:
-    """Where an external or virtual dataset's values are: each a file's name, and a place in it."""
+    """Where an external or virtual dataset's values are: each a file's path, and a place in it."""
     creation = dataset.get_create_plist()
     if creation.get_layout() != h5d.VIRTUAL:
         return list(map(creation.get_external, range(creation.get_external_count())))
@@ -65,11 +58,11 @@ def size_of(dataset: h5d.DatasetID) -> int:
     return size
 
 
-def copy(path: bytes, source: Tree, target: Tree, scratch: Path, progress: Progress) -> Digest:
-    """`scratch` is the name of a file that it may use meanwhile."""
-    old, new = source.open(path), target.open(path)
+def copy(name: bytes, source: Tree, target: Tree, scratch: Path, progress: Progress) -> Digest:
+    """`scratch` is the path of a file that it may use meanwhile."""
+    old, new = source.open(name), target.open(name)
     read = partial(digest_of, tree=source, progress=progress)
-    block, wide = _block_for_both(old, new), _own_block(old)
+    block, wide = blocks.for_both(old, new), blocks.for_one(old)
     chunks = tuple(map(min, chunks_of(old) or (1,) * old.rank, old.shape))
     if math.prod(grid_of(chunks, block)) <= _MOST_DECODINGS:
         return read(old, block=block, copy_to=(new, target))
@@ -97,9 +90,9 @@ def digest_of(
     copy_to: tuple[h5d.DatasetID, Tree] | None = None,
 ) -> Digest:
     prepare_h5py(dataset, "it")
-    block = _own_block(dataset) if block is None else block
+    block = blocks.for_one(dataset) if block is None else block
     structure, digest = Structure(dataset.get_type()), hashlib.sha256()
-    for selection in selections(dataset, block):
+    for selection in blocks.selections(dataset, block):
         with values.read(dataset, structure, selection) as read:
             read.update(digest, tree.references)
             if copy_to:
@@ -125,29 +118,3 @@ def stored_digest(dataset: h5d.DatasetID, tree: Tree) -> int:
 
     dataset.chunk_iter(add)
     return total
-
-
-def _block_for_both(old: h5d.DatasetID, new: h5d.DatasetID) -> Shape:
-    theirs, ours, ones = chunks_of(old), chunks_of(new), (1,) * old.rank
-    if theirs == ours:
-        return _own_block(old)
-    finest = min(theirs or old.shape, ours or old.shape, key=math.prod)
-    # The least that holds whole chunks of both. Contiguous data is written in whole rows.
-    pairs = zip(theirs or ones, ours or (1, *old.shape[1:]), old.shape, strict=True)
-    unit = tuple(min(-(-a // b) * b, size) for a, b, size in pairs)
-    fits = math.prod(unit) * _item_bytes(old) <= BLOCK_BYTES
-    return _block(old, unit if fits else ours or ones, finest)
-
-
-def _own_block(dataset: h5d.DatasetID) -> Shape:
-    chunks = chunks_of(dataset)
-    return _block(dataset, chunks or (1,) * dataset.rank, chunks or dataset.shape)
-
-
-def _block(dataset: h5d.DatasetID, unit: Shape, finest: Shape) -> Shape:
-    return block_shape(dataset.shape, _item_bytes(dataset), unit, finest)
-
-
-def _item_bytes(dataset: h5d.DatasetID) -> int:
-    structure = Structure(dataset.get_type())
-    return int(structure.size + _POINTED_BYTES * len(structure.slots))

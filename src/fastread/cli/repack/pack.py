@@ -117,15 +117,15 @@ class _Shard:
         return int(self._file.id.get_filesize())
 
     def append(self, pieces: list[Piece]) -> None:
-        for path, values, are_lengths in pieces:
+        for name, values, are_lengths in pieces:
             if are_lengths:
-                start = [] if path in self._ends else [0]
-                end = self._ends.get(path, 0)
-                self._ends[path] = end + int(values.sum())
+                start = [] if name in self._ends else [0]
+                end = self._ends.get(name, 0)
+                self._ends[name] = end + int(values.sum())
                 values = np.concatenate([np.array(start, np.int64), end + np.cumsum(values)])
-            if path not in self._datasets:
-                self._datasets[path] = self._create(path, values)
-            dataset = self._datasets[path]
+            if name not in self._datasets:
+                self._datasets[name] = self._create(name, values)
+            dataset = self._datasets[name]
             dataset.resize(len(dataset) + len(values), axis=0)
             if values.size:
                 dataset[len(dataset) - len(values) :] = values
@@ -133,14 +133,14 @@ class _Shard:
     def close(self) -> None:
         self._file.close()
 
-    def _create(self, path: str, values: NDArray[Any]) -> h5py.Dataset:
+    def _create(self, name: str, values: NDArray[Any]) -> h5py.Dataset:
         row, is_text = values.shape[1:], values.dtype.hasobject
         filters = () if is_text else filters_for(self._compression, values.itemsize, ())
         tiling = Tiling((_ASSUMED_ROWS, *row), values.itemsize)
         creation = h5p.create(h5p.DATASET_CREATE)
         set_filters(creation, filters)
         return self._file.create_dataset(
-            path,
+            name,
             (0, *row),
             h5py.string_dtype() if is_text else values.dtype,
             maxshape=(None, *(size or None for size in row)),

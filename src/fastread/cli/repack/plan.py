@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from h5py import h5d, h5i, h5l
 
-from fastread.cli.repack import datasets
+from fastread.cli.repack import blocks, datasets
 from fastread.cli.repack.compression import filters_for
 from fastread.cli.repack.tree import ROOT, Tree
 from fastread.cli.repack.values import Structure
@@ -29,41 +29,43 @@ class Change(NamedTuple):
     filters: tuple[Filter, ...]
 
 
-def changes(tree: Tree, name: str | None, compression: str) -> dict[bytes, Change]:
-    """By path, for the datasets at or under `name`."""
-    scope, planned = _scope(tree, name), {}
-    for path in tree.paths:
-        with tree.handling(path):
-            handle = tree.open(path)
-            in_scope = scope in (ROOT, path) or path.startswith(scope + b"/")
+def changes(tree: Tree, given: str | None, compression: str) -> dict[bytes, Change]:
+    """By name, for the datasets at or under the `given` one."""
+    scope, planned = _scope(tree, given), {}
+    for name in tree.names:
+        with tree.handling(name):
+            handle = tree.open(name)
+            in_scope = scope in (ROOT, name) or name.startswith(scope + b"/")
             if in_scope and _may_change(handle) and (change := _change(handle, compression)):
-                planned[path] = change
+                planned[name] = change
     return planned
 
 
 def check_other_files(tree: Tree, source: str, target: Path) -> None:
     """The files that the source draws on must be found from the target too, and not be it."""
-    for path, name in _other_files(tree):
-        here, there = Path(source).parent / name, target.parent / name
-        is_pattern = "%b" in name  # of a virtual dataset's files
-        with tree.handling(path):
+    for name, path in _other_files(tree):
+        here, there = Path(source).parent / path, target.parent / path
+        is_pattern = "%b" in path  # of a virtual dataset's files
+        with tree.handling(name):
             if _same(here, target) or (not here.exists() and there == target):
-                raise ValueError(f"it draws on {name}, which is the target")
+                raise ValueError(f"it draws on {path}, which is the target")
             if (here.exists() or is_pattern) and not _same(here.parent, there.parent):
                 raise ValueError(
-                    f"it draws on {name}, which would not be found from {target.parent}; "
+                    f"it draws on {path}, which would not be found from {target.parent}; "
                     "write the target in the source's folder"
                 )
 
 
-def _scope(tree: Tree, name: str | None) -> bytes:
+def _scope(tree: Tree, given: str | None) -> bytes:
     try:
-        path = tree.path_of(tree.open(encode_name(name or "")))
+        handle = tree.open(encode_name(given or ""))
     except KeyError:
-        raise KeyError(f"no {name!r} in {tree.label}; `fastread inspect` lists its names") from None
-    if path is None or tree.open(encode_name(name or "")).fileno != tree.file.fileno:
-        raise ValueError(f"{name!r} in {tree.label} is a link to another file; repack that one")
-    return path
+        raise KeyError(
+            f"no {given!r} in {tree.label}; `fastread inspect` lists its names"
+        ) from None
+    if (name := tree.name_of(handle)) is None or handle.fileno != tree.file.fileno:
+        raise ValueError(f"{given!r} in {tree.label} is a link to another file; repack that one")
+    return name
 
 
 def _may_change(handle: object) -> bool:
@@ -77,7 +79,7 @@ def _may_change(handle: object) -> bool:
 
 def _change(dataset: h5d.DatasetID, compression: str) -> Change | None:
     had, item_bytes = filters_of(dataset.get_create_plist()), dataset.get_type().get_size()
-    old = Tiling(dataset.shape, item_bytes, datasets.chunks_of(dataset), names_of(had))
+    old = Tiling(dataset.shape, item_bytes, blocks.chunks_of(dataset), names_of(had))
     filters = filters_for(compression, item_bytes, had)
     if not old.nbytes or (names_of(filters) == old.filters and old.gain < _LEAST_GAIN):
         return None
@@ -100,14 +102,14 @@ def _can_decode(dataset: h5d.DatasetID) -> bool:
 
 
 def _other_files(tree: Tree) -> Iterator[tuple[bytes, str]]:
-    """Each object or link that names another file, and that name."""
+    """The name of each object or link that draws on another file, and that file's path."""
     for link in tree.links:
         if link.type == h5l.TYPE_EXTERNAL:
-            yield link.path, os.fsdecode(link.value[0])
-    for path in tree.paths:
-        if isinstance(handle := tree.open(path), h5d.DatasetID):
-            names = {os.fsdecode(source[0]) for source in datasets.sources_of(handle)}
-            yield from ((path, name) for name in sorted(names - {"."}))
+            yield link.name, os.fsdecode(link.value[0])
+    for name in tree.names:
+        if isinstance(handle := tree.open(name), h5d.DatasetID):
+            paths = {os.fsdecode(source[0]) for source in datasets.sources_of(handle)}
+            yield from ((name, path) for path in sorted(paths - {"."}))
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -28,7 +28,7 @@ _SUPERBLOCK_VERSION_BYTE = 8
 
 
 def rewrite(
-    source: str, staged: Path, final: Path, name: str | None, compression: str, progress: Progress
+    source: str, staged: Path, final: Path, scope: str | None, compression: str, progress: Progress
 ) -> list[tuple[str, str, str]]:
     """Writes and checks `staged`, which is to be renamed to `final`.
 
@@ -42,20 +42,20 @@ def rewrite(
         raise OSError(f"{source} is still open for writing; close it before repacking it")
     old = Tree(file, source)
     plan.check_other_files(old, source, final)
-    changes = plan.changes(old, name, compression)
-    written = [path for path in old.paths if path in changes or not _can_clone(old, path)]
-    progress.expect(2 * sum(_work(old.open(path), path in written) for path in old.paths))
+    changes = plan.changes(old, scope, compression)
+    written = {name for name in old.names if name in changes or not _can_clone(old, name)}
+    progress.expect(2 * sum(_work(old.open(name), name in written) for name in old.names))
 
     target = _create_like(old, blob, staged)
-    digests = _Builder(old, target, changes, set(written), progress).build(staged)
+    digests = _Builder(old, target, changes, written, progress).build(staged)
     files.close_file(target)
     _copy_user_block(source, staged, blob.header_offset)
 
     check.compare(old, Tree(files.open_file(blob_at(str(staged))), source), digests, progress)
     files.check_unchanged([blob], "")
     return [
-        (files.decode_name(path[1:]), _words(change.old), _words(change.new))
-        for path, change in changes.items()
+        (files.decode_name(name[1:]), _words(change.old), _words(change.new))
+        for name, change in changes.items()
     ]
 
 
@@ -73,39 +73,39 @@ class _Builder:
         """Returns a digest for each dataset whose values were read and written."""
         old, digests = self.old, {}
         # A fill value is given as its dataset is made, so what it refers to must be there first.
-        late = {path for path in self.written if _referring_fill(old.open(path))}
+        late = {name for name in self.written if _referring_fill(old.open(name))}
         for link in sorted(old.links, key=lambda link: link.value in late):
-            with old.handling(link.path):
+            with old.handling(link.name):
                 self._add(link)
         new = Tree(self.file, old.label)
         scratch = staged.with_name(f".{staged.name}")
-        for path in old.paths:
-            with old.handling(path):
-                self._copy_attributes(path, new)
-                if path in self.written and datasets.holds_values(old.open(path)):
-                    digests[path] = datasets.copy(path, old, new, scratch, self.progress)
+        for name in old.names:
+            with old.handling(name):
+                self._copy_attributes(name, new)
+                if name in self.written and datasets.holds_values(old.open(name)):
+                    digests[name] = datasets.copy(name, old, new, scratch, self.progress)
         return digests
 
     def _add(self, link: Link) -> None:
-        file, path, naming = self.file, link.path, h5p.create(h5p.LINK_CREATE)
+        file, name, naming = self.file, link.name, h5p.create(h5p.LINK_CREATE)
         naming.set_char_encoding(link.encoding)
         if link.type == h5l.TYPE_SOFT:
-            file.links.create_soft(path, link.value, lcpl=naming)
+            file.links.create_soft(name, link.value, lcpl=naming)
         elif link.type == h5l.TYPE_EXTERNAL:
-            file.links.create_external(path, *link.value, lcpl=naming)
-        elif link.value != path:
-            file.links.create_hard(path, file, link.value, lcpl=naming)
-        elif isinstance(handle := self.old.open(path), h5g.GroupID):
-            h5g.create(file, path, lcpl=naming, gcpl=_ordered_like(handle, h5p.GROUP_CREATE))
+            file.links.create_external(name, *link.value, lcpl=naming)
+        elif link.value != name:
+            file.links.create_hard(name, file, link.value, lcpl=naming)
+        elif isinstance(handle := self.old.open(name), h5g.GroupID):
+            h5g.create(file, name, lcpl=naming, gcpl=_ordered_like(handle, h5p.GROUP_CREATE))
         elif isinstance(handle, h5t.TypeID):
-            h5o.link(self._type_for(handle), file, path, lcpl=naming)
-        elif path in self.written:
-            creation, type = self._creation(handle, path), self._type_for(handle.get_type())
-            h5d.create(file, path, type, handle.get_space(), dcpl=creation, lcpl=naming)
+            h5o.link(self._type_for(handle), file, name, lcpl=naming)
+        elif name in self.written:
+            creation, type = self._creation(handle, name), self._type_for(handle.get_type())
+            h5d.create(file, name, type, handle.get_space(), dcpl=creation, lcpl=naming)
         else:
             copying = h5p.create(h5p.OBJECT_COPY)
             copying.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
-            h5o.copy(self.old.file, path, file, path, copying, naming)
+            h5o.copy(self.old.file, name, file, name, copying, naming)
             self.progress.advance(handle.get_storage_size())
 
     def _type_for(self, type: h5t.TypeID) -> h5t.TypeID:
@@ -118,12 +118,12 @@ class _Builder:
             call("H5Tcommit_anon", self.file, self.types[address], type.get_create_plist(), DEFAULT)
         return self.types[address]
 
-    def _creation(self, dataset: h5d.DatasetID, path: bytes) -> h5p.PropDCID:
+    def _creation(self, dataset: h5d.DatasetID, name: bytes) -> h5p.PropDCID:
         creation = dataset.get_create_plist()
         if fill := _referring_fill(dataset):
             fill.retarget(self.old.references, values.References(self.file, {}))
             call("H5Pset_fill_value", creation, fill.structure.type.copy(), fill.buffer)
-        if change := self.changes.get(path):
+        if change := self.changes.get(name):
             set_filters(creation, change.filters)
             if change.new.chunks:
                 creation.set_chunk(change.new.chunks)
@@ -135,9 +135,9 @@ class _Builder:
             set_filters(creation, filters_of(creation))
         return creation
 
-    def _copy_attributes(self, path: bytes, new: Tree) -> None:
-        holder = new.open(path)
-        for attribute in attributes_of(self.old.open(path)):
+    def _copy_attributes(self, name: bytes, new: Tree) -> None:
+        holder = new.open(name)
+        for attribute in attributes_of(self.old.open(name)):
             type, space = attribute.get_type(), attribute.get_space()
             naming = h5p.PropID(make("H5Aget_create_plist", attribute))
             shared = self._type_for(type)
@@ -145,17 +145,17 @@ class _Builder:
             with values.read(attribute, Structure(type), space) as read:
                 read.retarget(self.old.references, new.references)
                 values.write(copy, read, space)
-        if comment := self.old.file.get_comment(path):
-            self.file.set_comment(path, comment)
+        if comment := self.old.file.get_comment(name):
+            self.file.set_comment(name, comment)
 
 
-def _can_clone(tree: Tree, path: bytes) -> bool:
+def _can_clone(tree: Tree, name: bytes) -> bool:
     """A clone loses its references and a fill value of varying length, and its type its name."""
-    with tree.handling(path):
-        if not isinstance(handle := tree.open(path), h5d.DatasetID):
+    with tree.handling(name):
+        if not isinstance(handle := tree.open(name), h5d.DatasetID):
             return True
         type = handle.get_type()
-        is_named = type.committed() and tree.path_of(type) is not None
+        is_named = type.committed() and tree.name_of(type) is not None
         return not (is_named or Structure(type).slots)
 
 
@@ -170,18 +170,18 @@ def _work(handle: Any, is_written: bool) -> int:
     return datasets.size_of(handle) if is_written else int(handle.get_storage_size())
 
 
-def _create_like(old: Tree, blob: Blob, path: Path) -> h5f.FileID:
+def _create_like(old: Tree, blob: Blob, staged: Path) -> h5f.FileID:
     """In no later format than the source's, so that the same programs read it."""
     theirs = old.file.get_create_plist()
     creation = _ordered_like(old.open(ROOT), h5p.FILE_CREATE)
     creation.set_userblock(blob.header_offset)
     creation.set_sizes(*theirs.get_sizes())
     superblock = blob.header[_SUPERBLOCK_VERSION_BYTE]
-    headers = max(h5o.get_info(old.open(each)).hdr.version for each in old.paths)
+    headers = max(h5o.get_info(old.open(each)).hdr.version for each in old.names)
     earliest = h5f.LIBVER_V18 if superblock == 2 or headers > 1 else h5f.LIBVER_EARLIEST
     access = files.access_list().copy()
     access.set_libver_bounds(h5f.LIBVER_V110 if superblock > 2 else earliest, h5f.LIBVER_LATEST)
-    return h5f.create(os.fsencode(path), h5f.ACC_EXCL, fcpl=creation, fapl=access)
+    return h5f.create(os.fsencode(staged), h5f.ACC_EXCL, fcpl=creation, fapl=access)
 
 
 def _ordered_like(handle: Any, kind: h5p.PropClassID) -> Any:

@@ -24,7 +24,7 @@ _NOT_IN_HDF5_STRINGS = re.compile("[\0\ud800-\udfff]")
 class Piece(NamedTuple):
     """What a batch adds to one dataset. Of offsets, it has the rows' lengths."""
 
-    path: str
+    name: str
     values: NDArray[Any]
     are_lengths: bool = False
 
@@ -38,41 +38,42 @@ def schema_of(source: Source[Any]) -> Node:
 
 
 def flatten(batch: Any, node: Node) -> Iterator[Piece]:
-    path = node["path"]
+    name = node["path"]
     match node["kind"]:
         case "table":
-            for name, child in node["columns"].items():
-                yield from flatten(batch[name], child)
+            for column, child in node["columns"].items():
+                yield from flatten(batch[column], child)
         case "ragged":
-            yield Piece(f"{path}/offsets", np.diff(batch.offsets), are_lengths=True)
+            yield Piece(f"{name}/offsets", np.diff(batch.offsets), are_lengths=True)
             yield from flatten(batch.values, node["values"])
         case "json":
-            yield Piece(path, np.fromiter(map(json.dumps, batch), object, len(batch)))
+            yield Piece(name, np.fromiter(map(json.dumps, batch), object, len(batch)))
         case _:
-            yield Piece(path, batch)
+            yield Piece(name, batch)
 
 
-def _node(source: Source[Any], path: str) -> Node:
+def _node(source: Source[Any], name: str) -> Node:
+    """`name` is the group's or the dataset's, which the packed format calls its "path"."""
     if isinstance(source, Table):
-        places = (posixpath.join(path, place) for place in _places(source.columns))
+        places = (posixpath.join(name, place) for place in _places(source.columns))
         pairs = zip(source.columns, places, strict=True)
-        columns = {name: _node(source[name], place) for name, place in pairs}
-        return {"kind": "table", "path": path, "columns": columns}
+        columns = {column: _node(source[column], place) for column, place in pairs}
+        return {"kind": "table", "path": name, "columns": columns}
     if isinstance(source, RaggedArray):
-        values: Node = {"kind": "array", "path": f"{path}/values"}
+        values: Node = {"kind": "array", "path": f"{name}/values"}
         if source._value_shape == (-1,):  # each value is a string of bytes
-            inner = {"kind": "array", "path": f"{path}/values/values"}
+            inner = {"kind": "array", "path": f"{name}/values/values"}
             values |= {"kind": "ragged", "values": inner}
-        return {"kind": "ragged", "path": path, "values": values}
+        return {"kind": "ragged", "path": name, "values": values}
     assert isinstance(source, Array)
     if source.dtype.hasobject:  # an image folder's metadata, which is in memory
         is_text = all(type(v) is str and not _NOT_IN_HDF5_STRINGS.search(v) for v in source[:])
-        return {"kind": "text" if is_text else "json", "path": path}
+        return {"kind": "text" if is_text else "json", "path": name}
     try:
         h5py.h5t.py_create(source.dtype)
     except TypeError:
         raise TypeError(f"{source._label} has dtype {source.dtype}, which HDF5 lacks") from None
-    return {"kind": "array", "path": path}
+    return {"kind": "array", "path": name}
 
 
 def _places(names: list[str]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The links and objects of an open HDF5 file, in the order in which to make them again."""
 
-import os
+import posixpath
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,65 +18,65 @@ METADATA_CACHE_BYTES = 128 << 10
 
 
 class Link(NamedTuple):
-    path: bytes
+    name: bytes
     type: int
     encoding: int
-    #: The first path of a hard link's object, a soft link's path, or an external file and path.
+    #: The first name of a hard link's object, a soft link's target, or an external file and target.
     value: Any
 
 
 class Tree:
-    """An object's path is that of the first link to it. A group comes before what it holds."""
+    """An object's name is its first link's, from the root. A group comes before what it holds."""
 
     def __init__(self, file: h5f.FileID, label: str) -> None:
         self.file, self.label = file, label
         limit_metadata_cache(file, METADATA_CACHE_BYTES)
         self.links: list[Link] = []
-        self._paths = {h5o.get_info(self.open(ROOT)).addr: ROOT}
-        self.references = References(file, self._paths)
+        self._names = {h5o.get_info(self.open(ROOT)).addr: ROOT}
+        self.references = References(file, self._names)
         groups = deque([ROOT])
         while groups:
             with self.handling(groups[0]):
                 groups += self._add_links_of(groups.popleft())
 
     @property
-    def paths(self) -> list[bytes]:
+    def names(self) -> list[bytes]:
         """Of each object, once."""
-        return list(self._paths.values())
+        return list(self._names.values())
 
-    def open(self, path: bytes) -> Any:
-        return h5o.open(self.file, path)
+    def open(self, name: bytes) -> Any:
+        return h5o.open(self.file, name)
 
-    def path_of(self, handle: Any) -> bytes | None:
+    def name_of(self, handle: Any) -> bytes | None:
         """None for a datatype that is stored without a name."""
-        return self._paths.get(h5o.get_info(handle).addr)
+        return self._names.get(h5o.get_info(handle).addr)
 
     @contextmanager
-    def handling(self, path: bytes) -> Iterator[None]:
+    def handling(self, name: bytes) -> Iterator[None]:
         """Says which object an error is about."""
         try:
             yield
         except Exception as error:  # h5py raises many kinds
-            place = f"{self.label}:{decode_name(path)}"
+            place = f"{self.label}:{decode_name(name)}"
             raise ValueError(f"can't keep {place}: {explain(error)}") from error
 
-    def _add_links_of(self, path: bytes) -> list[bytes]:
+    def _add_links_of(self, name: bytes) -> list[bytes]:
         """Returns the groups that were met for the first time."""
-        group, groups = self.open(path), []
-        names: list[bytes] = []
+        group, groups = self.open(name), []
+        members: list[bytes] = []
         index = _index(group.get_create_plist().get_link_creation_order())
-        group.links.iterate(names.append, idx_type=index)
-        for name in names:
-            info, inner = group.links.get_info(name), os.path.join(path, name)
+        group.links.iterate(members.append, idx_type=index)
+        for member in members:
+            info, inner = group.links.get_info(member), posixpath.join(name, member)
             if info.type == h5l.TYPE_HARD:
-                handle = h5o.open(group, name)
-                value = self._paths.setdefault(h5o.get_info(handle).addr, inner)
+                handle = h5o.open(group, member)
+                value = self._names.setdefault(h5o.get_info(handle).addr, inner)
                 if value == inner and isinstance(handle, h5g.GroupID):
                     groups.append(inner)
             elif info.type in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
-                value = group.links.get_val(name)
+                value = group.links.get_val(member)
             else:
-                raise ValueError(f"its link {decode_name(name)!r} is of a user-defined kind")
+                raise ValueError(f"its link {decode_name(member)!r} is of a user-defined kind")
             self.links.append(Link(inner, info.type, info.cset, value))
         return groups
 

@@ -46,13 +46,13 @@ class Structure:
 
 
 class References:
-    """Reads and makes the references of one file. `paths` are its objects', by address."""
+    """Reads and makes the references of one file. `names` are its objects', by address."""
 
-    def __init__(self, file: h5f.FileID, paths: Mapping[int, bytes]) -> None:
-        self._file, self._paths = file, paths
+    def __init__(self, file: h5f.FileID, names: Mapping[int, bytes]) -> None:
+        self._file, self._names = file, names
 
     def follow(self, kind: str, reference: bytes) -> tuple[bytes, h5s.SpaceID | None] | None:
-        """The path and the region; None if it is null, or its object has been deleted."""
+        """The name and the region; None if it is null, or its object has been deleted."""
         code, target = h5r.OBJECT if kind == "object" else h5r.DATASET_REGION, None
         if any(reference):
             with suppress(OSError):
@@ -62,18 +62,18 @@ class References:
         if target is None:
             return None
         info = h5o.get_info(target)
-        if info.addr not in self._paths:
+        if info.addr not in self._names:
             raise ValueError("it refers to an object that has no name")
         if kind == "object":
-            return self._paths[info.addr], None
-        return self._paths[info.addr], h5s.SpaceID(
+            return self._names[info.addr], None
+        return self._names[info.addr], h5s.SpaceID(
             make("H5Rget_region", self._file, code, reference)
         )
 
-    def make(self, path: bytes, region: h5s.SpaceID | None, size: int) -> bytes:
+    def make(self, name: bytes, region: h5s.SpaceID | None, size: int) -> bytes:
         reference = np.zeros(size, np.uint8)
         code = h5r.OBJECT if region is None else h5r.DATASET_REGION
-        call("H5Rcreate", reference, self._file, path, code, region or _NO_SELECTION)
+        call("H5Rcreate", reference, self._file, name, code, region or _NO_SELECTION)
         return reference.tobytes()
 
 
