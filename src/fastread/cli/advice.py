@@ -3,7 +3,7 @@
 import math
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from operator import lt
@@ -48,54 +48,57 @@ def loader_decodes(subject: Subject, rows: int, nbytes: float, cache_bytes: int)
     return decodes if keeps_rows or decodes == 1 else math.inf
 
 
-def suits_a_loader(tiling: Tiling, decodes: float) -> bool:
-    """Whether tall chunks are its only problem, and `decodes` of each in an epoch are few."""
-    return tiling.decodes_other_rows and not tiling.has_foreign_filter and decodes <= FEW_DECODES
+def needs_rewriting(tiling: Tiling, decodes: float) -> bool:
+    """Not if tall chunks are its only problem, and `decodes` of each in an epoch are few."""
+    copes = tiling.decodes_other_rows and not tiling.has_foreign_filter and decodes <= FEW_DECODES
+    return bool(tiling.problem) and not copes
 
 
-def layout_advice(subject: Subject, problems: dict[str, Tiling]) -> list[Advice]:
-    """One command for all `problems`, which are by name."""
-    if not problems or subject.format not in ("HDF5", ".npy"):
-        return []
-    name = max(problems, key=lambda name: problems[name].count * problems[name].nbytes)
+def layout_advice(
+    subject: Subject, tilings: Mapping[str, Tiling], decodes: float
+) -> tuple[list[Advice], list[str]]:
+    """At most one command for all `tilings`, which are by name; and notes on what it can't do."""
+    problems = {name: each for name, each in tilings.items() if needs_rewriting(each, decodes)}
+    notes = list(_notes_on_patches(subject, tilings.values(), rewrites=bool(problems)))
+    if not problems:
+        return [], notes
+    name, tiling = max(problems.items(), key=lambda pair: pair[1].count * pair[1].nbytes)
     others = f" (and {len(problems) - 1} more)" if len(problems) > 1 and not subject.patch else ""
-    reason = f"The layout of {name or subject.given}{others} is slow: {problems[name].problem}."
+    slow = f"layout of {name or subject.given}{others} is slow: {tiling.problem}."
+    # For patches only that array is repacked, as the others' chunks may suit theirs.
+    only = name if subject.patch and subject.format == "HDF5" else ""
+    if subject.format not in ("HDF5", ".npy") or "*" in only:
+        remedy = f"Write it again in chunks of {tiling.row_chunks()}."
+        return [], [*notes, f"For {subject.access}, the {slow} {remedy}"]
     todo = "Repack it"
     if subject.is_remote and subject.format == "HDF5":
-        subject, todo = (
-            replace(subject, given=os.path.basename(subject.given)),
-            "Download and repack it",
-        )
-    step = repack_command(subject)
-    if subject.patch and name and subject.format == "HDF5":
-        if "*" in name:
-            return []
-        step += f" --name {shlex.quote(name)}"  # the other arrays' chunks may suit their patches
-    return [Advice("repack", f"{reason} {todo}:", step, subject.access)]
+        todo = "Download and repack it"
+        subject = replace(subject, given=os.path.basename(subject.given))
+    step = repack_command(subject) + (f" --name {shlex.quote(only)}" if only else "")
+    return [Advice("repack", f"The {slow} {todo}:", step, subject.access)], notes
 
 
-def notes_on_patches(subject: Subject, tilings: Collection[Tiling], rewrites: bool) -> list[str]:
+def _notes_on_patches(
+    subject: Subject, tilings: Collection[Tiling], rewrites: bool
+) -> Iterator[str]:
     """Where chunks of whole rows are not what the user needs. `rewrites` is if they are advised."""
     tiled = [t for t in tilings if t.chunks and any(map(lt, t.chunks[1:], t.shape[1:]))]
     if not subject.patch:
         if rewrites and any(t.problem and not t.by_column for t in tiled):
-            return [
+            yield (
                 "If you read crops, chunks of whole rows can make them slower. Give their shape "
                 "with --patch."
-            ]
-        return []
-    notes = []
+            )
+        return
     if subject.format == "HDF5" and (gain := min((t.gain for t in tiled), default=1)) < 1:
-        notes.append(
-            f"Don't repack it: chunks of whole rows would make a patch {times(1 / gain)} the work."
-        )
+        loss = times(1 / gain)
+        yield f"Don't repack it: chunks of whole rows would make a patch {loss} the work."
     if not rewrites and (better := next(filter(None, map(Tiling.for_patches, tilings)), None)):
         chunks, gain = better
-        notes.append(
+        yield (
             f"For {subject.access} that are not in memory, chunks of {chunks} would be "
             f"{times(gain)} less work. h5py and zarr-python write those; repack does not."
         )
-    return notes
 
 
 def repack_command(subject: Subject) -> str:

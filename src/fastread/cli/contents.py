@@ -2,7 +2,8 @@
 
 import posixpath
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -88,16 +89,33 @@ def contents_of(subject: Subject) -> Description:
         format = registry.open_own(own, subject.paths, Options())
         return _description(format.contents(subject.name), subject.patch)
 
-    shards: list[tuple[str, Description]] = []
+    shards: dict[str, Description] = {}
     with closing(registry.opened(subject.paths, Options())) as formats:
         for format in formats:
             contents, is_named = _named(format, subject.name)
             opens = is_named and not shards and (bool(subject.name) or _opens(format))
-            shards.append((format.label, _description(contents, subject.patch, opens)))
-    first = shards[0][1]
+            shards[format.label] = _description(contents, subject.patch, opens)
+    first = next(iter(shards.values()))
     if subject.format != "HDF5" and any(entry.layout == "unpacked" for entry in first.entries):
         first.notes.append(f"What is compressed is read from a copy in {cache_folder.folder()}.")
-    return replace(first, entries=_joined([(label, each.entries) for label, each in shards]))
+    if len(shards) == 1:
+        return first
+    by_name: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for path, shard in shards.items():
+        for entry in shard.entries:
+            by_name[entry.name][path] = entry
+    return replace(first, entries=[_joined(each, list(shards)) for each in by_name.values()])
+
+
+def folded(name: str, alike: Collection[Entry]) -> Entry:
+    """The one that is the least fit to read, standing for all. None marks the sizes that vary."""
+    worst = max(alike, key=lambda e: (not e.native, e.worst.badness if e.worst else ()))
+    sizes = zip(*(entry.shape for entry in alike), strict=False)
+    shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
+    tiling = worst.worst
+    if tiling and tiling.nbytes:  # many small arrays or shards matter as much as one large one
+        tiling = replace(tiling, count=max(1, sum(e.nbytes for e in alike) / tiling.nbytes))
+    return replace(worst, name=name, shape=shape, worst=tiling)
 
 
 def _named(format: Format, name: str | None) -> tuple[Contents, bool]:
@@ -184,7 +202,7 @@ def _with_costs(entry: Entry, source: Array | RaggedArray | SparseArray) -> Entr
         # Another library decodes much for each row, so only neighbours are read.
         size = row_bytes_of(source, places=1)
         return replace(entry, row_bytes=size, cost_bytes=block_bytes(source, size))
-    worst = max(tilings, key=badness)
+    worst = max(tilings, key=lambda tiling: tiling.badness)
     # A sparse row is in two arrays. Any other source's several arrays are alternatives.
     summed = tilings if isinstance(source, SparseArray) else [worst]
     row_bytes = sum(tiling.row_bytes for tiling in summed)
@@ -197,11 +215,6 @@ def _with_costs(entry: Entry, source: Array | RaggedArray | SparseArray) -> Entr
     return replace(entry, layout=layout, row_bytes=row_bytes, cost_bytes=cost_bytes, worst=worst)
 
 
-def badness(tiling: Tiling | None) -> tuple[bool, bool, float]:
-    """One whose patches would suffer goes first, since repacking changes all shards alike."""
-    return (tiling.suffers, bool(tiling.problem), tiling.gain) if tiling else (False, False, 0)
-
-
 def _layout(source: Source[Any], tiling: Tiling) -> str:
     if tiling.by_column:
         return "Fortran order"
@@ -210,32 +223,18 @@ def _layout(source: Source[Any], tiling: Tiling) -> str:
     return "chunked" if tiling.chunks else "contiguous"
 
 
-def _joined(shards: list[tuple[str, list[Entry]]]) -> list[Entry]:
-    """Each name once, with the rows of all the files and the layout of the worst."""
-    joined: dict[str, Entry] = {}
-    misfits: dict[str, str] = {}
-    first, names = shards[0][0], {entry.name for entry in shards[0][1]}
-    for path, entries in shards:
-        misfits |= dict.fromkeys(names ^ {entry.name for entry in entries}, path)
-        for entry in entries:
-            before = joined.setdefault(entry.name, entry)
-            if (before.shape[1:], before.dtype) != (entry.shape[1:], entry.dtype):
-                misfits[entry.name] = path
-            elif before is not entry and before.shape and entry.shape:
-                worse = max(before, entry, key=lambda e: (not e.native, badness(e.worst)))
-                rows = (before.shape[0] or 0) + (entry.shape[0] or 0)
-                joined[entry.name] = replace(worse, shape=(rows, *entry.shape[1:]))
-    for name, path in misfits.items():
-        reason = f"the files can't be read as one: {path} and {first} differ in it"
-        joined[name] = replace(joined[name], native=False, reason=reason, is_readable=False)
-    return [_counting_all_files(entry) for entry in joined.values()] if shards[1:] else shards[0][1]
-
-
-def _counting_all_files(entry: Entry) -> Entry:
-    """Many small shards matter as much as one large file."""
-    if not (entry.worst and entry.worst.nbytes):
-        return entry
-    return replace(entry, worst=replace(entry.worst, count=entry.nbytes / entry.worst.nbytes))
+def _joined(by_path: dict[str, Entry], paths: list[str]) -> Entry:
+    """One name's entries, with the rows of all the files and the layout of the worst."""
+    entries = list(by_path.values())
+    joined = folded(entries[0].name, entries)
+    if joined.shape:
+        rows = sum(entry.shape[0] or 0 for entry in entries)
+        joined = replace(joined, shape=(rows, *joined.shape[1:]))
+    kinds = {path: (entry.shape[1:], entry.dtype) for path, entry in by_path.items()}
+    if misfit := next((path for path in paths if kinds.get(path) != kinds.get(paths[0])), None):
+        reason = f"the files can't be read as one: {misfit} and {paths[0]} differ in it"
+        return replace(joined, native=False, reason=reason, is_readable=False)
+    return joined
 
 
 def _as_text(value: object) -> str:

@@ -3,9 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
-from fastread.cli.contents import Entry, badness
+from fastread.cli.contents import Entry
 
 #: Entries by the pattern that their names share.
 Alike = dict[str, list[Entry]]
@@ -27,18 +26,6 @@ def by_pattern(entries: Iterable[Entry]) -> Alike:
 
 def largest_first(alike: Alike) -> Alike:
     return dict(sorted(alike.items(), key=lambda pair: -sum(entry.nbytes for entry in pair[1])))
-
-
-def folded(name: str, alike: list[Entry]) -> Entry:
-    """The one that is the least fit to read, standing for all. None marks the sizes that vary."""
-    worst = max(alike, key=lambda entry: (not entry.native, badness(entry.worst)))
-    sizes = zip(*(entry.shape for entry in alike), strict=False)
-    shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
-    tiling = worst.worst
-    if tiling and tiling.nbytes:
-        total = sum(entry.worst.count * entry.worst.nbytes for entry in alike if entry.worst)
-        tiling = replace(tiling, count=max(1, total / tiling.nbytes))
-    return replace(worst, name=name, shape=shape, worst=tiling)
 
 
 def _put_wildcards(paths: list[list[str]], depth: int) -> None:

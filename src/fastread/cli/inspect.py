@@ -15,13 +15,12 @@ from fastread.cli.advice import (
     Advice,
     layout_advice,
     loader_decodes,
-    notes_on_patches,
+    needs_rewriting,
     print_advice,
-    suits_a_loader,
 )
-from fastread.cli.contents import Description, Entry, contents_of
+from fastread.cli.contents import Description, Entry, contents_of, folded
 from fastread.cli.example import opening_line
-from fastread.cli.groups import Alike, are_rows, by_pattern, folded, largest_first
+from fastread.cli.groups import Alike, are_rows, by_pattern, largest_first
 from fastread.cli.output import Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import times
@@ -97,24 +96,15 @@ def judge_layouts(
 ) -> tuple[list[Advice], list[str]]:
     """The advice, and notes on what needs none under a loader or may be read in patches."""
     tilings = {name: entry.worst for name, entry in _judged(alike).items() if entry.worst}
-    problems = {name: tiling for name, tiling in tilings.items() if tiling.problem}
     compressed = [entry for entry in chain(*alike.values()) if entry.filters and entry.shape]
     rows = sum(entry.shape[0] or 0 for entry in compressed)
     decodes = loader_decodes(subject, rows, sum(entry.nbytes for entry in compressed), cache_bytes)
-    left = {name: each for name, each in problems.items() if not suits_a_loader(each, decodes)}
-    advice = layout_advice(subject, left)
-    notes = notes_on_patches(subject, tilings.values(), rewrites=bool(left))
-    if left and not advice:  # `repack` does not write this format
-        name, tiling = max(left.items(), key=lambda pair: pair[1].nbytes)
-        notes.append(
-            f"For {subject.access}, the layout of {name or subject.given} is slow: "
-            f"{tiling.problem}. Write it again in chunks of {tiling.row_chunks()}."
-        )
+    advice, notes = layout_advice(subject, tilings, decodes)
     pages = [entry.cost for entry in compressed if entry.cost and entry.is_costly]
     if decodes > FEW_DECODES:
         remedies = dict.fromkeys(cost.remedy for cost in pages if cost.remedy)
         notes += (f"For {subject.access}, it is too large for the cache. {r}" for r in remedies)
-    elif pages or len(left) < len(problems):
+    elif pages or any(t.problem and not needs_rewriting(t, decodes) for t in tilings.values()):
         often = "once" if decodes == 1 else f"about {decodes:.0f} times an epoch"
         notes.append(
             f"A random {subject.sample} costs its whole chunks. But with the cache of "

@@ -58,7 +58,8 @@ def _size_of(value: Any) -> int:
         case np.ndarray() | np.generic() if not value.dtype.hasobject:
             return value.nbytes
         case np.ndarray() | np.generic():
-            array, fields = np.asarray(value), value.dtype.names
+            array: Any = np.asarray(value)
+            fields = value.dtype.names
             return _size_of([array[name] for name in fields] if fields else list(array.flat))
         case list() | tuple():
             return sum(map(_size_of, value))

@@ -124,6 +124,11 @@ class Tiling:
         return bool(self.patch) and self.gain < 1
 
     @property
+    def badness(self) -> tuple[bool, bool, float]:
+        """One whose patches would suffer goes first, since repacking changes all shards alike."""
+        return self.suffers, bool(self.problem), self.gain
+
+    @property
     def problem(self) -> str | None:
         """What repacking would mend, if that is worth it."""
         if not self.curable or self.count * self.nbytes < _FEWEST_BYTES_THAT_MATTER:
@@ -211,11 +216,8 @@ def tilings_of(reader: Reader[Any], rows: int) -> Iterator[Tiling]:
     elif isinstance(reader, Patches):
         patch = reader.shape[1:]
         for each in tilings_of(reader.base, reader.base.length):
-            yield (
-                replace(each, patch=patch)
-                if len(each.shape) == len(patch)
-                else replace(each, curable=False)
-            )
+            same_axes = len(each.shape) == len(patch)
+            yield replace(each, patch=patch) if same_axes else replace(each, curable=False)
     elif isinstance(reader, Transposed):
         columns = max(1, reader.length), *(1,) * (len(reader.shape) - 1)
         yield Tiling(reader.shape, reader.dtype.itemsize, columns, by_column=True)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import asdict, replace
 
-from fastread.cli.advice import notes_on_patches, print_advice
+from fastread.cli.advice import print_advice
 from fastread.cli.bench import plot
 from fastread.cli.bench.survey import Survey, survey
 from fastread.cli.bench.timing import Timing
@@ -23,8 +23,7 @@ def execute(options: Namespace) -> None:
         plot.check(options.plot, subject)
     found = _surveyed(subject, options.batch_size)
     verdict = judge(found)
-    rewrites = any(advice.kind == "repack" for advice in verdict.advice)
-    found.notes += notes_on_patches(subject, found.tilings, rewrites)
+    found.notes += verdict.notes
     if options.json:
         _print_json(found, verdict)
     else:

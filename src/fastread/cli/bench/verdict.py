@@ -11,8 +11,8 @@ from fastread.cli.advice import (
     Advice,
     layout_advice,
     loader_decodes,
+    needs_rewriting,
     repack_command,
-    suits_a_loader,
 )
 from fastread.cli.bench.survey import PREFETCH_DEPTHS, Survey, loader_name
 from fastread.cli.bench.timing import Timing
@@ -40,34 +40,25 @@ class Verdict:
     bottleneck: str  # "storage", "decoding", "h5py", "pyarrow", "opening files" or "copying"
     explanation: str
     advice: list[Advice]
+    notes: list[str]
 
 
 def judge(found: Survey) -> Verdict:
-    verdict = _judged(found)
-    advice = [replace(each, access=found.subject.access) for each in verdict.advice]
-    return replace(verdict, advice=advice)
-
-
-def _judged(found: Survey) -> Verdict:
     cold, warm = found.timing("cold"), found.timing("warm")
     assert warm is not None
     waits = cold is not None and cold.p50 >= _CLEAR_GAIN * warm.p50
-    advice = [*_repacking(found, waits), *_caching(found, warm)]
+    advice, notes = _rewriting(found)
+    advice += *_packing_images(found, waits), *_caching(found, warm)
     if cold and waits:
         given = {each.kind for each in advice}
         advice += (a for a in _hiding_the_storage(found, cold, warm) if a.kind not in given)
-        slower = f"A cold batch takes {times(cold.p50 / warm.p50)} as long as a warm one."
-        return Verdict("storage", slower, advice)
-
-    lead = f"A batch takes {duration(warm.p50)} even from memory"
-    if library := found.fallback_library:
-        why = f"{library} reads it, because {found.fallback_reason}."
-        return Verdict(library, f"{lead}. {why}", advice)
-    if found.decoded_bytes or found.subject.size:
-        return Verdict("decoding", f"{lead}, where only decoding is left to do.", advice)
-    if found.subject.format == "images":
-        return Verdict("opening files", f"{lead}, where each row still needs its file.", advice)
-    return Verdict("copying", f"{lead}, where only finding and copying rows is left to do.", advice)
+        bottleneck = "storage"
+        explanation = f"A cold batch takes {times(cold.p50 / warm.p50)} as long as a warm one."
+    else:
+        bottleneck, why = _warm_bottleneck(found)
+        explanation = f"A batch takes {duration(warm.p50)} even from memory{why}."
+    advice = [replace(each, access=found.subject.access) for each in advice]
+    return Verdict(bottleneck, explanation, advice, notes)
 
 
 def why_io_path(found: Survey, timing: Timing) -> str | None:
@@ -99,27 +90,41 @@ def why_io_path(found: Survey, timing: Timing) -> str | None:
     return "because the first reads fetch so much of the data that later ones find theirs"
 
 
-def _repacking(found: Survey, waits: bool) -> Iterator[Advice]:
+def _warm_bottleneck(found: Survey) -> tuple[str, str]:
+    """Its name, and the end of a sentence about it."""
+    if library := found.fallback_library:
+        return library, f". {library} reads it, because {found.fallback_reason}"
+    if found.decoded_bytes or found.subject.size:
+        return "decoding", ", where only decoding is left to do"
+    if found.subject.format == "images":
+        return "opening files", ", where each row still needs its file"
+    return "copying", ", where only finding and copying rows is left to do"
+
+
+def _rewriting(found: Survey) -> tuple[list[Advice], list[str]]:
+    """All the arrays and shards go by one name, so one of them speaks for the others."""
+    if not found.tilings:
+        return [], []
+    decodes = _decodes(found)
+    worst = max(found.tilings, key=lambda t: (t.suffers, needs_rewriting(t, decodes), t.nbytes))
+    return layout_advice(found.subject, {found.subject.name or "": worst}, decodes)
+
+
+def _packing_images(found: Survey, waits: bool) -> Iterator[Advice]:
     subject = found.subject
-    if any(tiling.suffers for tiling in found.tilings):
-        return
     if subject.format != "images":
-        problems = [
-            t for t in found.tilings if t.problem and not suits_a_loader(t, _decodes(found))
-        ]
-        for tiling in sorted(problems, key=lambda tiling: -tiling.nbytes)[:1]:
-            yield from layout_advice(subject, {subject.name or "": tiling})
-    elif subject.size and not waits:
+        return
+    if subject.size and not waits:
         size = size_in_words(found.length * math.prod(subject.size) * len("RGB"))
         reason = f"Decode each image once, into {size} of pixels. That gives up random crops:"
-        yield Advice("repack", reason, repack_command(subject))
     elif subject.is_remote:
         reason = "Each image is a request, with a signature of its own. Pack them into a few files:"
-        yield Advice("repack", reason, repack_command(subject))
     elif not waits or _CLEAR_GAIN * found.disk.open_seconds >= found.disk.latency_seconds:
         opening = duration(found.disk.open_seconds)
         reason = f"Opening each image's file takes {opening}. Pack them into a few files:"
-        yield Advice("repack", reason, repack_command(subject))
+    else:
+        return
+    yield Advice("repack", reason, repack_command(subject))
 
 
 def _caching(found: Survey, warm: Timing) -> Iterator[Advice]:
