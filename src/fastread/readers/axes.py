@@ -1,6 +1,5 @@
 """Views that pick along the axes of an array, or give it a new one."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes
 from fastread.readers.locality import Locality
-from fastread.readers.outputs import Shape, empty
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import ArrayReader
 from fastread.readers.stacked import stack_arrays
 from fastread.readers.views import View
@@ -31,9 +30,8 @@ class NewAxis(View):
         members, rest = _split(boxes, self._axis)
         corners = rest.corners.repeat(members.shape[1], axis=0)
         corners[:, 0] += members.ravel() * self._members[0].length
-        _fill(
-            batch, self.base, rest._replace(corners=corners), out.reshape(boxes.shape), self._axis
-        )
+        out = np.moveaxis(out.reshape(boxes.shape), self._axis + 1, 1)
+        self._fill_from_base(batch, rest._replace(corners=corners), out)
 
     def locality(self) -> Locality:
         if self._axis:
@@ -87,15 +85,13 @@ class Sliced(View):
             if ours in self._backwards:
                 firsts = self.shape[ours] - 1 - firsts - (boxes.extent[ours] - 1) * boxes.step[ours]
             shifts[:, 0, theirs] = firsts * picked.step[theirs]
-            extent[theirs], step[theirs] = (
-                boxes.extent[ours],
-                boxes.step[ours] * picked.step[theirs],
-            )
+            extent[theirs] = boxes.extent[ours]
+            step[theirs] = boxes.step[ours] * picked.step[theirs]
         entries = 0 if self._list_axis is None else _split(boxes, self._list_axis)[0]
         corners = (picked.corners[entries] + shifts).reshape(-1, ndim)
         out = np.flip(out.reshape(boxes.shape), tuple(axis + 1 for axis in self._backwards))
-        within = Boxes(corners, tuple(extent), tuple(step))
-        _fill(batch, self.base, within, out, self._list_axis or 0)
+        out = np.moveaxis(out, (self._list_axis or 0) + 1, 1)
+        self._fill_from_base(batch, Boxes(corners, tuple(extent), tuple(step)), out)
 
     def locality(self) -> Locality:
         rows, base = self._rows_in_base, self.base.locality()
@@ -113,14 +109,3 @@ def _split(boxes: Boxes, axis: int) -> tuple[Indices, Boxes]:
     places = corners[:, axis, None] + np.arange(extent[axis]) * step[axis]
     extent, step = extent[:axis] + extent[axis + 1 :], step[:axis] + step[axis + 1 :]
     return places, Boxes(np.delete(corners, axis, axis=1), extent, step)
-
-
-def _fill(batch: Batch, base: ArrayReader, boxes: Boxes, out: NDArray[Any], axis: int) -> None:
-    """`boxes` hold the items of `out` in another order: with `axis` of each of its boxes first."""
-    out = np.moveaxis(out, axis + 1, 1)
-    if out.flags.c_contiguous:
-        base.fill_boxes(batch, boxes, out)
-        return
-    stored = empty((math.prod(out.shape),), out.dtype)
-    base.fill_boxes(batch, boxes, stored)
-    batch.then(lambda: np.copyto(out, stored.reshape(out.shape)))

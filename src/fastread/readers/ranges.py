@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastread import _ranges
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, corners_at, offsets_of, rows_in
-from fastread.readers.outputs import Shape, empty
+from fastread.readers.outputs import Shape
 from fastread.readers.reader import ArrayReader
 
 # An average range spans this many tiles, so that about a quarter more is read than is wanted.
@@ -64,9 +64,8 @@ def fill_flat_ranges(
     highs = np.minimum(lows + size, (periods + 1) * period)
     origins = highs - size  # the last tile of a period is moved back to fit
 
-    tiles = empty((len(origins) * size,), reader.dtype)
     corners = corners_at(origins, reader.shape)
-    reader.fill_boxes(batch, Boxes(corners, extent, (1,) * len(extent)), tiles)
+    tiles = reader.request_boxes(batch, Boxes(corners, extent, (1,) * len(extent))).reshape(-1)
     lows, highs = np.maximum(lows, starts[owners]), np.minimum(highs, stops[owners])
     within = np.arange(len(origins)) * size + lows - origins
     batch.then(lambda: copy_ranges(tiles, within, highs - lows, out.reshape(-1)))

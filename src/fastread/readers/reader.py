@@ -146,6 +146,13 @@ class ArrayReader(Reader[NDArray[Any]]):
             self.fill_rows(batch, rows, None, out)
         return lambda: out
 
+    def request_boxes(self, batch: Batch, boxes: Boxes) -> NDArray[Any]:
+        """A new array, which holds the boxes once the batch has finished."""
+        out = empty(boxes.shape, self.dtype)
+        if out.size:
+            self.fill_boxes(batch, boxes, out)
+        return out
+
     def corners(self, rows: Indices) -> Indices:
         raise TypeError("only a view made by patches() has corners")
 
@@ -156,14 +163,11 @@ class ArrayReader(Reader[NDArray[Any]]):
 
     def read_internally(self, boxes: Boxes | None = None) -> NDArray[Any]:
         """Reads `boxes`, or else the whole array, leaving no trace in `stats()` or the cache."""
-        out = empty(boxes.shape if boxes else self.shape, self.dtype)
-        if out.size:
-            batch = Batch(internal=True)
-            ndim = len(self.shape)
-            whole = Boxes(np.zeros((1, ndim), np.int64), self.shape, (1,) * ndim)
-            self.fill_boxes(batch, boxes or whole, out)
-            batch.run()
-        return out
+        batch, ndim = Batch(internal=True), len(self.shape)
+        whole = Boxes(np.zeros((1, ndim), np.int64), self.shape, (1,) * ndim)
+        out = self.request_boxes(batch, boxes or whole)
+        batch.run()
+        return out if boxes else out.reshape(self.shape)
 
 
 class WholeRowReader(ArrayReader):

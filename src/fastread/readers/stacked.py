@@ -117,8 +117,7 @@ class StackedArrays(_Joined[NDArray[Any]], ArrayReader):
                 corners = boxes.corners[chosen]
                 corners[:, 0] += first * step - borders[number]
                 cut = Boxes(corners, (stop - first, *boxes.extent[1:]), boxes.step)
-                piece = empty(cut.shape, self.dtype)
-                self.bases[number].fill_boxes(batch, cut, piece)
+                piece = self.bases[number].request_boxes(batch, cut)
                 batch.then(partial(out.__setitem__, (chosen, slice(first, stop)), piece))
 
     def corners(self, rows: Indices) -> Indices:

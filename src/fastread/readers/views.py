@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,14 @@ class View(ArrayReader):
     ) -> None:
         if lengths is None or not fill_small_rows(batch, self, starts, lengths, out):
             self.fill_boxes(batch, Boxes.whole_rows(rows_in(starts, lengths), self.shape), out)
+
+    def _fill_from_base(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        """As the base's `fill_boxes`, for an `out` whose axes may be swapped or reversed."""
+        if out.flags.c_contiguous:
+            self.base.fill_boxes(batch, boxes, out)
+        else:
+            stored = self.base.request_boxes(batch, boxes)
+            batch.then(lambda: np.copyto(out, stored.reshape(out.shape)))
 
 
 class Converted(View):
@@ -80,13 +89,8 @@ class Transposed(View):
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
         flipped = Boxes(boxes.corners[:, ::-1], boxes.extent[::-1], boxes.step[::-1])
-        if sum(size > 1 for size in boxes.extent) <= 1:  # a vector reads the same either way
-            self.base.fill_boxes(batch, flipped, out)
-            return
-        stored = empty(flipped.shape, self.dtype)
-        self.base.fill_boxes(batch, flipped, stored)
         axes = 0, *range(len(self.shape), 0, -1)
-        batch.then(lambda: np.copyto(out.reshape(boxes.shape), stored.transpose(axes)))
+        self._fill_from_base(batch, flipped, out.reshape(boxes.shape).transpose(axes))
 
     def locality(self) -> Locality:
         starts = Locality.of_grid(self.shape, self.chunks, 1).starts
@@ -123,3 +127,24 @@ class Patches(View):
 
     def locality(self) -> Locality:
         return self.base.locality().patches(self._grid, self.shape[1], self._stride[0])
+
+
+class Padded(View):
+    """`base` at the start of each axis, and `fill` beyond it."""
+
+    def __init__(self, base: ArrayReader, shape: Shape, fill: Any) -> None:
+        super().__init__(base, shape, base.chunks)
+        self._fill = fill
+
+    def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
+        out = out.reshape(boxes.shape)
+        out[...] = self._fill
+        # Boxes of which equally much is stored are read together.
+        stored = np.clip(-((boxes.corners - self.base.shape) // boxes.step), 0, boxes.extent)
+        extents, extent_of = np.unique(stored, axis=0, return_inverse=True)
+        for number, extent in enumerate(extents.tolist()):
+            if all(extent):
+                chosen = np.flatnonzero(extent_of == number)
+                cut = Boxes(boxes.corners[chosen], tuple(extent), boxes.step)
+                piece = self.base.request_boxes(batch, cut)
+                batch.then(partial(out.__setitem__, (chosen, *map(slice, extent)), piece))

@@ -250,13 +250,10 @@ class Array(Source[NDArray[Any]]):
     def _read(self, selection: Selection, out: NDArray[Any] | None = None) -> NDArray[Any]:
         if out is not None:
             self._check_output(out, selection.shape)
-        boxes = selection.boxes
-        read = empty(boxes.shape, self._reader.dtype)
+        batch, boxes = Batch(), selection.boxes
         self._count(len(boxes.corners) * boxes.extent[0])
-        if read.size:
-            batch = Batch()
-            self._reader.fill_boxes(batch, boxes, read)
-            batch.run()
+        read = self._reader.request_boxes(batch, boxes)
+        batch.run()
         result = selection.arrange(read)
         if self._has_nulls:
             result = masked.as_masked(result)

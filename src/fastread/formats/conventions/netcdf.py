@@ -10,7 +10,7 @@ import numpy as np
 from fastread.formats.container import Container, as_text, decoded_labels
 from fastread.formats.conventions import loom
 from fastread.formats.conventions.packing import unpacked, with_packing
-from fastread.readers.padded import Padded
+from fastread.readers.views import Padded
 from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
 from fastread.sources.times import time_units
