@@ -11,7 +11,7 @@ from fastread.feed.mixed_order import Mixed
 from fastread.feed.orders import Order, Sequential, Shuffled, Weighted
 from fastread.feed.permutation import LONGEST
 from fastread.feed.schedule import Batching
-from fastread.readers.mixture import mixture_of
+from fastread.sources.mix import mixture_of
 from fastread.sources.source import Source
 
 
@@ -34,7 +34,7 @@ def choose_order(
     length = len(source) if isinstance(source, Sized) else checks.integer("the length", source)
     if length > LONGEST:
         raise ValueError(f"the length must be at most 2**62, not {length}")
-    if isinstance(source, Source) and (mixture := mixture_of(source._reader, source._label)):
+    if isinstance(source, Source) and (mixture := mixture_of(source)):
         if weights is not None or shuffle == "chunks":
             raise ValueError('a mix has its own order, so it takes no weights or shuffle="chunks"')
         return Mixed(mixture, bool(shuffle), num_samples)

@@ -18,7 +18,7 @@ from fastread.feed.orders import Order
 from fastread.feed.permutation import Indices, Key, permute
 from fastread.feed.schedule import Schedule
 from fastread.readers.boxes import interval_of, offsets_of
-from fastread.readers.mixture import Mixture
+from fastread.readers.reader import Mixture
 
 _ONE = 1 << 31  # shares are fixed-point, so that every machine rounds alike
 

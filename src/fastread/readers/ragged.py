@@ -1,20 +1,22 @@
-"""Rows of differing length: the batch that holds them, and the reader that fills it."""
+"""Rows of differing length: the batch that holds them, and the readers that fill it."""
 
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of, rows_in
+from fastread.readers.locality import Locality
 from fastread.readers.outputs import empty
 from fastread.readers.ranges import copy_ranges
 from fastread.readers.reader import ArrayReader, Reader
-from fastread.readers.spans import Spans
 from fastread.readers.stacked import Stacked, stack_arrays
+
+T = TypeVar("T")
 
 
 class Ragged:
@@ -93,6 +95,29 @@ def join(batches: Sequence[Ragged]) -> Ragged:
     return Ragged(np.concatenate(values, dtype=values[0].dtype), offsets)
 
 
+class Spans(Reader[T]):
+    """Row ``i`` is the rows ``starts[i]:stops[i]`` of each base. They ascend and don't overlap."""
+
+    row_for_row = ()
+
+    def __init__(self, bases: Sequence[Reader[Any]], starts: Indices, stops: Indices) -> None:
+        self.bases = bases
+        self.length = len(starts)
+        self.starts, self.stops = starts, stops
+
+    def ranges(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The start and the length of each row."""
+        starts = self.starts[rows]
+        return starts, self.stops[rows] - starts
+
+    def file_of(self, row: int) -> str | None:
+        start = int(self.starts[row])
+        return self.bases[0].file_of(start) if start < self.stops[row] else None
+
+    def locality(self) -> Locality:
+        return Locality.of_spans([base.locality() for base in self.bases], self.starts, self.stops)
+
+
 class Ranges(Spans[Ragged]):
     """Row ``i`` is the rows ``starts[i]:stops[i]`` of `values`."""
 
@@ -101,8 +126,7 @@ class Ranges(Spans[Ragged]):
         self.values = values
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        starts = self.starts[rows]
-        lengths = self.stops[rows] - starts
+        starts, lengths = self.ranges(rows)
         offsets = offsets_of(lengths)
         values = batch.output((int(offsets[-1]), *self.values.shape[1:]), self.values.dtype)
         if values.size:
@@ -117,8 +141,7 @@ class Lists(Spans[Ragged]):
         super().__init__((items,), offsets[:-1], offsets[1:])
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        starts = self.starts[rows]
-        lengths = self.stops[rows] - starts
+        starts, lengths = self.ranges(rows)
         items = self.bases[0].request(batch, rows_in(starts, lengths))
         return lambda: Ragged(items(), offsets_of(lengths))
 

@@ -13,7 +13,6 @@ from fastread import _core
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.locality import Locality
-from fastread.readers.mixture import Mixture
 from fastread.readers.outputs import Shape, empty
 from fastread.runtime.engine import Engine
 
@@ -32,6 +31,13 @@ class RowCost(NamedTuple):
     why: str
     #: What to change, where a loader would pay that cost again and again.
     remedy: str = ""
+
+
+class Mixture(NamedTuple):
+    """The parts lie end to end. The weights sum to 1."""
+
+    lengths: tuple[int, ...]
+    weights: tuple[float, ...]
 
 
 class Storage(ABC):

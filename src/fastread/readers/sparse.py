@@ -11,9 +11,8 @@ from fastread._errors import CorruptDataError
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import Boxes, offsets_of, rows_in
 from fastread.readers.outputs import empty
-from fastread.readers.ragged import Ragged, join, pick
+from fastread.readers.ragged import Ragged, Spans, join, pick
 from fastread.readers.reader import ArrayReader, Reader
-from fastread.readers.spans import Spans
 from fastread.readers.stacked import Stacked, stack_arrays
 from fastread.readers.stored import Stored
 
@@ -51,8 +50,7 @@ class SparseRows(Spans[Csr]):
         self.width, self.origins = width, origins
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
-        starts = self.starts[rows]
-        lengths = self.stops[rows] - starts
+        starts, lengths = self.ranges(rows)
         indptr = offsets_of(lengths)
         data = empty((int(indptr[-1]),), self.data.dtype)
         stored = empty(data.shape, self.indices.dtype)
@@ -85,12 +83,11 @@ class Cast(Reader[Csr]):
     """The values in another dtype."""
 
     def __init__(self, base: Reader[Csr], dtype: np.dtype[Any]) -> None:
-        self.bases = (base,)
-        self.length = base.length
-        self._base, self._dtype = base, dtype
+        self.bases, self.length = (base,), base.length
+        self._dtype = dtype
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Csr]:
-        stored = self._base.request(batch, rows)
+        stored = self.bases[0].request(batch, rows)
         return batch.result_of(lambda: stored()._replace(data=stored().data.astype(self._dtype)))
 
 
@@ -100,12 +97,11 @@ class Dense(ArrayReader):
     def __init__(self, base: Reader[Csr], width: int, dtype: np.dtype[Any]) -> None:
         super().__init__((base.length, width), dtype)
         self.bases = (base,)
-        self._base = base
 
     def fill_rows(
         self, batch: Batch, starts: Indices, lengths: Indices | None, out: NDArray[Any]
     ) -> None:
-        sparse = self._base.request(batch, rows_in(starts, lengths))
+        sparse = self.bases[0].request(batch, rows_in(starts, lengths))
         batch.then(lambda: _scatter(sparse(), out.reshape(-1, self.shape[1])))
 
     def fill_boxes(self, batch: Batch, boxes: Boxes, out: NDArray[Any]) -> None:
@@ -113,7 +109,7 @@ class Dense(ArrayReader):
         if not np.ptp(boxes.corners[:, 1]):  # as in a[rows, 4:8]: one box's columns serve all
             wanted_columns = wanted_columns[:1]
         rows, columns = np.unique(wanted_rows), np.unique(wanted_columns)
-        sparse = self._base.request(batch, rows)
+        sparse = self.bases[0].request(batch, rows)
 
         def cut() -> None:
             # Only the wanted columns are made dense, so that a tall, narrow box stays small.

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastread.readers.mixture import Mixture, mixture_of
+from fastread._errors import DataWarning
+from fastread.readers.reader import Mixture
+from fastread.runtime.warn import warn
 from fastread.sources.concat import concat
 from fastread.sources.foreign import as_sources
 from fastread.sources.source import Source
@@ -44,8 +46,29 @@ def mix(sources: Iterable[S], weights: ArrayLike) -> S:
     for member, share in zip(members, (given / math.fsum(given)).tolist(), strict=True):
         if share and not len(member):
             raise ValueError(f"{member._label} has no rows to fill its share of the mix")
-        inner = mixture_of(member._reader, member._label) or Mixture((len(member),), (1.0,))
+        inner = mixture_of(member) or Mixture((len(member),), (1.0,))
         lengths += inner.lengths
         shares += (share * weight for weight in inner.weights)
     mixed: S = concat(members)._mixed(Mixture(tuple(lengths), tuple(shares)))
     return mixed._with_recipe(partial(mix, members, given))
+
+
+def mixture_of(source: Source[Any]) -> Mixture | None:
+    """The mixture that the rows are. Warns of one that a view has cut up or rearranged."""
+    reader, label = source._reader, source._label
+    kept, waiting = set(), [reader]
+    while waiting:
+        each = waiting.pop()
+        if each.mixture:
+            kept.add(each.mixture)
+        else:
+            waiting += each.row_for_row
+    if len(kept) > 1:
+        raise ValueError(f"the columns of {label} are mixed differently; mix whole tables instead")
+    if not kept and any(each.mixture for each in reader.descendants()):
+        warn(
+            f"{label} is made from a mix but has other rows, so the weights of the mix do not "
+            "apply to it. Make the subset, patches or join of each part first, and mix last.",
+            DataWarning,
+        )
+    return next(iter(kept), None)

@@ -10,9 +10,8 @@ import numpy as np
 
 from fastread import _core
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.mixture import Mixture
 from fastread.readers.outputs import require_memory
-from fastread.readers.reader import Reader, Storage
+from fastread.readers.reader import Mixture, Reader, Storage
 from fastread.runtime.engine import Engine, default_engine
 from fastread.sources.indices import as_rows, selected_rows
 from fastread.sources.pending import Pending

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.locality import Locality
-from fastread.readers.mixture import Mixture
-from fastread.readers.reader import Reader
+from fastread.readers.reader import Mixture, Reader
 from fastread.runtime.spelling import did_you_mean
 from fastread.sources.concat import concat
 from fastread.sources.foreign import as_source
