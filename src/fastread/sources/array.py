@@ -189,12 +189,6 @@ class Array(Source[NDArray[Any]]):
     def _row_description(self) -> str:
         return f"rows of shape {self.shape[1:]}, dtype {self.dtype}"
 
-    def _check_joinable(self, other: Source[Any]) -> None:
-        # Compared as values, since describing a dtype is slow and there may be 10,000 shards.
-        alike = isinstance(other, Array) and other.shape[1:] == self.shape[1:]
-        if not (alike and cast(Array, other).dtype == self.dtype):
-            super()._check_joinable(other)
-
     def _least_row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 

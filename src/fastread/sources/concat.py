@@ -77,7 +77,8 @@ def common_dtype(sources: Sequence[Any]) -> np.dtype[Any]:
 
 def check_joinable(first: Source[Any], other: Source[Any]) -> None:
     """Refuses rows that no conversion makes alike."""
-    if isinstance(first, Array) and isinstance(other, Array) and first.dtype != other.dtype:
+    # Arrays are compared as values: describing a dtype is slow, and there may be 10,000 shards.
+    if isinstance(first, Array) and isinstance(other, Array):
         is_convertible = _widened(first.dtype, other.dtype) is not None or _promotes(first, other)
         if is_convertible and first.shape[1:] == other.shape[1:]:
             return

@@ -21,14 +21,22 @@ Columns = Mapping[str, Source[Any]]
 
 class Together(Reader[dict[str, Any]]):
     def __init__(self, columns: Columns) -> None:
-        self._columns = columns
+        if not columns:
+            raise ValueError("a Table needs at least one column")
+        first_name, first = next(iter(columns.items()))
+        for name, column in columns.items():
+            if len(column) != len(first):
+                raise ValueError(
+                    f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
+                    f"rows, and {name!r} ({column._label}) has {len(column)}"
+                )
+        self.columns, self.length = columns, len(first)
         self.bases = [column._reader for column in columns.values()]
-        self.length = self.bases[0].length
 
     def request(
         self, batch: Batch, rows: Indices, out: Mapping[str, Any] = MappingProxyType({})
     ) -> Callable[[], dict[str, Any]]:
-        results = {n: c._request(batch, rows, out.get(n)) for n, c in self._columns.items()}
+        results = {n: c._request(batch, rows, out.get(n)) for n, c in self.columns.items()}
         return lambda: {name: result() for name, result in results.items()}
 
     def locality(self) -> Locality:
@@ -53,9 +61,8 @@ class Table(Source[dict[str, Any]]):
         if not hasattr(columns, "items"):
             raise TypeError(f"a Table takes a dict of columns, not a {type(columns).__name__}")
         sources = {name: as_source(column, f"column {name!r}") for name, column in columns.items()}
-        self._columns = _of_one_length(sources)
         super().__init__(Together(sources), next(iter(sources.values()))._label)
-        self._recipe = Recipe(partial(Table, self._columns))
+        self._recipe = Recipe(partial(Table, sources))
 
     @classmethod
     def _of(
@@ -67,7 +74,6 @@ class Table(Source[dict[str, Any]]):
     ) -> Self:
         """For formats, whose table has a label of its own, and no recipe until it is given one."""
         table = object.__new__(cls)
-        table._columns = _of_one_length(columns)
         Source.__init__(table, Together(columns), label, attrs, meaning)
         return table
 
@@ -112,6 +118,10 @@ class Table(Source[dict[str, Any]]):
         for column in self._columns.values():
             column.close()
         super().close()
+
+    @property
+    def _columns(self) -> Columns:
+        return self._reader.columns
 
     def _description(self) -> str:
         return f"{len(self)} rows with {self._row_description()}"
@@ -163,22 +173,7 @@ class Table(Source[dict[str, Any]]):
         return table
 
     def _with(self, columns: Columns) -> Self:
-        table = self._view(Together(columns))
-        table._columns = columns
-        return table
-
-
-def _of_one_length(columns: Columns) -> Columns:
-    if not columns:
-        raise ValueError("a Table needs at least one column")
-    first_name, first = next(iter(columns.items()))
-    for name, column in columns.items():
-        if len(column) != len(first):
-            raise ValueError(
-                f"columns differ in length: {first_name!r} ({first._label}) has {len(first)} "
-                f"rows, and {name!r} ({column._label}) has {len(column)}"
-            )
-    return columns
+        return self._view(Together(columns))
 
 
 def _column(make: Callable[[], Source[Any]], name: str) -> Any:
