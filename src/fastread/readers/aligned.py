@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread import _sparse
+from fastread import _ranges
 from fastread._errors import CorruptDataError
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
@@ -105,7 +105,7 @@ class AlignedSparse(_Renumbered[Csr]):
             )
             tables = self._table, self._firsts[owners], self._counts[owners]
             old = _bytes(data), np.ascontiguousarray(indices), indptr
-            if (row := _sparse.renumber(*old, *tables, _bytes(new.data), *new[1:])) is not None:
+            if (row := _ranges.renumber(*old, *tables, _bytes(new.data), *new[1:])) is not None:
                 raise self._damage(int(rows[row]), "a column")
             count = new.indptr[-1]
             return Csr(new.data[:count], new.indices[:count], new.indptr)
