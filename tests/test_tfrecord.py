@@ -14,7 +14,7 @@ from tfrecord_writer import as_lists, example, framed, header, integers, write
 
 import fastread
 from fastread.formats import registry
-from fastread.formats.tfrecord import index
+from fastread.formats.tfrecord import shard
 from fastread.runtime import progress
 from fastread.store.paths import blob_at
 
@@ -37,13 +37,13 @@ def flipped(data, offset):
 @pytest.fixture
 def scans(monkeypatch):
     """The files that have been scanned."""
-    paths, scan = [], index.Index.scan
+    paths, scan = [], shard.scan
 
     def counted(blob, *arguments):
         paths.append(blob.path)
         return scan(blob, *arguments)
 
-    monkeypatch.setattr(index.Index, "scan", counted)
+    monkeypatch.setattr(shard, "scan", counted)
     return paths
 
 
@@ -68,7 +68,7 @@ def test_any_rows_of_many_shards_come_in_the_order_asked(tmp_path, io):
 
 
 def test_records_longer_than_the_scan_window(tmp_path, monkeypatch):
-    monkeypatch.setattr(index, "_WINDOW_BYTES", 20)
+    monkeypatch.setattr(shard, "_WINDOW_BYTES", 20)
     path = write(tmp_path / "a", RECORDS)
     assert everything(fastread.open_tfrecord(path)) == RECORDS
     assert as_lists(fastread.open_tfrecord(path, "infer")[3]["n"]) == [3] * 4
@@ -139,13 +139,13 @@ def test_a_compressed_shard_is_unpacked_once_and_nothing_is_written_beside_it(
 
 
 def test_shards_are_scanned_side_by_side_with_progress(tmp_path, monkeypatch, capsys):
-    both, scan = threading.Barrier(2, timeout=60), index.Index.scan
+    both, scan = threading.Barrier(2, timeout=60), shard.scan
 
     def together(*arguments):
         both.wait()
         return scan(*arguments)
 
-    monkeypatch.setattr(index.Index, "scan", together)
+    monkeypatch.setattr(shard, "scan", together)
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     paths = [write(tmp_path / name, [bytes(184)]) for name in "ab"]
     assert len(fastread.open_tfrecord(paths)) == 2

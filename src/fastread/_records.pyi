@@ -3,14 +3,13 @@
 A batch is `data`, whole frames end to end, and `offsets`, one more than there are frames.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Kind: TypeAlias = Literal["bytes", "float32", "int64"]
-_Offsets: TypeAlias = NDArray[np.int64] | None
+from fastread.formats.tfrecord.columns import Column
 
 FRAMING_BYTES: int
 
@@ -26,32 +25,22 @@ def starts_with_header(head: bytes) -> bool:
 def unframe(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
     """Verify the frames and move their bare records to the start of `data`."""
 
-class Scanner:
-    """Indexes one file, which the caller reads for it; see csrc/decode/record/scanner.h."""
+def scan(
+    read: Callable[[int, int], bytes], file_bytes: int, window_bytes: int, skip_corrupt: bool
+) -> dict[str, Any]:
+    """Index one file through ``read(start, size)``; see csrc/decode/record/scanner.h.
 
-    def __init__(self, file_bytes: int, window_bytes: int, skip_corrupt: bool) -> None: ...
-    def wanted(self) -> tuple[int, int]:
-        """The start and size of what to feed next; the size is 0 at the end."""
+    Gives the fields of `formats.tfrecord.shard.Index`: the frames as bytes, each feature a tuple.
+    """
 
-    def feed(self, data: bytes) -> None: ...
-    def frames(self) -> bytes:
-        """The start and size of each intact frame, as int64s."""
+def parse(
+    columns: Iterable[Column],
+    data: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    allocate: Callable[[int, tuple[int, int, int]], tuple[NDArray[Any] | None, ...]],
+) -> None:
+    """Verify the frames and parse them into columns; see csrc/decode/record/parser.h.
 
-    def findings(self) -> dict[str, Any]:
-        """The other fields of `formats.tfrecord.index.Index`, with a tuple for each feature."""
-
-class Parser:
-    """Parses one batch; see csrc/decode/record/parser.h."""
-
-    def __init__(
-        self, columns: Iterable[tuple[str, bool, _Kind, int | None, Sequence[bytes] | None]]
-    ) -> None:
-        """Each column is a name, whether it is a feature list, a kind, a count and defaults."""
-
-    def measure(
-        self, data: NDArray[np.uint8], offsets: NDArray[np.int64]
-    ) -> list[tuple[int, int, int]]:
-        """Verify the frames; return how many steps, values and bytes each column has."""
-
-    def write(self, outputs: list[tuple[NDArray[Any], _Offsets, _Offsets, _Offsets]]) -> None:
-        """Fill each column's values, and the offsets of its rows, steps and strings."""
+    `allocate` is told a column's number, and how many steps, values and bytes it has. It gives
+    arrays, which it keeps alive: for the values, and the offsets of the rows, steps and strings.
+    """

@@ -3,7 +3,7 @@
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint64_t
-from libcpp.memory cimport unique_ptr
+from libcpp.memory cimport make_unique, unique_ptr
 from libcpp.optional cimport optional
 from libcpp.span cimport span
 from libcpp.string cimport string
@@ -57,8 +57,8 @@ cdef extern from "decode/record/scanner.h" namespace "fastread::record" nogil:
         bint only_examples()
         const optional[Failure]& failure()
 
-    cdef cppclass CScanner "fastread::record::Scanner":
-        CScanner(uint64_t, uint64_t, bint) except +
+    cdef cppclass Scanner:
+        Scanner(uint64_t, uint64_t, bint) except +
         Range wanted()
         void feed(Bytes) except +
         const vector[Range]& frames()
@@ -82,8 +82,8 @@ cdef extern from "decode/record/parser.h" namespace "fastread::record" nogil:
         span[byte] values
         span[int64_t] step_offsets, string_offsets, row_offsets
 
-    cdef cppclass CParser "fastread::record::Parser":
-        CParser(vector[Column]) except +
+    cdef cppclass Parser:
+        Parser(vector[Column]) except +
         optional[Failure] measure(const Frames&) except +
         const vector[ColumnSize]& sizes()
         optional[Failure] write(const vector[ColumnOutput]&) except +
@@ -107,8 +107,8 @@ cdef Bytes as_bytes(const unsigned char[::1] data) noexcept nogil:
     return Bytes(<const byte*>&data[0], data.shape[0])
 
 
-cdef Frames* new_frames(const unsigned char[::1] data, const int64_t[::1] offsets) except NULL:
-    return new Frames(as_bytes(data), Offsets(&offsets[0], offsets.shape[0]))
+cdef unique_ptr[Frames] frames_of(const unsigned char[::1] data, const int64_t[::1] offsets):
+    return move(make_unique[Frames](as_bytes(data), Offsets(&offsets[0], offsets.shape[0])))
 
 
 cdef object as_tuple(optional[Failure] failure):
@@ -117,50 +117,42 @@ cdef object as_tuple(optional[Failure] failure):
     return failure.value().where, failure.value().cause.decode("utf-8", "backslashreplace")
 
 
+cdef raise_if(const optional[Failure]& failure, error):
+    if failure.has_value():
+        raise error(*as_tuple(failure))
+
+
 def starts_with_header(const unsigned char[::1] head):
     return c_starts_with_header(as_bytes(head))
 
 
 def unframe(unsigned char[::1] data, const int64_t[::1] offsets):
-    cdef unique_ptr[Frames] frames
+    cdef unique_ptr[Frames] frames = frames_of(data, offsets)
     cdef optional[Failure] damage
-    frames.reset(new_frames(data, offsets))
     with nogil:
         damage = verify(frames.get()[0])
         if not damage.has_value():
             c_unframe(frames.get()[0], <byte*>&data[0])
-    if damage.has_value():
-        raise DamagedRecord(*as_tuple(damage))
+    raise_if(damage, DamagedRecord)
 
 
-cdef class Scanner:
-    cdef unique_ptr[CScanner] scanner
-
-    def __cinit__(self, uint64_t file_bytes, uint64_t window_bytes, bint skip_corrupt):
-        self.scanner.reset(new CScanner(file_bytes, window_bytes, skip_corrupt))
-
-    def wanted(self):
-        cdef Range wanted = self.scanner.get().wanted()
-        return wanted.start, wanted.size
-
-    def feed(self, const unsigned char[::1] data):
+def scan(read, uint64_t file_bytes, uint64_t window_bytes, bint skip_corrupt):
+    cdef unique_ptr[Scanner] owner = make_unique[Scanner](file_bytes, window_bytes, skip_corrupt)
+    cdef Scanner* scanner = owner.get()
+    cdef const unsigned char[::1] window
+    while scanner.wanted().size:
+        window = read(scanner.wanted().start, scanner.wanted().size)
         with nogil:
-            self.scanner.get().feed(as_bytes(data))
-
-    def frames(self):
-        cdef const vector[Range]* frames = &self.scanner.get().frames()
-        return (<const char*>frames.data())[:frames.size() * sizeof(Range)]
-
-    def findings(self):
-        cdef CScanner* scanner = self.scanner.get()
-        cdef vector[SeenFeature] features = scanner.survey().features()
-        return {
-            "features": [as_fields(seen) for seen in features],
-            "only_examples": scanner.survey().only_examples(),
-            "survey_failure": as_tuple(scanner.survey().failure()),
-            "damaged_records": scanner.damaged_records(),
-            "first_damage": as_tuple(scanner.first_damage()),
-        }
+            scanner.feed(as_bytes(window))
+    cdef vector[SeenFeature] features = scanner.survey().features()
+    return {
+        "frames": (<const char*>scanner.frames().data())[:scanner.frames().size() * sizeof(Range)],
+        "features": [as_fields(seen) for seen in features],
+        "only_examples": scanner.survey().only_examples(),
+        "survey_failure": as_tuple(scanner.survey().failure()),
+        "damaged_records": scanner.damaged_records(),
+        "first_damage": as_tuple(scanner.first_damage()),
+    }
 
 
 cdef tuple as_fields(const SeenFeature& seen):
@@ -193,55 +185,47 @@ cdef span[int64_t] integers_of(array) except *:
     return span[int64_t](<int64_t*>memory.data(), <size_t>(memory.size() // sizeof(int64_t)))
 
 
-cdef Column as_column(str name, bint is_list, str kind, count, defaults):
+cdef Column as_column(given):
     cdef Column column
-    column.is_list = is_list
-    column.name = name.encode("utf-8", "surrogateescape")
-    column.kind = <Kind><int>KINDS.index(kind)
-    if count is not None:
+    column.is_list = given.is_list
+    column.name = given.name.encode("utf-8", "surrogateescape")
+    column.kind = <Kind><int>KINDS.index(given.kind)
+    if (count := given.count) is not None:
         column.count = <uint64_t>count
-    if defaults is not None:
-        column.defaults = <vector[string]>defaults
+    if given.defaults is not None:
+        column.defaults = <vector[string]>given.defaults
     return column
 
 
-cdef class Parser:
-    cdef unique_ptr[CParser] parser
-    cdef object data  # The parser points into it.
+cdef ColumnOutput as_output(arrays):
+    cdef ColumnOutput output
+    values, row_offsets, step_offsets, string_offsets = arrays
+    output.values = memory_of(values)
+    output.row_offsets = integers_of(row_offsets)
+    output.step_offsets = integers_of(step_offsets)
+    output.string_offsets = integers_of(string_offsets)
+    return output
 
-    def __cinit__(self, columns):
-        cdef vector[Column] converted
-        for name, is_list, kind, count, defaults in columns:
-            converted.push_back(as_column(name, is_list, kind, count, defaults))
-        self.parser.reset(new CParser(move(converted)))
 
-    def measure(self, const unsigned char[::1] data, const int64_t[::1] offsets):
-        cdef unique_ptr[Frames] frames
-        cdef optional[Failure] damage, misfit
-        frames.reset(new_frames(data, offsets))
-        self.data = data
-        with nogil:
-            damage = verify(frames.get()[0])
-            if not damage.has_value():
-                misfit = self.parser.get().measure(frames.get()[0])
-        if damage.has_value():
-            raise DamagedRecord(*as_tuple(damage))
-        if misfit.has_value():
-            raise UnfitRecord(*as_tuple(misfit))
-        cdef vector[ColumnSize] sizes = self.parser.get().sizes()
-        return [(size.steps, size.count, size.value_bytes) for size in sizes]
+def parse(columns, const unsigned char[::1] data, const int64_t[::1] offsets, allocate):
+    cdef vector[Column] wanted
+    for column in columns:
+        wanted.push_back(as_column(column))
+    cdef unique_ptr[Parser] parser = make_unique[Parser](move(wanted))
+    cdef unique_ptr[Frames] frames = frames_of(data, offsets)
+    cdef optional[Failure] damage, misfit
+    with nogil:
+        damage = verify(frames.get()[0])
+        if not damage.has_value():
+            misfit = parser.get().measure(frames.get()[0])
+    raise_if(damage, DamagedRecord)
+    raise_if(misfit, UnfitRecord)
 
-    def write(self, list outputs):
-        cdef vector[ColumnOutput] converted
-        cdef ColumnOutput output
-        cdef optional[Failure] misfit
-        for values, row_offsets, step_offsets, string_offsets in outputs:
-            output.values = memory_of(values)
-            output.row_offsets = integers_of(row_offsets)
-            output.step_offsets = integers_of(step_offsets)
-            output.string_offsets = integers_of(string_offsets)
-            converted.push_back(output)
-        with nogil:
-            misfit = self.parser.get().write(converted)
-        if misfit.has_value():
-            raise UnfitRecord(*as_tuple(misfit))
+    cdef vector[ColumnSize] sizes = parser.get().sizes()
+    cdef vector[ColumnOutput] outputs
+    for size in sizes:
+        arrays = allocate(outputs.size(), (size.steps, size.count, size.value_bytes))
+        outputs.push_back(as_output(arrays))
+    with nogil:
+        misfit = parser.get().write(outputs)
+    raise_if(misfit, UnfitRecord)

@@ -10,9 +10,10 @@ from fastread._errors import DataWarning
 from fastread.formats.format import Head
 from fastread.formats.images.listing import ListedTree, Tree, base_name, is_metadata
 from fastread.formats.images.splits import SPLIT_OF_KEYWORD, words_in
+from fastread.formats.indexing import bytes_of
 from fastread.formats.member_names import plain_name
 from fastread.formats.signatures import is_zip
-from fastread.formats.tar.shard import bytes_of, open_shards
+from fastread.formats.tar.shard import open_shards
 from fastread.formats.tar.signature import is_tar
 from fastread.formats.zip import Zip, ZipMembers
 from fastread.readers.batch import Indices
@@ -120,7 +121,7 @@ class _TarTree(_ArchiveTree):
 
     def _reader(self, numbers: Indices, paths: list[str], engine: Engine | None) -> Reader[Ragged]:
         members = self._shard.index.members[numbers]
-        return _TarFiles(bytes_of([self._shard], engine), members, paths)
+        return _TarFiles(bytes_of(self._shard.blobs, engine), members, paths)
 
 
 class _TarFiles(Ranges):

@@ -1,27 +1,25 @@
 """Where a file's lines start and what they hold, found once and kept in the cache folder."""
 
 import array
-import bz2
 import codecs
 import json
-import lzma
 import os
-import shutil
-from typing import IO, Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastread._errors import CorruptDataError
 from fastread.formats import signatures
+from fastread.formats.compressed import decompressed
 from fastread.formats.format import Head
+from fastread.formats.indexing import Fields, cached_index
 from fastread.formats.jsonl.survey import Survey
-from fastread.formats.unpack import unpacked_copy
 from fastread.readers.batch import Indices
 from fastread.runtime.progress import track
 from fastread.runtime.threads import check_cancelled
-from fastread.store import cache_folder
 from fastread.store.blob import Blob
 
+_FORMAT_VERSION = 1
 _BLOCK_BYTES = 1 << 20
 _WHITESPACE = b" \t\r\n"
 
@@ -35,20 +33,14 @@ class Index(NamedTuple):
 
 
 def index_of(found: Blob) -> Index:
-    """An entry is the offsets, then the survey as JSON, and then the number of offsets."""
     blob = _unpacked(found)
-    with cache_folder.cached("index", blob, "jsonl 1", lambda out: _build(blob, out)).open(
-        "rb"
-    ) as file:
-        end = file.seek(-8, os.SEEK_END)
-        count = int.from_bytes(file.read(), "little")
-        file.seek(0)
-        offsets = np.frombuffer(file.read(8 * count), np.int64)
-        return Index(blob, offsets, Survey.from_json(json.loads(file.read(end - 8 * count))))
+    fields = cached_index("jsonl", _FORMAT_VERSION, blob, lambda: _scan(blob))
+    offsets = np.frombuffer(fields["offsets"], np.int64)
+    return Index(blob, offsets, Survey.from_json(fields["survey"]))
 
 
-def _build(blob: Blob, out: BinaryIO) -> None:
-    survey, number = Survey(), 0
+def _scan(blob: Blob) -> Fields:
+    offsets, survey, number = array.array("q"), Survey(), 0
     with (
         blob.open(sequential=True) as file,
         track(f"indexing {os.path.basename(blob.name)}", blob.size, unit="bytes") as advance,
@@ -56,19 +48,17 @@ def _build(blob: Blob, out: BinaryIO) -> None:
         offset = file.seek(len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8))
         while lines := file.readlines(_BLOCK_BYTES):
             check_cancelled()
-            starts, rows, first = array.array("q"), [], offset
+            rows, first = [], offset
             for line in lines:
                 number += 1
                 if line.lstrip(_WHITESPACE):
                     rows.append(_parsed(line, number, blob, offset))
-                    starts.append(offset)
+                    offsets.append(offset)
                 offset += len(line)
             survey.merge(Survey.of(rows))
-            out.write(starts)
             advance(offset - first)
-    out.write(array.array("q", [offset]))
-    out.write(json.dumps(survey.as_json()).encode())
-    out.write((survey.count + 1).to_bytes(8, "little"))
+    offsets.append(offset)
+    return {"offsets": offsets.tobytes(), "survey": survey.as_json()}
 
 
 def _parsed(line: bytes, number: int, blob: Blob, offset: int) -> dict[str, Any]:
@@ -93,35 +83,10 @@ def _parsed(line: bytes, number: int, blob: Blob, offset: int) -> dict[str, Any]
 
 def _unpacked(blob: Blob) -> Blob:
     """The registry has unpacked gzip. Text comes in these other compressions too."""
+
+    def check(head: bytes) -> None:
+        if not signatures.is_json_lines(Head(head, None)):
+            raise ValueError(f"{blob.name} is compressed, and not JSON Lines; unpack it first")
+
     start = blob.read(0, 8)
-    if not start.startswith(signatures.PACKED_TEXT):
-        return blob
-
-    def unpack(out: BinaryIO) -> None:
-        try:
-            with blob.open(sequential=True) as packed, _reader(packed, start) as text:
-                head = text.read(_BLOCK_BYTES)
-                if head and not signatures.is_json_lines(Head(head, None)):
-                    raise ValueError(
-                        f"{blob.name} is compressed, and not JSON Lines; unpack it first"
-                    )
-                out.write(head)
-                shutil.copyfileobj(text, out, _BLOCK_BYTES)
-        except (EOFError, lzma.LZMAError, OSError) as error:
-            if getattr(error, "errno", None):  # the system's, and not the codec's
-                raise
-            cause = f"the compressed stream is damaged or cut short ({error})"
-            raise CorruptDataError(cause, blob.name) from None
-
-    return unpacked_copy(blob, unpack)
-
-
-def _reader(packed: BinaryIO, start: bytes) -> IO[bytes]:
-    if start.startswith(signatures.BZIP2):
-        return bz2.open(packed)
-    if start.startswith(signatures.XZ):
-        return lzma.open(packed)
-    from fastread.formats.tables import pyarrow
-
-    stream: IO[bytes] = pyarrow.CompressedInputStream(packed, "zstd")
-    return stream
+    return decompressed(blob, start, check) if start.startswith(signatures.PACKED_TEXT) else blob

@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastread.formats.format import Format, Options
+from fastread.formats.indexing import bytes_of
 from fastread.formats.jsonl.index import Index, index_of
 from fastread.formats.jsonl.survey import Survey, number_dtype
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
-from fastread.readers.layout import Layout
 from fastread.readers.locality import Locality
 from fastread.readers.ragged import Ragged, Ranges, stack_ragged
 from fastread.readers.reader import Reader, RowCost, WholeRowReader
-from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.runtime.warn import warn_about
 from fastread.sources.array import Array
@@ -79,8 +78,7 @@ def _warn_of_strays(indexes: Sequence[Index]) -> None:
 
 
 def _lines(index: Index, engine: Engine | None) -> Ranges:
-    layout = Layout.contiguous(index.blob, "", (index.blob.size,), np.dtype(np.uint8), 0)
-    return Ranges(Stored([layout], engine), index.offsets[:-1], index.offsets[1:])
+    return Ranges(bytes_of([index.blob], engine), index.offsets[:-1], index.offsets[1:])
 
 
 class _Values(Reader[list[Any]]):
@@ -93,7 +91,7 @@ class _Values(Reader[list[Any]]):
         parsed = batch.once((self.bases[0], rows.tobytes()), partial(self._parse, batch, rows))
 
         def result() -> list[Any]:
-            values = parsed
+            values = parsed()
             for key in self._keys:
                 values = [each.get(key) if each else None for each in values]
             return values
@@ -104,11 +102,9 @@ class _Values(Reader[list[Any]]):
         size = self.locality().row_bytes
         return RowCost("lines", (), size, size, "Reading any column parses its whole line.")
 
-    def _parse(self, batch: Batch, rows: Indices) -> list[Any]:
+    def _parse(self, batch: Batch, rows: Indices) -> Callable[[], list[Any]]:
         read = self.bases[0].request(batch, rows)
-        parsed: list[Any] = []
-        batch.then(lambda: parsed.extend(json.loads(line.tobytes()) for line in read()))
-        return parsed
+        return batch.result_of(lambda: [json.loads(line.tobytes()) for line in read()])
 
 
 class _Scalars(WholeRowReader):
@@ -140,13 +136,11 @@ class _Lists(Reader[Ragged]):
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         read = self.bases[0].request(batch, rows)
-        result: list[Ragged] = []
 
-        def convert() -> None:
+        def convert() -> Ragged:
             lists = [each or () for each in read()]
             offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
             values = np.fromiter(itertools.chain.from_iterable(lists), self._dtype, offsets[-1])
-            result.append(Ragged(batch.as_output(values), offsets))
+            return Ragged(batch.as_output(values), offsets)
 
-        batch.then(convert)
-        return lambda: result[0]
+        return batch.result_of(convert)

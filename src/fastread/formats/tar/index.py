@@ -1,19 +1,15 @@
-"""Where the files in one tar lie, and the form that this has in the cache folder.
+"""Where the files in one tar lie, and the keys and suffixes that their names consist of."""
 
-That form is one line of JSON, the `MEMBER` records, and then the keys.
-"""
-
-import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+from fastread.formats.indexing import Fields
+
+FORMAT_VERSION = 2
 
 #: A file's name is its key and then its suffix, each given by its number.
 MEMBER = np.dtype([("start", "<i8"), ("size", "<i8"), ("key", "<u4"), ("suffix", "<u4")])
@@ -23,8 +19,7 @@ MEMBER = np.dtype([("start", "<i8"), ("size", "<i8"), ("key", "<u4"), ("suffix",
 _SAMPLE_MEMBER = re.compile(r"(?!__[^/]*__(?:/|$))((?:.*/)?[^./]+)(\.[^/]+)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(NamedTuple):
     #: The files and links, in the tar's order. A link has the place of its target.
     members: NDArray[np.void]
     #: In UTF-8, each ended by a zero byte.
@@ -38,49 +33,25 @@ class Index:
     #: if they were appended to it with their holes filled.
     sparse_bytes: int
 
-    @classmethod
-    def of(
-        cls,
-        names: Sequence[str],
-        places: Sequence[tuple[int, int]],
-        folders: list[str],
-        unreadable: dict[int, str],
-        sparse_bytes: int,
-    ) -> Self:
-        keys: dict[str, int] = {}
-        suffixes, members = {"": 0}, []
-        for name, place in zip(names, places, strict=True):
-            key, suffix = (
-                match.groups() if (match := _SAMPLE_MEMBER.fullmatch(name)) else (name, "")
-            )
-            numbers = keys.setdefault(key, len(keys)), suffixes.setdefault(suffix, len(suffixes))
-            members.append(place + numbers)
-        return cls(
-            np.array(members, MEMBER),
-            "\0".join([*keys, ""]).encode(errors="surrogateescape"),
-            list(suffixes),
-            folders,
-            list(unreadable.items()),
-            sparse_bytes,
-        )
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with path.open("rb") as file:
-            fields = json.loads(file.readline())
-            members = np.frombuffer(file.read(fields.pop("count") * MEMBER.itemsize), MEMBER)
-            return cls(members, file.read(), **fields)
-
-    def save(self, file: BinaryIO) -> None:
-        fields = {name: it for name, it in vars(self).items() if name not in ("members", "keys")}
-        file.write(json.dumps({"count": len(self.members), **fields}).encode() + b"\n")
-        file.write(self.members.tobytes())
-        file.write(self.keys)
-
     def names(self) -> list[str]:
         keys = split_keys(self.keys)
         numbers = zip(self.members["key"].tolist(), self.members["suffix"].tolist(), strict=True)
         return [keys[key] + self.suffixes[suffix] for key, suffix in numbers]
+
+
+def member_fields(names: Sequence[str], places: Sequence[tuple[int, int]]) -> Fields:
+    """The `members`, `keys` and `suffixes` of an `Index`."""
+    keys: dict[str, int] = {}
+    suffixes, members = {"": 0}, []
+    for name, place in zip(names, places, strict=True):
+        key, suffix = match.groups() if (match := _SAMPLE_MEMBER.fullmatch(name)) else (name, "")
+        numbers = keys.setdefault(key, len(keys)), suffixes.setdefault(suffix, len(suffixes))
+        members.append(place + numbers)
+    return {
+        "members": np.array(members, MEMBER).tobytes(),
+        "keys": "\0".join([*keys, ""]).encode(errors="surrogateescape"),
+        "suffixes": list(suffixes),
+    }
 
 
 def split_keys(keys: bytes) -> list[str]:

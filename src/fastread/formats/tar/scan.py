@@ -2,12 +2,13 @@
 
 import shutil
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from fastread._errors import CorruptDataError
+from fastread.formats.indexing import Fields, Reached
 from fastread.formats.member_names import follow_links, link_target, plain_name
-from fastread.formats.tar.index import Index
+from fastread.formats.tar.index import member_fields
 from fastread.runtime.threads import check_cancelled
 from fastread.store.blob import Blob
 
@@ -15,8 +16,8 @@ from fastread.store.blob import Blob
 _MOST_PADDING_BYTES = 4 << 20
 
 
-def scan(blob: Blob, reached: Callable[[float], None]) -> Index:
-    """Tells `reached` what share of the file is done."""
+def scan(blob: Blob, reached: Reached) -> Fields:
+    """Those of its `Index`."""
     names: list[str] = []
     places: list[tuple[int, int]] = []
     numbers: dict[str, int] = {}
@@ -46,7 +47,11 @@ def scan(blob: Blob, reached: Callable[[float], None]) -> Index:
     targets, unreadable = follow_links(links, numbers)
     for link in links:
         places[link] = places[targets[link]] if link in targets else (0, 0)
-    return Index.of(names, places, folders, unreadable, sparse_bytes)
+    return member_fields(names, places) | {
+        "folders": folders,
+        "unreadable": list(unreadable.items()),
+        "sparse_bytes": sparse_bytes,
+    }
 
 
 def write_sparse_members(blob: Blob, out: BinaryIO) -> None:

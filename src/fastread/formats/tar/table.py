@@ -1,9 +1,9 @@
 """WebDataset's shards as a table."""
 
 import json
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fastread import _text
 from fastread._errors import CorruptDataError
 from fastread.formats.format import Format, Options
+from fastread.formats.indexing import bytes_of
 from fastread.formats.tar.samples import KEY, Samples
-from fastread.formats.tar.shard import bytes_of, open_shards
+from fastread.formats.tar.shard import open_shards
 from fastread.readers import masked
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.ragged import Ragged, Ranges
@@ -33,7 +34,7 @@ class TarShards(Format):
         super().__init__(label_of([blob.name for blob in blobs]))
         shards = open_shards(blobs)
         self._samples = Samples(shards)
-        self._bytes = bytes_of(shards, options.engine)
+        self._bytes = bytes_of((blob for shard in shards for blob in shard.blobs), options.engine)
         if not len(self._samples) and any(len(shard.index.members) for shard in shards):
             raise ValueError(
                 f"{self.label} holds no samples: each file needs a key and an extension, "
@@ -48,8 +49,8 @@ class TarShards(Format):
         if name == KEY:
             return Array(_Keys(self._samples), label)
         members = _Members(self._bytes, self._samples, name)
-        if parsed := _PARSED.get(name):
-            return Array(parsed(members), label)
+        if parser := _PARSERS.get(name):
+            return Array(_Parsed(members, parser), label)
         return RaggedArray._over(members, label, self._bytes.dtype)
 
 
@@ -85,81 +86,68 @@ class _Members(Ranges):
         return RowCost(layout, (), size, size, "Each member of a tar file is read by itself.")
 
 
-class _Parsed(WholeRowReader):
-    """One value for each member."""
-
+class _Parser(NamedTuple):
     #: What a member must hold, for messages.
-    _expected: str
+    expected: str
+    dtype: np.dtype[Any]
+    #: Gives each member's value, or raises one of `_UNPARSABLE`.
+    parse: Callable[[Ragged], NDArray[Any]]
 
-    def __init__(self, members: _Members, dtype: np.dtype[Any] = _OBJECT) -> None:
+
+class _Parsed(WholeRowReader):
+    """One value for each member. A missing one is None, or masked among numbers."""
+
+    def __init__(self, members: _Members, parser: _Parser) -> None:
+        has_mask = members.is_missing is not None and not parser.dtype.hasobject
+        dtype = masked.masked_dtype(parser.dtype) if has_mask else parser.dtype
         super().__init__((members.length,), dtype)
         self.bases = (members,)
-        self._members = members
-
-    @abstractmethod
-    def _values(self, contents: Ragged) -> NDArray[Any]:
-        """Raises one of `_UNPARSABLE` if any member does not hold such a value."""
-
-    def _put(self, out: NDArray[Any], is_present: NDArray[np.bool_], values: NDArray[Any]) -> None:
-        out.fill(None)
-        out[is_present] = values
+        self._members, self._parser = members, parser
 
     def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         is_missing = self._members.is_missing
         is_present = np.ones(len(rows), bool) if is_missing is None else ~is_missing[rows]
         rows = rows[is_present]
         contents = self._members.request(batch.without_allocator(), rows)
-        batch.then(lambda: self._put(out.reshape(-1), is_present, self._parse(contents(), rows)))
+
+        def put() -> None:
+            values = out.reshape(-1)
+            if masked.is_masked(self.dtype):
+                values[masked.VALUE], values[masked.IS_NULL] = 0, ~is_present
+                values = values[masked.VALUE]
+            elif is_missing is not None:
+                values.fill(None)
+            values[is_present] = self._parse(contents(), rows)
+
+        batch.then(put)
 
     def _parse(self, contents: Ragged, rows: Indices) -> NDArray[Any]:
         try:
-            return self._values(contents)
+            return self._parser.parse(contents)
         except _UNPARSABLE as error:
             if len(rows) > 1:  # the first that fails alone raises
                 for place in range(len(rows)):
                     self._parse(contents[place : place + 1], rows[place : place + 1])
             row = int(rows[0])
-            cause = f"{self._members.name_of(row)!r}, in row {row}, is not {self._expected}"
+            cause = f"{self._members.name_of(row)!r}, in row {row}, is not {self._parser.expected}"
             raise CorruptDataError(
                 f"{cause} ({error!s:.200})", self._members.file_of(row)
             ) from None
 
 
-class _Text(_Parsed):
-    _expected = "UTF-8"
-
-    def _values(self, contents: Ragged) -> NDArray[Any]:
-        _text.decode(contents.values, contents.offsets, out := np.empty(len(contents), _OBJECT))
-        return out
+def _texts(contents: Ragged) -> NDArray[Any]:
+    _text.decode(contents.values, contents.offsets, out := np.empty(len(contents), _OBJECT))
+    return out
 
 
-class _Json(_Parsed):
-    _expected = "JSON"
-
-    def _values(self, contents: Ragged) -> NDArray[Any]:
-        return np.fromiter(map(json.loads, _as_bytes(contents)), _OBJECT, len(contents))
-
-
-class _Classes(_Parsed):
-    _expected = "an integer"
-
-    def __init__(self, members: _Members) -> None:
-        has_nulls = members.is_missing is not None
-        super().__init__(members, masked.masked_dtype(_INTEGER) if has_nulls else _INTEGER)
-
-    def _values(self, contents: Ragged) -> NDArray[Any]:
-        return np.fromiter(map(int, _as_bytes(contents)), _INTEGER, len(contents))
-
-    def _put(self, out: NDArray[Any], is_present: NDArray[np.bool_], values: NDArray[Any]) -> None:
-        if masked.is_masked(out.dtype):
-            out[masked.VALUE], out[masked.IS_NULL] = 0, ~is_present
-            out = out[masked.VALUE]
-        out[is_present] = values
-
-
-def _as_bytes(contents: Ragged) -> Iterator[bytes]:
+def _each(parse: Callable[[bytes], Any], dtype: np.dtype[Any], contents: Ragged) -> NDArray[Any]:
     bounds = contents.offsets.tolist()
-    return map(contents.values.tobytes().__getitem__, map(slice, bounds, bounds[1:]))
+    members = map(contents.values.tobytes().__getitem__, map(slice, bounds, bounds[1:]))
+    return np.fromiter(map(parse, members), dtype, len(contents))
 
 
-_PARSED: dict[str, Callable[[_Members], _Parsed]] = {"txt": _Text, "json": _Json, "cls": _Classes}
+_PARSERS = {
+    "txt": _Parser("UTF-8", _OBJECT, _texts),
+    "json": _Parser("JSON", _OBJECT, partial(_each, json.loads, _OBJECT)),
+    "cls": _Parser("an integer", _INTEGER, partial(_each, int, _INTEGER)),
+}

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastread.formats.container import listing
-from fastread.formats.tfrecord.index import Kind, SeenFeature
-from fastread.formats.tfrecord.shard import Shard
+from fastread.formats.tfrecord.shard import Kind, SeenFeature, Shard
 from fastread.readers.outputs import Shape
 from fastread.runtime.spelling import did_you_mean
 from fastread.store.paths import label_of

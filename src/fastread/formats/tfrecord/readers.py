@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastread import _records
+from fastread.formats.indexing import bytes_of
 from fastread.formats.tfrecord.columns import Column
 from fastread.formats.tfrecord.shard import Shard
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
-from fastread.readers.layout import Layout
 from fastread.readers.outputs import Allocator, Shape, empty
 from fastread.readers.ragged import Ragged
 from fastread.readers.reader import Reader, RowCost, WholeRowReader
-from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 
 BYTE = np.dtype(np.uint8)
@@ -29,10 +29,7 @@ class Records(Reader[Ragged]):
     def __init__(self, shards: Sequence[Shard], engine: Engine | None) -> None:
         self._origins = [shard.origin for shard in shards]
         self.only_examples = all(shard.index.only_examples for shard in shards)
-        self._bytes = Stored(
-            [Layout.contiguous(shard.file, "", (shard.file.size,), BYTE, 0) for shard in shards],
-            engine,
-        )
+        self._bytes = bytes_of((shard.file for shard in shards), engine)
         self.bases = (self._bytes,)
         self._first_rows = offsets_of(np.array([len(shard.index.frames) for shard in shards]))
         self._first_bytes = offsets_of(np.array([shard.file.size for shard in shards]))
@@ -42,19 +39,52 @@ class Records(Reader[Ragged]):
         self.length = len(self._frames)
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        data, offsets = self.read_frames(batch, rows, batch.output)
+        data, offsets = self._read_frames(batch, rows, batch.output)
 
         def unframe() -> None:
             try:
                 _records.unframe(data, offsets)
             except _records.DamagedRecord as error:
-                raise self.explain(error, rows) from None
+                raise self._explain(error, rows) from None
 
         batch.then(unframe)
         bare = offsets - _records.FRAMING_BYTES * np.arange(len(offsets))
         return lambda: Ragged(data[: bare[-1]], bare)
 
-    def read_frames(
+    def parse_into(self, output: "_Output", batch: Batch, rows: Indices) -> None:
+        """All the columns that ask for these rows share one read and one parse."""
+        batch.once((self, rows.tobytes()), partial(self._request_parse, batch, rows)).append(output)
+
+    def file_of(self, row: int) -> str:
+        return self._origins[int(np.searchsorted(self._first_rows, row, side="right")) - 1].path
+
+    def row_cost(self) -> RowCost:
+        size = self.locality().row_bytes
+        return RowCost("records", (), size, size, "")
+
+    def _request_parse(self, batch: Batch, rows: Indices) -> list["_Output"]:
+        data, offsets = self._read_frames(batch, rows, empty)
+        outputs: list[_Output] = []
+
+        def allocate(number: int, size: tuple[int, int, int]) -> tuple[Any, ...]:
+            if (out := outputs[number]).values is None:
+                out.allocate(batch, len(rows), *size)
+            return out.values, out.row_offsets, out.step_offsets, out.string_offsets
+
+        def parse() -> None:
+            columns = [output.column for output in outputs]
+            try:
+                _records.parse(columns, data, offsets, allocate)
+            except (_records.DamagedRecord, _records.UnfitRecord) as error:
+                explained = self._explain(error, rows)
+                if absence := next((c.absence for c in columns if c.absence and c.count), None):
+                    explained.add_note(absence())
+                raise explained from None
+
+        batch.then(parse)
+        return outputs
+
+    def _read_frames(
         self, batch: Batch, rows: Indices, allocate: Allocator
     ) -> tuple[NDArray[np.uint8], Indices]:
         """Where the rows' frames will lie once the reads are done, and their offsets there."""
@@ -65,14 +95,7 @@ class Records(Reader[Ragged]):
             self._bytes.fill_rows(batch, starts, sizes, data)
         return data, offsets
 
-    def file_of(self, row: int) -> str:
-        return self._origins[int(np.searchsorted(self._first_rows, row, side="right")) - 1].path
-
-    def row_cost(self) -> RowCost:
-        size = self.locality().row_bytes
-        return RowCost("records", (), size, size, "")
-
-    def explain(self, error: Exception, rows: Indices) -> Exception:
+    def _explain(self, error: Exception, rows: Indices) -> Exception:
         """The user's form of a `DamagedRecord` or an `UnfitRecord` in a batch of `rows`."""
         position, cause = error.args
         row = rows[position]
@@ -93,7 +116,7 @@ class FixedColumn(WholeRowReader):
         self._records, self._column = records, column
 
     def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
-        _Parse.of(batch, self._records, rows).want(self._column, out)
+        self._records.parse_into(_Output(self._column, out), batch, rows)
 
     def row_cost(self) -> RowCost:
         return _FEATURE_COST
@@ -108,7 +131,8 @@ class RaggedColumn(Reader[Ragged]):
         self._records, self._column = records, column
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
-        return _Parse.of(batch, self._records, rows).want(self._column).as_ragged
+        self._records.parse_into(output := _Output(self._column), batch, rows)
+        return output.as_ragged
 
     def row_cost(self) -> RowCost:
         return _FEATURE_COST
@@ -119,7 +143,7 @@ class _Output:
     """Where the parser writes one column. What is still None when it has measured is allocated."""
 
     column: Column
-    values: Any
+    values: Any = None
     row_offsets: Any = None
     step_offsets: Any = None
     string_offsets: Any = None
@@ -143,39 +167,3 @@ class _Output:
         if self.column.has_ragged_steps:
             values = Ragged(values, self.step_offsets)
         return Ragged(values, self.row_offsets) if self.column.is_list else values
-
-
-class _Parse:
-    """One read of some rows, and one parse for all the columns that ask for them."""
-
-    def __init__(self, batch: Batch, records: Records, rows: Indices) -> None:
-        self._batch, self._records, self._rows = batch, records, rows
-        self._data, self._offsets = records.read_frames(batch, rows, empty)
-        self._outputs: list[_Output] = []
-        batch.then(self._parse)
-
-    @classmethod
-    def of(cls, batch: Batch, records: Records, rows: Indices) -> "_Parse":
-        return batch.once((records, rows.tobytes()), lambda: cls(batch, records, rows))
-
-    def want(self, column: Column, out: NDArray[Any] | None = None) -> _Output:
-        self._outputs.append(_Output(column, out))
-        return self._outputs[-1]
-
-    def _parse(self) -> None:
-        outputs = self._outputs
-        columns = [output.column for output in outputs]
-        parser = _records.Parser((c.name, c.is_list, c.kind, c.count, c.defaults) for c in columns)
-        try:
-            sizes = parser.measure(self._data, self._offsets)
-            for output, size in zip(outputs, sizes, strict=True):
-                if output.values is None:
-                    output.allocate(self._batch, len(self._rows), *size)
-            parser.write(
-                [(o.values, o.row_offsets, o.step_offsets, o.string_offsets) for o in outputs]
-            )
-        except (_records.DamagedRecord, _records.UnfitRecord) as error:
-            explained = self._records.explain(error, self._rows)
-            if absence := next((c.absence for c in columns if c.absence and c.count), None):
-                explained.add_note(absence())
-            raise explained from None

@@ -1,25 +1,60 @@
 """Opens shards: recognises compression, unpacks, and finds or makes the index."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import BinaryIO
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from fastread import _records
 from fastread._errors import CorruptDataError
+from fastread.formats.indexing import Fields, Reached, cached_index, index_shards
 from fastread.formats.signatures import GZIP, inflated
-from fastread.formats.tfrecord.index import FORMAT_VERSION, Index
 from fastread.formats.unpack import unpack_stream
-from fastread.runtime.progress import Advance, track
+from fastread.readers.batch import Indices
 from fastread.runtime.resources import allowed_cpus
-from fastread.runtime.threads import parallel_map
+from fastread.runtime.threads import check_cancelled
 from fastread.store.blob import Blob
-from fastread.store.cache_folder import cached
 from fastread.store.paths import blob_at, map_blobs
 
+_FORMAT_VERSION = 3
 # Enough for a gzip header with a long file name, and for deflate's first code tables.
 _HEAD_BYTES = 4096
-# Scans also wait for the storage, so a small machine gets more threads than it has CPUs.
-_FEWEST_SCAN_THREADS, _REMOTE_SCAN_THREADS = 4, 16
+# Large enough for full readahead, and small enough to stay in the CPU's cache for the checksums.
+_WINDOW_BYTES = 4 << 20
+
+Kind = Literal["bytes", "float32", "int64"]
+
+
+class SeenFeature(NamedTuple):
+    """One feature over all the records of a shard; survey.h explains the fields."""
+
+    name: str
+    is_list: bool
+    kind: Kind | None
+    first_record: int
+    other_kind: Kind | None
+    other_record: int
+    records: int
+    min_count: int
+    max_count: int
+
+
+@dataclass(frozen=True)
+class Index:
+    #: The start and the size of each intact record, framing included.
+    frames: Indices
+    features: list[SeenFeature]
+    #: Whether no record has feature lists, or any other field that an Example lacks.
+    only_examples: bool
+    #: The number of a record that rules out inferring columns, and the cause.
+    survey_failure: tuple[int, str] | None
+    damaged_records: int
+    #: Its byte offset and its cause.
+    first_damage: tuple[int, str] | None
+    #: Where the compressed stream broke off and why, if only its beginning could be scanned.
+    stream_damage: tuple[int, str] | None
 
 
 @dataclass(frozen=True)
@@ -62,39 +97,45 @@ class Shard:
 
 def open_shards(paths: Sequence[str], skip_corrupt: bool) -> list[Shard]:
     """Opens the shards in parallel. Without `skip_corrupt`, damage is a `CorruptDataError`."""
-    blobs = map_blobs(blob_at, paths)
-    with track("indexing TFRecord files", sum(b.size for b in blobs), unit="bytes") as advance:
-        is_remote = any(blob.store.is_remote for blob in blobs)
-        threads = max(allowed_cpus(), _REMOTE_SCAN_THREADS if is_remote else _FEWEST_SCAN_THREADS)
-        return parallel_map(lambda blob: _open_shard(blob, skip_corrupt, advance), blobs, threads)
+    open_shard = partial(_open_shard, skip_corrupt)
+    return index_shards("TFRecord", map_blobs(blob_at, paths), open_shard, allowed_cpus())
 
 
-def _open_shard(blob: Blob, skip_corrupt: bool, advance: Advance) -> Shard:
+def _open_shard(skip_corrupt: bool, blob: Blob, reached: Reached) -> Shard:
     origin = Origin(blob.name, _is_packed(blob.read(0, _HEAD_BYTES)))
 
-    reported = 0
-
-    def reached(share: float) -> None:
-        nonlocal reported
-        advance(int(share * blob.size) - reported)
-        reported = int(share * blob.size)
-
-    def build(out: BinaryIO) -> None:
+    def scan_plain() -> Fields:
         plain, stream_damage = _unpack(blob, skip_corrupt) if origin.packed else (blob, None)
-        index = Index.scan(plain, skip_corrupt, reached)
+        fields = scan(plain, skip_corrupt, reached)
         # A strict scan ends at the damage, so what it found is no index.
-        if index.first_damage and not skip_corrupt:
-            raise origin.damage_at(*index.first_damage)
-        replace(index, stream_damage=stream_damage).save(out)
+        if fields["first_damage"] and not skip_corrupt:
+            raise origin.damage_at(*fields["first_damage"])
+        return dict(fields, stream_damage=stream_damage)
 
-    index = Index.load(cached("tfrecord-index", blob, f"version {FORMAT_VERSION}", build))
-    reached(1)
+    fields = cached_index("tfrecord", _FORMAT_VERSION, blob, scan_plain)
+    frames = np.frombuffer(fields.pop("frames"), np.int64).reshape(-1, 2)
+    index = Index(frames, list(map(SeenFeature._make, fields.pop("features"))), **fields)
     if origin.packed:
         blob = unpack_stream(blob, salvage=index.stream_damage is not None)
     shard = Shard(origin, blob, index)
     if not skip_corrupt and (damage := shard.first_damage()):
         raise damage
     return shard
+
+
+def scan(blob: Blob, skip_corrupt: bool, reached: Reached) -> Fields:
+    """Of a file that is not compressed."""
+
+    def read(start: int, size: int) -> bytes:
+        check_cancelled()
+        reached(start / blob.size)
+        file.seek(start)
+        if len(window := file.read(size)) < size:
+            raise OSError(f"{blob.name} changed while it was being read")
+        return window
+
+    with blob.open(sequential=True) as file:
+        return _records.scan(read, blob.size, _WINDOW_BYTES, skip_corrupt)
 
 
 def _unpack(blob: Blob, salvage: bool) -> tuple[Blob, tuple[int, str] | None]:
