@@ -154,6 +154,39 @@ def test_virtual_datasets(web, tmp_path, monkeypatch, mappings, is_native):
     assert np.array_equal(source[[5, 2], 3], expected[[5, 2], 3])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "item", "fill"),
+    [
+        (h5py.vlen_dtype("i4"), np.arange(2, dtype="i4"), None),
+        (h5py.string_dtype(), "a", None),
+        (h5py.string_dtype(), "a", "none"),
+        (RECORD, ("a",), None),
+        (np.dtype(">i2"), 1, 7),
+    ],
+)
+def test_the_gaps_of_a_virtual_dataset_read_as_in_h5py(web, dtype, item, fill):
+    layout = h5py.VirtualLayout((4,), dtype)
+    layout[::2] = h5py.VirtualSource(".", "x", (2,), dtype)
+    if fill is not None:
+        layout.dcpl.set_fill_value(np.array(fill, dtype))
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("x", (2,), dtype)[0] = item
+        expected = file.create_virtual_dataset("v", layout)[...]
+    assert repr(fastread.open(f"{web.url}/a.h5", "v")[:].tolist()) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize("rows", [np.s_[:2], np.s_[::2]], ids=["native", "fallback"])
+def test_a_virtual_dataset_is_filled_whatever_its_fill_time(web, rows):
+    layout = h5py.VirtualLayout((4,), "i8")
+    layout[rows] = h5py.VirtualSource(".", "x", (2,), "i8")
+    layout.dcpl.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = [1, 2]
+        expected = file.create_virtual_dataset("v", layout, fillvalue=7)[...]
+    for path in "a.h5", f"{web.url}/a.h5":
+        assert np.array_equal(fastread.open(path, "v")[:], expected)
+
+
 def test_the_fallback_is_counted_cached_and_pinned(web, monkeypatch):
     monkeypatch.setattr(read_ahead, "_BUDGET_BYTES", 0)
     texts = [(bytes([97 + number % 26]) * 5000,) for number in range(100)]

@@ -71,8 +71,8 @@ def layout_of(dataset: h5d.DatasetID, creation: h5p.PropDCID, blob: Blob, name: 
 
 
 def fill_of(dataset: h5d.DatasetID, creation: h5p.PropDCID) -> bytes:
-    """What h5py returns where nothing was written."""
-    if creation.get_fill_time() == h5d.FILL_TIME_NEVER:
+    """What h5py returns where nothing was written. A virtual dataset ignores its fill time."""
+    if creation.get_fill_time() == h5d.FILL_TIME_NEVER and creation.get_layout() != h5d.VIRTUAL:
         return b""
     if creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         return b""

@@ -96,8 +96,8 @@ class RemoteHdf5File(Hdf5File):
             find(creation.get_virtual_filename(number), creation.get_virtual_dsetname(number))
             for number in range(creation.get_virtual_count())
         ]
-        access = files.access_for(dataset, creation)
-        return partial(remote_virtual.reopened, home, name, sources, access)
+        fill, access = remote_virtual.fill_value(dataset), files.access_for(dataset, creation)
+        return partial(remote_virtual.reopened, home, name, sources, fill, access)
 
     def _virtual_source(self, label: str, path: str, name: str) -> tuple[Blob, str]:
         path, name = path.replace("%%", "%"), name.replace("%%", "%")
