@@ -58,6 +58,14 @@ def test_matlabs_own_files(corpus):
     assert dense("empty").shape == fastread.open(corpus / "mat-jl/array.mat", "empty").shape
 
 
+def test_a_gene_without_a_name_does_not_take_anothers(path):
+    with h5py.File(path, "w") as file:
+        file["X"] = np.zeros((2, 3))
+        file.create_group("var").attrs["_index"] = "symbol"
+        file["var/symbol/codes"], file["var/symbol/categories"] = [0, -1, 1], [b"A", b"B"]
+    assert list(fastread.open(path, "X").column_names) == ["A", "nan", "B"]
+
+
 @pytest.fixture
 def pd():
     pytest.importorskip("tables")

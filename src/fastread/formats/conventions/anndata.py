@@ -103,7 +103,10 @@ def _labels(container: Container, name: str) -> NDArray[Any]:
         frame, field = posixpath.split(name)
         return decoded_labels(container.load(frame)[field])
     if container.is_array(f"{name}/codes"):
-        return _labels(container, f"{name}/categories").take(container.load(f"{name}/codes"))
+        labels, codes = _labels(container, f"{name}/categories"), container.load(f"{name}/codes")
+        if (codes < 0).any():  # a missing label's code is -1
+            labels = np.append(labels.astype(str), "nan")
+        return labels.take(codes)
     if _is_nullable(container, name):
         return _labels(container, f"{name}/values")
     raise CorruptDataError("it is missing", container.path, name)
