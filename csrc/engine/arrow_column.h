@@ -1,5 +1,4 @@
-// Where one column of Arrow IPC files lies: a tree of nodes, each with a part in every record
-// batch.
+// Where one column of Arrow IPC files lies: a tree of nodes, each with an array in every batch.
 //
 // Ownership: a column shares its blobs. Threads: any, once it is built.
 #pragma once
@@ -20,18 +19,18 @@ struct StoredBuffer {
   Codec codec;
 };
 
-// As PART in formats/arrow/nodes.py.
-struct Part {
+// As ARRAY in formats/arrow/nodes.py.
+struct Array {
   uint64_t length;
-  // The child's parts that a dictionary's codes, or views, refer to.
+  // The child's arrays that a dictionary's codes, or views, refer to.
   uint64_t first_child, end_child;
   StoredBuffer validity;  // empty without nulls
   StoredBuffer data;
 };
 
 struct Node {
-  // As Storage in formats/arrow/nodes.py.
-  enum Kind {
+  // As Encoding in formats/arrow/nodes.py.
+  enum Encoding {
     kNull,
     kBits,
     kFixed,       // `width` bytes an item
@@ -41,11 +40,11 @@ struct Node {
     kViews,       // strings, which lie in the child unless they are short
   };
 
-  Kind kind;
+  Encoding encoding;
   uint64_t width;
-  std::vector<Part> parts;
+  std::vector<Array> arrays;
   std::vector<size_t> children;
-  std::vector<uint64_t> starts;  // the first item of each part, and then their number
+  std::vector<uint64_t> starts;  // the first item of each array, and then their number
 };
 
 class Column {
@@ -56,13 +55,14 @@ class Column {
   void add_blob(std::shared_ptr<const Blob> blob) {
     numbers_.push_back(blobs.add(std::move(blob)));
   }
-  void add_node(int kind, uint64_t width, std::span<const Part> parts,
+  void add_node(int encoding, uint64_t width, std::span<const Array> arrays,
                 std::vector<size_t> children) {
-    Node node{Node::Kind(kind), width, {parts.begin(), parts.end()}, std::move(children), {0}};
-    for (Part& part : node.parts) {
-      part.validity.blob = part.data.blob = numbers_.at(part.data.blob);
-      stored_bytes += part.data.size;
-      node.starts.push_back(node.starts.back() + part.length);
+    Node node{
+        Node::Encoding(encoding), width, {arrays.begin(), arrays.end()}, std::move(children), {0}};
+    for (Array& array : node.arrays) {
+      array.validity.blob = array.data.blob = numbers_.at(array.data.blob);
+      stored_bytes += array.data.size;
+      node.starts.push_back(node.starts.back() + array.length);
     }
     nodes.push_back(std::move(node));
   }

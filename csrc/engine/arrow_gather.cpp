@@ -1,6 +1,7 @@
 #include "engine/arrow_gather.h"
 
 #include "codec/decoders.h"
+#include "engine/cached_units.h"
 #include "store/process.h"
 
 namespace fastread::arrow {
@@ -28,15 +29,13 @@ uint64_t size_at(const std::byte* start) {
 void Gather::add(const StoredBuffer& buffer, uint64_t offset, uint64_t bytes, uint64_t target) {
   if (!bytes) return;
   const uint64_t most = most_bytes_in(buffer);
-  if (bytes > most || offset > most - bytes)
+  if (bytes > most || offset > most - bytes) {
     throw column_.damage("a row runs past its buffer", buffer);
+  }
   if (buffer.codec != StoredBuffer::kNone) {
     return compressed_[&buffer].push_back({offset, bytes, target});
   }
-  for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-    runs_.push_back({buffer.offset + offset + done, target + done, uint32_t(buffer.blob),
-                     uint32_t(std::min<uint64_t>(bytes - done, kMaxRunBytes))});
-  }
+  add_runs(runs_, buffer.blob, buffer.offset + offset, target, bytes);
 }
 
 Task Gather::copy_to(std::byte* out) {
@@ -44,37 +43,25 @@ Task Gather::copy_to(std::byte* out) {
   if (compressed_.empty()) co_return;
 
   ChunkCache& cache = request_.runtime().cache;
-  std::vector<const Compressed::value_type*> missing;
-  std::vector<Extent> extents;
-  for (const auto& wanted : compressed_) {
-    const StoredBuffer& buffer = *wanted.first;
-    const Extent extent{buffer.offset, buffer.size, uint32_t(buffer.blob),
-                        uint32_t(missing.size())};
-    const ChunkCache::Key key = key_of(buffer);
-    ChunkCache::Chunk decoded;
-    cache.find({&key, 1}, {&decoded, 1});
-    if (decoded) {
-      ++request_.counters().cache_hits;
-      request_.fetch().depend_on(extent);
-      place(wanted, decoded.get(), out);
-    } else {
-      missing.push_back(&wanted);
-      extents.push_back(extent);
-    }
+  std::vector<const Compressed::value_type*> wanted;
+  std::vector<CachedUnit> units;
+  uint64_t bytes = 0;
+  for (const auto& each : compressed_) {
+    const auto& [buffer, pieces] = each;
+    wanted.push_back(&each);
+    // The column never moves its descriptions, so an address names a buffer.
+    units.push_back({{column_.id, reinterpret_cast<uintptr_t>(buffer)},
+                     {buffer->offset, buffer->size, uint32_t(buffer->blob)}});
+    request_.fetch().depend_on(units.back().extent);
+    for (const Piece& piece : pieces) bytes += piece.bytes;
   }
-  const auto use = [&](const Fetched& stored) {
-    const auto& wanted = *missing[stored.extent.tag];
-    const auto decoded = decode(*wanted.first, stored.bytes);
-    cache.insert(key_of(*wanted.first), decoded, size_at(decoded.get()));
-    place(wanted, decoded.get(), out);
+  const auto use = [&](size_t i, const std::byte* decoded) { place(*wanted[i], decoded, out); };
+  const auto decode_and_use = [&](size_t i, codec::Input stored) {
+    const auto decoded = decode(*wanted[i]->first, stored);
+    cache.insert(units[i].key, decoded, size_at(decoded.get()));
+    use(i, decoded.get());
   };
-  const FetchOptions options{.verify_first = cache.budget() > 0};
-  co_await request_.fetch().read(std::move(extents), use, options);
-}
-
-// The column never moves its descriptions, so an address names a buffer.
-ChunkCache::Key Gather::key_of(const StoredBuffer& buffer) const {
-  return {column_.id, reinterpret_cast<uintptr_t>(&buffer)};
+  co_await each_unit(request_, cache, units, bytes, use, decode_and_use);
 }
 
 // The result starts with its size, too.
@@ -101,10 +88,8 @@ ChunkCache::Chunk Gather::decode(const StoredBuffer& buffer, codec::Input stored
   } catch (const DecodeError& cause) {
     throw column_.damage(cause.what(), buffer);
   }
-  Counters& counters = request_.counters();
-  counters.decode_ns += now_ns() - started;
-  ++counters.cache_misses;
-  ++counters.chunks_decoded;
+  request_.counters().decode_ns += now_ns() - started;
+  ++request_.counters().chunks_decoded;
   return decoded;
 }
 

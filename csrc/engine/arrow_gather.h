@@ -25,7 +25,6 @@ class Gather {
   };
   using Compressed = std::map<const StoredBuffer*, std::vector<Piece>>;
 
-  ChunkCache::Key key_of(const StoredBuffer& buffer) const;
   ChunkCache::Chunk decode(const StoredBuffer& buffer, std::span<const std::byte> stored) const;
   void place(const Compressed::value_type& wanted, const std::byte* decoded, std::byte* out) const;
 

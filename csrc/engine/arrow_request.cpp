@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "engine/buffer.h"
-#include "store/process.h"
-
 namespace fastread::arrow {
 namespace {
 
 constexpr size_t kMaxArrowRowsOnCaller = 1 << 16;
 constexpr double kMaxArrowBytesOnCaller = 32 << 20;
-constexpr uint64_t kRecycleFromBytes = 1 << 20;  // below this, malloc reuses memory by itself
 
 struct View {
   static constexpr uint32_t kMostInline = 12;
@@ -19,34 +15,14 @@ struct View {
   uint32_t length, prefix, buffer, offset;  // a short string takes the place of the last three
 };
 
-// Refuses what can't fit in memory, and so can't overflow either.
-uint64_t bytes_for(uint64_t count, uint64_t width) {
-  if (width && count > memory_limit() / width) throw std::bad_alloc();
-  return count * width;
-}
-
-// Keeps `bytes` if it is the caller's output.
-std::byte* allocate(Bytes& bytes, uint64_t count, uint64_t width) {
-  const uint64_t size = bytes_for(count, width);
-  if (bytes.size) {
-    if (bytes.size != size) throw std::invalid_argument("the output does not have the rows' size");
-  } else if (size < kRecycleFromBytes) {
-    bytes = {std::shared_ptr<std::byte[]>(new std::byte[size]), size};
-  } else {
-    const auto buffer = std::make_shared<Buffer>(size);
-    bytes = {{buffer, buffer->data()}, size};
-  }
-  return bytes.data.get();
-}
-
 int64_t* allocate_offsets(Items& items) {
-  auto* offsets = reinterpret_cast<int64_t*>(allocate(items.values, items.count + 1, 8));
+  auto* offsets = reinterpret_cast<int64_t*>(items.values.allocate(items.count + 1, 8));
   offsets[0] = 0;
   return offsets;
 }
 
 // A negative offset or code comes out too large.
-uint64_t integer_at(const Bytes& bytes, uint64_t place, uint64_t width) {
+uint64_t integer_at(const SharedBytes& bytes, uint64_t place, uint64_t width) {
   uint64_t value = 0;
   std::memcpy(&value, bytes.data.get() + place * width, width);
   return value;
@@ -60,13 +36,13 @@ ColumnRequest::ColumnRequest(const std::shared_ptr<const Column>& column,
       column_(*column),
       name_(column->name),
       items_(column->nodes.size()) {
-  items_.at(0).values = {{std::shared_ptr<void>(), out.data()}, out.size()};
+  items_.at(0).values = SharedBytes::borrowing(out);
   const Node& root = column_.nodes.back();
   rows_.reserve(rows.size());
   for (const uint64_t row : rows) {
     if (row >= root.starts.back()) throw std::invalid_argument("a row is out of bounds");
     const Range next = locate(root, row);
-    if (!rows_.empty() && rows_.back().part == next.part &&
+    if (!rows_.empty() && rows_.back().array == next.array &&
         rows_.back().start + rows_.back().length == next.start) {
       ++rows_.back().length;
     } else {
@@ -79,7 +55,7 @@ bool ColumnRequest::is_quick() const {
   const Node& root = column_.nodes.back();
   uint64_t rows = 0;
   for (const Range& range : rows_) {
-    if (root.parts[range.part].data.codec != StoredBuffer::kNone) return false;
+    if (root.arrays[range.array].data.codec != StoredBuffer::kNone) return false;
     rows += range.length;
   }
   return rows <= kMaxArrowRowsOnCaller &&
@@ -93,37 +69,37 @@ Task ColumnRequest::take(size_t number, Ranges ranges) {
   Items& items = items_[number];
   std::erase_if(ranges, [](const Range& range) { return !range.length; });
   bool has_nulls = false, has_validity = false;
-  for (const auto [part, start, length] : ranges) {
-    if (part == Range::kNulls) {
+  for (const auto [array, start, length] : ranges) {
+    if (array == Range::kNulls) {
       has_nulls = true;
     } else {
-      const uint64_t held = node.parts[part].length;
-      check(node, part, length <= held && start <= held - length, "a row runs past its values");
-      has_validity |= node.parts[part].validity.size > 0;
+      const uint64_t held = node.arrays[array].length;
+      check(node, array, length <= held && start <= held - length, "a row runs past its values");
+      has_validity |= node.arrays[array].validity.size > 0;
     }
     items.count = bytes_for(items.count + length, 1);
   }
   if (has_validity) co_await split_at_nulls(node, ranges);
   if (has_nulls || has_validity) {
-    std::byte* flag = allocate(items.is_null, items.count, 1);
+    std::byte* flag = items.is_null.allocate(items.count);
     for (const Range& range : ranges) {
-      flag = std::fill_n(flag, range.length, std::byte(range.part == Range::kNulls));
+      flag = std::fill_n(flag, range.length, std::byte(range.array == Range::kNulls));
     }
   }
 
-  if (node.kind == Node::kBits) {
-    co_await read_bits(node, &Part::data, ranges, items.values);
-  } else if (node.kind == Node::kFixed) {
+  if (node.encoding == Node::kBits) {
+    co_await read_bits(node, &Array::data, ranges, items.values);
+  } else if (node.encoding == Node::kFixed) {
     co_await read_fixed(node, ranges, 0, items.values);
-  } else if (node.kind == Node::kOffsets) {
+  } else if (node.encoding == Node::kOffsets) {
     co_await follow_offsets(node, ranges, items);
-  } else if (node.kind == Node::kDictionary) {
+  } else if (node.encoding == Node::kDictionary) {
     co_await follow_codes(node, ranges);
-  } else if (node.kind == Node::kViews) {
+  } else if (node.encoding == Node::kViews) {
     co_await follow_views(node, ranges, items);
-  } else if (node.kind == Node::kGroups) {
+  } else if (node.encoding == Node::kGroups) {
     for (Range& range : ranges) {
-      range = {range.part, range.start * node.width, bytes_for(range.length, node.width)};
+      range = {range.array, range.start * node.width, bytes_for(range.length, node.width)};
     }
     for (const size_t child : node.children) co_await take(child, ranges);
   }
@@ -132,26 +108,26 @@ Task ColumnRequest::take(size_t number, Ranges ranges) {
 
 // Afterwards each range is all values, or all nulls.
 Task ColumnRequest::split_at_nulls(const Node& node, Ranges& ranges) {
-  Bytes is_valid;
-  co_await read_bits(node, &Part::validity, ranges, is_valid);
+  SharedBytes is_valid;
+  co_await read_bits(node, &Array::validity, ranges, is_valid);
   Ranges split;
   const std::byte* flags = is_valid.data.get();
   for (const Range& range : ranges) {
     for (uint64_t done = 0, length; done < range.length; done += length) {
       const bool valid = flags[done] == std::byte{1};
       length = std::find(flags + done, flags + range.length, std::byte(!valid)) - (flags + done);
-      split.push_back({valid ? range.part : Range::kNulls, range.start + done, length});
+      split.push_back({valid ? range.array : Range::kNulls, range.start + done, length});
     }
     flags += range.length;
   }
   ranges = std::move(split);
 }
 
-Task ColumnRequest::read_bits(const Node& node, StoredBuffer Part::* buffer, const Ranges& ranges,
-                              Bytes& bits) {
+Task ColumnRequest::read_bits(const Node& node, StoredBuffer Array::* buffer, const Ranges& ranges,
+                              SharedBytes& bits) {
   const auto is_stored = [&](const Range& range) {
-    return range.part != Range::kNulls &&
-           (buffer == &Part::data || node.parts[range.part].validity.size > 0);
+    return range.array != Range::kNulls &&
+           (buffer == &Array::data || node.arrays[range.array].validity.size > 0);
   };
   const auto bytes_of = [](const Range& range) { return (range.start % 8 + range.length + 7) / 8; };
   Gather gather(*this, column_);
@@ -159,17 +135,17 @@ Task ColumnRequest::read_bits(const Node& node, StoredBuffer Part::* buffer, con
   for (const Range& range : ranges) {
     count += range.length;
     if (!is_stored(range)) continue;
-    gather.add(node.parts[range.part].*buffer, range.start / 8, bytes_of(range), size);
+    gather.add(node.arrays[range.array].*buffer, range.start / 8, bytes_of(range), size);
     size += bytes_of(range);
   }
-  Bytes packed;
-  co_await gather.copy_to(allocate(packed, size, 1));
+  SharedBytes packed;
+  co_await gather.copy_to(packed.allocate(size));
 
   const std::byte* from = packed.data.get();
-  std::byte* to = allocate(bits, count, 1);
+  std::byte* to = bits.allocate(count);
   for (const Range& range : ranges) {
     if (!is_stored(range)) {
-      to = std::fill_n(to, range.length, std::byte(range.part != Range::kNulls));
+      to = std::fill_n(to, range.length, std::byte(range.array != Range::kNulls));
       continue;
     }
     for (uint64_t bit = range.start % 8; bit < range.start % 8 + range.length; ++bit) {
@@ -181,26 +157,26 @@ Task ColumnRequest::read_bits(const Node& node, StoredBuffer Part::* buffer, con
 
 // Each range is followed by `extra` more items.
 Task ColumnRequest::read_fixed(const Node& node, const Ranges& ranges, uint64_t extra,
-                               Bytes& values) {
+                               SharedBytes& values) {
   Gather gather(*this, column_);
   std::vector<std::pair<uint64_t, uint64_t>> zeros;
   uint64_t size = 0;
-  for (const auto [part, start, length] : ranges) {
+  for (const auto [array, start, length] : ranges) {
     const uint64_t bytes = bytes_for(length + extra, node.width);
-    if (part == Range::kNulls) {
+    if (array == Range::kNulls) {
       zeros.emplace_back(size, bytes);
     } else {
-      gather.add(node.parts[part].data, start * node.width, bytes, size);
+      gather.add(node.arrays[array].data, start * node.width, bytes, size);
     }
     size += bytes;
   }
-  std::byte* out = allocate(values, size, 1);
+  std::byte* out = values.allocate(size);
   for (const auto& [target, bytes] : zeros) std::fill_n(out + target, bytes, std::byte{0});
   co_await gather.copy_to(out);
 }
 
 Task ColumnRequest::follow_offsets(const Node& node, const Ranges& ranges, Items& items) {
-  Bytes stored;
+  SharedBytes stored;
   co_await read_fixed(node, ranges, 1, stored);
   const Node& child = column_.nodes[node.children[0]];
   int64_t* offset = allocate_offsets(items);
@@ -212,34 +188,34 @@ Task ColumnRequest::follow_offsets(const Node& node, const Ranges& ranges, Items
     uint64_t end = first;
     for (uint64_t i = 0; i < range.length; ++i, ++offset) {
       const uint64_t start = std::exchange(end, integer_at(stored, place++, node.width));
-      check(node, range.part,
-            start == end || (start < end && end <= child.parts[range.part].length),
+      check(node, range.array,
+            start == end || (start < end && end <= child.arrays[range.array].length),
             "its offsets are out of order or out of bounds");
       offset[1] = bytes_for(offset[0] + (end - start), 1);
     }
-    if (first < end) within.push_back({range.part, first, end - first});
+    if (first < end) within.push_back({range.array, first, end - first});
   }
   co_await take(node.children[0], std::move(within));
 }
 
 Task ColumnRequest::follow_codes(const Node& node, const Ranges& ranges) {
-  Bytes codes;
+  SharedBytes codes;
   co_await read_fixed(node, ranges, 0, codes);
   const Node& dictionary = column_.nodes[node.children[0]];
   Ranges entries;
   uint64_t place = 0;
   for (const Range& range : ranges) {
-    if (range.part == Range::kNulls) {
+    if (range.array == Range::kNulls) {
       entries.push_back(range);
       place += range.length;
       continue;
     }
-    const Part& part = node.parts[range.part];
-    const uint64_t first = dictionary.starts.at(part.first_child);
-    const uint64_t size = dictionary.starts.at(part.end_child) - first;
+    const Array& array = node.arrays[range.array];
+    const uint64_t first = dictionary.starts.at(array.first_child);
+    const uint64_t size = dictionary.starts.at(array.end_child) - first;
     for (uint64_t i = 0; i < range.length; ++i) {
       const uint64_t code = integer_at(codes, place++, node.width);
-      check(node, range.part, code < size, "a code is not in its dictionary");
+      check(node, range.array, code < size, "a code is not in its dictionary");
       entries.push_back(locate(dictionary, first + code));
     }
   }
@@ -247,7 +223,7 @@ Task ColumnRequest::follow_codes(const Node& node, const Ranges& ranges) {
 }
 
 Task ColumnRequest::follow_views(const Node& node, const Ranges& ranges, Items& items) {
-  Bytes stored;
+  SharedBytes stored;
   co_await read_fixed(node, ranges, 0, stored);
   const auto* views = reinterpret_cast<const View*>(stored.data.get());
   int64_t* offsets = allocate_offsets(items);
@@ -261,10 +237,10 @@ Task ColumnRequest::follow_views(const Node& node, const Ranges& ranges, Items& 
         within.push_back({Range::kNulls, 0, view.length});  // keeps its place
         continue;
       }
-      const Part& part = node.parts[range.part];
-      check(node, range.part, view.buffer < part.end_child - part.first_child,
+      const Array& array = node.arrays[range.array];
+      check(node, range.array, view.buffer < array.end_child - array.first_child,
             "a view refers to no buffer");
-      within.push_back({part.first_child + view.buffer, view.offset, view.length});
+      within.push_back({array.first_child + view.buffer, view.offset, view.length});
     }
   }
   co_await take(node.children[0], std::move(within));
@@ -278,12 +254,13 @@ Task ColumnRequest::follow_views(const Node& node, const Ranges& ranges, Items& 
 }
 
 ColumnRequest::Range ColumnRequest::locate(const Node& node, uint64_t item) {
-  const uint64_t part = std::ranges::upper_bound(node.starts, item) - node.starts.begin() - 1;
-  return {part, item - node.starts[part], 1};
+  const uint64_t array = std::ranges::upper_bound(node.starts, item) - node.starts.begin() - 1;
+  return {array, item - node.starts[array], 1};
 }
 
-void ColumnRequest::check(const Node& node, uint64_t part, bool is_sound, const char* cause) const {
-  if (!is_sound) throw column_.damage(cause, node.parts[part].data);
+void ColumnRequest::check(const Node& node, uint64_t array, bool is_sound,
+                          const char* cause) const {
+  if (!is_sound) throw column_.damage(cause, node.arrays[array].data);
 }
 
 }  // namespace fastread::arrow

@@ -5,22 +5,18 @@
 #pragma once
 
 #include "engine/arrow_gather.h"
+#include "engine/shared_bytes.h"
 
 namespace fastread::arrow {
-
-struct Bytes {
-  std::shared_ptr<std::byte[]> data;
-  size_t size = 0;
-};
 
 // One node's share of the rows. All that lies within a null is null too, and zero or empty.
 struct Items {
   uint64_t count = 0;
   // A byte an item, or nothing if none is null.
-  Bytes is_null;
+  SharedBytes is_null;
   // A byte for each bit; the items themselves; or for lists and strings, count + 1 int64 offsets.
   // A dictionary has none: its child holds its items, decoded.
-  Bytes values;
+  SharedBytes values;
 };
 
 class ColumnRequest final : public Request {
@@ -33,9 +29,9 @@ class ColumnRequest final : public Request {
 
  private:
   struct Range {
-    static constexpr uint64_t kNulls = -1;  // in place of a part
+    static constexpr uint64_t kNulls = -1;  // in place of an array
 
-    uint64_t part, start, length;
+    uint64_t array, start, length;
   };
   using Ranges = std::vector<Range>;
 
@@ -45,14 +41,15 @@ class ColumnRequest final : public Request {
 
   Task take(size_t number, Ranges ranges);
   Task split_at_nulls(const Node& node, Ranges& ranges);
-  Task read_bits(const Node& node, StoredBuffer Part::* buffer, const Ranges& ranges, Bytes& bits);
-  Task read_fixed(const Node& node, const Ranges& ranges, uint64_t extra, Bytes& values);
+  Task read_bits(const Node& node, StoredBuffer Array::* buffer, const Ranges& ranges,
+                 SharedBytes& bits);
+  Task read_fixed(const Node& node, const Ranges& ranges, uint64_t extra, SharedBytes& values);
   Task follow_offsets(const Node& node, const Ranges& ranges, Items& items);
   Task follow_codes(const Node& node, const Ranges& ranges);
   Task follow_views(const Node& node, const Ranges& ranges, Items& items);
 
   static Range locate(const Node& node, uint64_t item);
-  void check(const Node& node, uint64_t part, bool is_sound, const char* cause) const;
+  void check(const Node& node, uint64_t array, bool is_sound, const char* cause) const;
 
   const Column& column_;
   const std::string name_;

@@ -56,9 +56,6 @@ ColumnShard::ColumnShard(std::shared_ptr<const Blob> file, uint64_t file_start, 
       start(file_start),
       type(column_type),
       depths(std::move(level_depths)) {
-  if (depths.size() != type.max_definition + 1u) {
-    throw std::invalid_argument("each definition level needs a depth");
-  }
   const auto is_inside = [&](uint64_t offset, uint64_t bytes) {
     return offset <= size && bytes <= size - offset;
   };
@@ -78,8 +75,8 @@ ColumnShard::ColumnShard(std::shared_ptr<const Blob> file, uint64_t file_start, 
     const page::ChunkFormat format{type, static_cast<page::Compression>(chunk.compression), rows,
                                    entries, static_cast<uint64_t>(chunk.decoded_bytes)};
     const uint64_t index_bytes = has_index ? chunk.index_bytes : 0;
-    chunks_.emplace_back(*this, format, start + offset, start + end, start + chunk.index_offset,
-                         index_bytes);
+    chunks_.push_back(
+        {*this, format, start + offset, start + end, start + chunk.index_offset, index_bytes});
     dictionary_bytes_ += chunk.data_offset - offset;
   }
   unindexed_ = chunks_.size();
@@ -137,10 +134,6 @@ PageColumn::PageColumn(std::string column_name, std::vector<std::shared_ptr<Colu
     : name(std::move(column_name)), item_depth(least_item_depth), shards_(std::move(shards)) {
   if (shards_.empty()) throw std::invalid_argument("a column needs at least one shard");
   for (const auto& shard : shards_) {
-    if (shard->type.value_bytes != type().value_bytes ||
-        shard->type.row_entries != type().row_entries) {
-      throw std::invalid_argument("a column's shards must have one type");
-    }
     const uint32_t blob = blobs_.add(shard->blob);
     dictionary_bytes_ += shard->dictionary_bytes();
     for (const ColumnChunk& chunk : shard->chunks()) {

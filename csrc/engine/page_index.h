@@ -6,7 +6,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 
 #include "decode/page/page_decoder.h"
 #include "engine/blob_set.h"
@@ -17,6 +16,8 @@ namespace fastread {
 template <class T>
 class SetOnce {
  public:
+  SetOnce() = default;
+  SetOnce(SetOnce&& other) : value_(other.value_.exchange(nullptr)) {}
   ~SetOnce() { delete get(); }
 
   const T* get() const { return value_.load(std::memory_order_acquire); }
@@ -58,16 +59,6 @@ struct PageTable {
 class ColumnShard;
 
 struct ColumnChunk {
-  // Clang before 16 can't emplace an aggregate.
-  ColumnChunk(const ColumnShard& of, page::ChunkFormat as, uint64_t from, uint64_t to,
-              uint64_t index_from, uint64_t index_size)
-      : shard(of),
-        format(as),
-        offset(from),
-        end(to),
-        index_offset(index_from),
-        index_bytes(index_size) {}
-
   const ColumnShard& shard;
   page::ChunkFormat format;
   uint64_t offset, end;                // of its pages
@@ -96,7 +87,7 @@ class ColumnShard {
   const std::vector<uint8_t> depths;
 
   // Those that have rows.
-  const std::deque<ColumnChunk>& chunks() const { return chunks_; }
+  const std::vector<ColumnChunk>& chunks() const { return chunks_; }
   uint64_t dictionary_bytes() const { return dictionary_bytes_; }
 
   void set_table(const ColumnChunk& chunk, std::vector<PagePlace> places) const;
@@ -112,7 +103,7 @@ class ColumnShard {
   void load(std::span<const std::byte> saved) const;
 
  private:
-  std::deque<ColumnChunk> chunks_;
+  std::vector<ColumnChunk> chunks_;
   uint64_t dictionary_bytes_ = 0;
   mutable std::atomic<uint64_t> progress_ = 0;
   mutable std::atomic<int64_t> unindexed_ = 0;  // chunks, and data pages of those that are listed
@@ -152,8 +143,7 @@ class PageColumn {
   const Chunk& chunk(size_t number) const { return chunks_[number]; }
   uint64_t first_row(size_t chunk) const { return first_rows_[chunk]; }
 
-  // Whether a dictionary is decoded whole and kept. Otherwise it is read in part, as a data page
-  // is.
+  // Whether a dictionary is decoded whole and kept, or else read in part as data pages are.
   bool keeps_dictionaries() const;
   void drop_from_cache(Engine& engine) const;
 

@@ -1,5 +1,6 @@
 #include "engine/page_listing.h"
 
+#include <deque>
 #include <list>
 
 namespace fastread {
@@ -61,10 +62,7 @@ class Walk {
     const bool reads_on = is_list() || (profile_.may_block && 2 * page_bytes <= share);
     const uint64_t least = std::max(needed_bytes_, profile_.gap_bytes);
     const uint64_t bytes = std::min(std::max(least, reads_on ? share : 0), chunk_.end - next_);
-    for (uint64_t done = 0; done < bytes; done += kMaxRunBytes) {
-      const auto length = static_cast<uint32_t>(std::min<uint64_t>(bytes - done, kMaxRunBytes));
-      runs.push_back({next_ + done, target + done, blob_, length});
-    }
+    add_runs(runs, blob_, next_, target, bytes);
     return bytes;
   }
 

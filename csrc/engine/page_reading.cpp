@@ -1,6 +1,7 @@
 #include "engine/page_reading.h"
 
 #include "codec/scratch.h"
+#include "engine/cached_units.h"
 #include "engine/page_listing.h"
 
 namespace fastread {
@@ -13,47 +14,8 @@ using page::Range;
 
 constexpr uint64_t kBytesCopiedPerSlice = 512;  // in the time that decoding one takes
 
-// What is decoded, and where it is stored.
-struct Unit {
-  ChunkCache::Key key;
-  Extent extent;
-};
-
-Unit unit_of(const PageColumn::Chunk& chunk, uint64_t offset, uint64_t bytes) {
+CachedUnit unit_of(const PageColumn::Chunk& chunk, uint64_t offset, uint64_t bytes) {
   return {{chunk.stored.shard.id, offset}, {offset, bytes, chunk.blob}};
-}
-
-// Calls `use(i, decoded)` for each unit that is cached, and `decode(i, stored)` for the others.
-// Using all of them takes as long as copying `use_bytes`.
-Task each_unit(Request& request, ChunkCache& cache, const std::vector<Unit>& units,
-               uint64_t use_bytes, std::function<void(size_t, const std::byte*)> use,
-               std::function<void(size_t, Input)> decode) {
-  std::vector<ChunkCache::Key> keys;
-  for (const Unit& unit : units) keys.push_back(unit.key);
-  std::vector<ChunkCache::Chunk> cached(units.size());
-  cache.find(keys, cached);
-  std::vector<Extent> misses;
-  for (uint32_t i = 0; i < units.size(); ++i) {
-    if (!cached[i]) misses.emplace_back(units[i].extent).tag = i;
-  }
-  if (const size_t hits = units.size() - misses.size()) {
-    request.counters().cache_hits += hits;
-    co_await request.share(units.size(), use_bytes / units.size() * hits,
-                           [&](size_t first, size_t end) {
-                             for (size_t i = first; i < end; ++i) {
-                               if (cached[i]) use(i, std::exchange(cached[i], nullptr).get());
-                             }
-                           });
-  }
-  const auto arrived = [&](const Fetched& stored) {
-    // A batch ahead of this one may have decoded it meanwhile.
-    const size_t i = stored.extent.tag;
-    cache.find({&keys[i], 1}, {&cached[i], 1});
-    ++(cached[i] ? request.counters().cache_hits : request.counters().cache_misses);
-    cached[i] ? use(i, std::exchange(cached[i], nullptr).get()) : decode(i, stored.bytes);
-  };
-  const FetchOptions options{.verify_first = cache.budget() > 0};
-  if (!misses.empty()) co_await request.fetch().read(std::move(misses), arrived, options);
 }
 
 // The cache holds bytes, so a page goes in as the bytes of its struct.
@@ -67,7 +29,7 @@ const DecodedPage& as_page(const std::byte* cached) {
   return *reinterpret_cast<const DecodedPage*>(cached);
 }
 
-Unit block_unit(const WantedPage& page, uint32_t block) {
+CachedUnit block_unit(const WantedPage& page, uint32_t block) {
   const Range stored = page.map().stored_block(block);
   return unit_of(page.chunk, page.place().offset + stored.begin, stored.size());
 }
@@ -127,15 +89,12 @@ WantedPage::WantedPage(const PageColumn::Chunk& in, uint32_t page, std::span<pag
 
 void WantedPage::add_runs(const page::Segment& segment, uint64_t target,
                           std::vector<Run>& runs) const {
-  const uint64_t offset = place().offset + *segment.in_place;
-  for (uint32_t done = 0; done < segment.range.size(); done += kMaxRunBytes) {
-    const uint32_t bytes = std::min(segment.range.size() - done, kMaxRunBytes);
-    runs.push_back({offset + done, target + done, chunk.blob, bytes});
-  }
+  fastread::add_runs(runs, chunk.blob, place().offset + *segment.in_place, target,
+                     segment.range.size());
 }
 
 // Ranges of some pages' bodies, which are gathered end to end in one buffer.
-struct PageReading::Parts {
+struct PageReading::BodyRanges {
   struct Copy {
     Range within_block;
     uint64_t target;
@@ -207,7 +166,7 @@ Task PageReading::read() {
 
 Task PageReading::read_pages(size_t first) {
   Pages whole;
-  Parts parts;
+  BodyRanges ranges;
   for (size_t i = first; i < pages_.size(); ++i) {
     WantedPage& page = pages_[i];
     const auto map = kept_map(page);
@@ -216,18 +175,18 @@ Task PageReading::read_pages(size_t first) {
       continue;
     }
     locate(page, map);
-    parts.add(page);
-    if (parts.bytes >= BatchState::kBufferBytes) {
-      co_await read_parts(parts);
-      parts = {};
+    ranges.add(page);
+    if (ranges.bytes >= BatchState::kBufferBytes) {
+      co_await read_ranges(ranges);
+      ranges = {};
     }
   }
-  if (parts.bytes > 0) co_await read_parts(parts);
+  if (ranges.bytes > 0) co_await read_ranges(ranges);
   if (!whole.empty()) co_await read_whole(whole);
 }
 
 Task PageReading::read_whole(const Pages& pages) {
-  std::vector<Unit> units;
+  std::vector<CachedUnit> units;
   uint64_t use_bytes = 0;
   for (const WantedPage* page : pages) {
     units.push_back(unit_of(page->chunk, page->place().offset, page->place().bytes));
@@ -259,15 +218,15 @@ void PageReading::use_whole(WantedPage& page, Input stored) {
   }
 }
 
-Task PageReading::read_parts(Parts& parts) {
-  parts.buffer = std::make_unique_for_overwrite<std::byte[]>(parts.bytes);
-  co_await request_.fetch().copy(std::move(parts.runs), parts.buffer.get());
-  if (!parts.blocks.empty()) co_await read_blocks(parts);
-  co_await request_.share(parts.pages.size(), parts.bytes, [&](size_t first, size_t end) {
+Task PageReading::read_ranges(BodyRanges& ranges) {
+  ranges.buffer = std::make_unique_for_overwrite<std::byte[]>(ranges.bytes);
+  co_await request_.fetch().copy(std::move(ranges.runs), ranges.buffer.get());
+  if (!ranges.blocks.empty()) co_await read_blocks(ranges);
+  co_await request_.share(ranges.pages.size(), ranges.bytes, [&](size_t first, size_t end) {
     std::vector<page::Window> windows;
-    for (const Parts::Page& each : std::span(parts.pages).subspan(first, end - first)) {
+    for (const BodyRanges::Page& each : std::span(ranges.pages).subspan(first, end - first)) {
       windows.clear();
-      const std::byte* next = parts.buffer.get() + each.target;
+      const std::byte* next = ranges.buffer.get() + each.target;
       for (const Range range : each.ranges) {
         windows.push_back({range.begin, {std::exchange(next, next + range.size()), range.size()}});
       }
@@ -276,25 +235,26 @@ Task PageReading::read_parts(Parts& parts) {
   });
 }
 
-Task PageReading::read_blocks(Parts& parts) {
+Task PageReading::read_blocks(BodyRanges& ranges) {
   ChunkCache& cache = request_.runtime().cache;
-  std::vector<Unit> units;
-  for (const Parts::Block& block : parts.blocks) {
+  std::vector<CachedUnit> units;
+  for (const BodyRanges::Block& block : ranges.blocks) {
     units.push_back(block_unit(*block.page, block.number));
   }
   const auto use = [&](size_t i, const std::byte* decoded) {
-    for (size_t copy = parts.blocks[i].first_copy; copy < parts.blocks[i].end_copy; ++copy) {
-      const auto& [range, target] = parts.copies[copy];
-      std::memcpy(parts.buffer.get() + target, decoded + range.begin, range.size());
+    for (size_t copy = ranges.blocks[i].first_copy; copy < ranges.blocks[i].end_copy; ++copy) {
+      const auto& [range, target] = ranges.copies[copy];
+      std::memcpy(ranges.buffer.get() + target, decoded + range.begin, range.size());
     }
   };
   const auto decode = [&](size_t i, Input stored) {
-    const Parts::Block& block = parts.blocks[i];
+    const BodyRanges::Block& block = ranges.blocks[i];
     codec::Scratch scratch;
     const auto decoded = scratch.get(block.page->map().decoded_block(block.number).size());
     // One that can't be kept is decoded only as far as it is needed: half way, on average.
     const bool fits = request_.batch().caches && decoded.size() <= cache.budget();
-    const size_t wanted = fits ? decoded.size() : parts.copies[block.end_copy - 1].within_block.end;
+    const size_t wanted =
+        fits ? decoded.size() : ranges.copies[block.end_copy - 1].within_block.end;
     const int64_t started = now_ns();
     explaining(*block.page, [&] { codec::decode_snappy_block(stored, decoded, wanted); });
     request_.counters().decode_ns += now_ns() - started;
@@ -302,12 +262,12 @@ Task PageReading::read_blocks(Parts& parts) {
     use(i, decoded.data());
     if (fits) keep_block(cache, *block.page, block.number, decoded);
   };
-  co_await each_unit(request_, cache, units, parts.bytes, use, decode);
+  co_await each_unit(request_, cache, units, ranges.bytes, use, decode);
 }
 
 Task PageReading::look_up_in_kept(const std::vector<Pages>& by_chunk) {
   ChunkCache& cache = request_.runtime().dictionaries;
-  std::vector<Unit> units;
+  std::vector<CachedUnit> units;
   uint64_t use_bytes = 0;
   for (const Pages& pages : by_chunk) {
     const PagePlace& place = pages[0]->table.places.back();

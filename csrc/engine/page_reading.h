@@ -9,6 +9,8 @@
 // Threads: its stages belong to the request.
 #pragma once
 
+#include <deque>
+
 #include "decode/page/page_slices.h"
 #include "engine/page_index.h"
 #include "engine/request.h"
@@ -42,13 +44,13 @@ class PageReading {
 
  private:
   using Pages = std::vector<WantedPage*>;
-  struct Parts;
+  struct BodyRanges;
 
   Task read_pages(size_t first);
   Task read_whole(const Pages& pages);
   void use_whole(WantedPage& page, page::Input stored);
-  Task read_parts(Parts& parts);
-  Task read_blocks(Parts& parts);
+  Task read_ranges(BodyRanges& ranges);
+  Task read_blocks(BodyRanges& ranges);
   Task look_up_in_kept(const std::vector<Pages>& by_chunk);
   Task look_up_in_part(const std::vector<Pages>& by_chunk);
 

@@ -1,7 +1,6 @@
 #include "engine/page_request.h"
 
 #include "engine/page_listing.h"
-#include "store/process.h"
 
 namespace fastread {
 namespace {
@@ -10,9 +9,7 @@ using page::Slice;
 
 constexpr size_t kMaxRowsOnCaller = 1 << 14;
 constexpr uint64_t kMaxPageBytesOnCaller = 32 << 20;
-constexpr uint64_t kBytesCopiedPerRow = 128;  // in the time that placing one takes
-// Below this, malloc reuses memory by itself.
-constexpr uint64_t kLargeValuesBytes = 1 << 20;
+constexpr uint64_t kBytesCopiedPerRow = 128;         // in the time that placing one takes
 constexpr uint32_t kLengthBytes = sizeof(uint32_t);  // before each byte array
 
 const ColumnShard& shard_of(const Slice& slice) { return WantedPage::of(slice).chunk.stored.shard; }
@@ -34,7 +31,7 @@ PageRequest::PageRequest(const std::shared_ptr<const PageColumn>& column,
   if (!rows_.empty() && std::ranges::max(rows_) >= column_.rows()) {
     throw std::invalid_argument("a row is out of bounds");
   }
-  result_->values = out;
+  result_.values = SharedBytes::borrowing(out);
 }
 
 bool PageRequest::is_quick() const {
@@ -63,7 +60,7 @@ Task PageRequest::read() {
   co_await share(places_.size(), bytes, [&](size_t first, size_t end) {
     for (size_t position = first; position < end; ++position) write_row(position);
   });
-  co_await fetch().copy(std::move(in_place), result_->values.data());
+  co_await fetch().copy(std::move(in_place), result_.values.data.get());
   counters().bytes_requested += targets_.back();
 }
 
@@ -148,7 +145,7 @@ std::vector<Run> PageRequest::measure() {
   const uint32_t length_bytes = type.is_byte_array() ? kLengthBytes : 0;
   std::vector<Run> runs;
   runs.reserve(slices_.size());
-  std::vector<int64_t>& item_offsets = result_->item_offsets;
+  std::vector<int64_t>& item_offsets = result_.item_offsets;
   item_offsets.assign(places_.size() + 1, 0);
   targets_.assign(places_.size() + 1, 0);
   uint64_t items = 0, target = 0;
@@ -180,40 +177,30 @@ std::vector<Run> PageRequest::measure() {
 }
 
 void PageRequest::allocate() {
-  PageRows& rows = *result_;
-  const uint64_t bytes = targets_.back(), items = rows.item_offsets.back();
-  if (bytes > memory_limit()) throw std::bad_alloc();
-  if (!rows.values.empty()) {
-    if (rows.values.size() != bytes) throw std::invalid_argument("the output has the wrong size");
-  } else if (bytes >= kLargeValuesBytes) {
-    rows.values = {rows.large_values.emplace(bytes).data(), bytes};
-  } else {
-    rows.small_values = std::make_unique_for_overwrite<std::byte[]>(bytes);
-    rows.values = {rows.small_values.get(), bytes};
-  }
-  if (column_.type().is_byte_array()) rows.byte_offsets.resize(items + 1);
+  const uint64_t items = result_.item_offsets.back();
+  result_.values.allocate(targets_.back());
+  if (column_.type().is_byte_array()) result_.byte_offsets.resize(items + 1);
   if (allows_nulls_) {
-    rows.row_depths.resize(places_.size());
-    rows.item_depths.resize(items);
+    result_.row_depths.resize(places_.size());
+    result_.item_depths.resize(items);
   }
 }
 
 // Writes all but the values that are in place.
-void PageRequest::write_row(size_t position) const {
-  PageRows& rows = *result_;
+void PageRequest::write_row(size_t position) {
   const page::ColumnType& type = column_.type();
-  std::byte* out = rows.values.data() + targets_[position];
-  size_t item = rows.item_offsets[position];
-  if (allows_nulls_) rows.row_depths[position] = depth_of(slices_at(position)[0], 0);
+  std::byte* out = result_.values.data.get() + targets_[position];
+  size_t item = result_.item_offsets[position];
+  if (allows_nulls_) result_.row_depths[position] = depth_of(slices_at(position)[0], 0);
 
   for (const Slice& slice : slices_at(position)) {
     const uint8_t value_depth = shard_of(slice).depths.back();
     if (slice.is_in_place || (!slice.levels() && !type.is_byte_array())) {
       if (!slice.is_in_place) std::ranges::copy(slice.plain(), out);
       out += slice.plain_bytes - (type.is_byte_array() ? kLengthBytes : 0);
-      if (allows_nulls_) std::fill_n(&rows.item_depths[item], slice.values.size(), value_depth);
+      if (allows_nulls_) std::fill_n(&result_.item_depths[item], slice.values.size(), value_depth);
       item += slice.values.size();
-      if (type.is_byte_array()) rows.byte_offsets[item] = out - rows.values.data();
+      if (type.is_byte_array()) result_.byte_offsets[item] = out - result_.values.data.get();
       continue;
     }
     codec::Cursor plain(slice.plain(), "page");
@@ -227,9 +214,9 @@ void PageRequest::write_row(size_t position) const {
       } else {
         out = std::fill_n(out, type.value_bytes, std::byte{0});
       }
-      if (allows_nulls_) rows.item_depths[item] = depth;
+      if (allows_nulls_) result_.item_depths[item] = depth;
       ++item;
-      if (type.is_byte_array()) rows.byte_offsets[item] = out - rows.values.data();
+      if (type.is_byte_array()) result_.byte_offsets[item] = out - result_.values.data.get();
     }
   }
 }

@@ -1,25 +1,21 @@
 // Reads rows of a Parquet column, and lays them out much as Arrow does.
 //
-// Ownership: it borrows `out`, if that is given, and shares the rest of its result.
+// Ownership: it borrows `out`, if that is given, and owns the rest of its result.
 // Threads: as request.h says.
 #pragma once
 
-#include "engine/buffer.h"
 #include "engine/page_reading.h"
+#include "engine/shared_bytes.h"
 
 namespace fastread {
 
 // A row is one item, or a list of them. An item is a value or a null; a null's bytes are zeros, or
 // in a column of byte arrays none.
 struct PageRows {
-  std::span<std::byte> values;
+  SharedBytes values;
   std::vector<int64_t> item_offsets;  // where each row starts among the items, and the last ends
-  std::vector<int64_t>
-      byte_offsets;  // the same for items among the values, if they are byte arrays
+  std::vector<int64_t> byte_offsets;  // likewise for byte arrays among the values
   std::vector<uint8_t> row_depths, item_depths;  // only if nulls are allowed
-
-  std::unique_ptr<std::byte[]> small_values;
-  std::optional<Buffer> large_values;
 };
 
 class PageRequest final : public Request {
@@ -30,7 +26,7 @@ class PageRequest final : public Request {
               std::span<std::byte> out, bool allows_nulls);
 
   // It is filled once the request has finished.
-  std::shared_ptr<PageRows> result() const { return result_; }
+  const PageRows& result() const { return result_; }
 
  private:
   Task read() override;
@@ -43,7 +39,7 @@ class PageRequest final : public Request {
   std::span<const page::Slice> slices_at(size_t position) const;
   std::vector<Run> measure();
   void allocate();
-  void write_row(size_t position) const;
+  void write_row(size_t position);
 
   const PageColumn& column_;  // kept by the Fetch
   const std::string name_;
@@ -53,7 +49,7 @@ class PageRequest final : public Request {
   std::vector<page::Slice> slices_;
   std::vector<size_t> first_slices_;  // of each of rows_, and then their number
   std::vector<uint64_t> targets_;     // where each position's values start, and the last's end
-  const std::shared_ptr<PageRows> result_ = std::make_shared<PageRows>();
+  PageRows result_;
 };
 
 }  // namespace fastread

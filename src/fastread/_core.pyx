@@ -298,6 +298,7 @@ cdef void free_orphans() noexcept:
 
 
 # One file for each kind of request. They share this module because the core's state is one.
+include "_bindings/shared_bytes.pxi"
 include "_bindings/arrays.pxi"
 include "_bindings/arrow.pxi"
 include "_bindings/global_heap.pxi"

@@ -1,20 +1,16 @@
 cdef extern from "engine/arrow_request.h" namespace "fastread::arrow" nogil:
-    cdef cppclass CArrowPart "fastread::arrow::Part":
+    cdef cppclass CArrowArray "fastread::arrow::Array":
         pass
 
     cdef cppclass CArrowColumn "fastread::arrow::Column":
         CArrowColumn(string) except +raise_current
         void add_blob(shared_ptr[CBlob]) except +raise_current
-        void add_node(int, uint64_t, span[CArrowPart], vector[size_t]) except +raise_current
+        void add_node(int, uint64_t, span[CArrowArray], vector[size_t]) except +raise_current
         void drop_from_cache(CEngine&) except +raise_current
-
-    cdef cppclass CArrowBytes "fastread::arrow::Bytes":
-        byte* start "data.get"()
-        size_t size
 
     cdef cppclass CArrowItems "fastread::arrow::Items":
         uint64_t count
-        CArrowBytes is_null, values
+        CSharedBytes is_null, values
 
     cdef cppclass CArrowRequest "fastread::arrow::ColumnRequest"(CRequest):
         CArrowRequest(shared_ptr[CArrowColumn], span[int64_t], span[byte]) except +raise_current
@@ -26,31 +22,18 @@ cdef class ArrowColumn:
     cdef list files  # kept, so that other columns of a file can find and share it
 
     def __cinit__(self, str name, list files, nodes):
-        cdef span[CArrowPart] listed
+        cdef span[CArrowArray] listed
         self.column.reset(new CArrowColumn(name.encode("utf-8", "replace")))
         self.files = files
         for file in files:
             self.column.get().add_blob((<Blob?>file).blob)
-        for kind, width, parts, children in nodes:
-            listed = records_of[CArrowPart](bytes_of(parts, PyBUF_SIMPLE))
-            self.column.get().add_node(kind, width, listed, children)
+        for encoding, width, arrays, children in nodes:
+            listed = records_of[CArrowArray](bytes_of(arrays, PyBUF_SIMPLE))
+            self.column.get().add_node(encoding, width, listed, children)
 
     def drop_from_cache(self, Engine engine not None):
         with nogil:
             self.column.get().drop_from_cache(dereference(engine.engine))
-
-
-cdef class _ArrowBytes:
-    cdef CArrowBytes held
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.held.start(), self.held.size, False, flags)
-
-
-cdef object array_of(CArrowBytes held):
-    cdef _ArrowBytes base = _ArrowBytes()
-    base.held = held
-    return np.frombuffer(base, np.uint8) if held.size else np.empty(0, np.uint8)
 
 
 cdef class ArrowRows(Request):
@@ -60,4 +43,5 @@ cdef class ArrowRows(Request):
 
     def items(self, size_t node):
         cdef CArrowItems items = (<CArrowRequest*>self.request.get()).items(node)
-        return items.count, array_of(items.is_null) if items.is_null.size else None, array_of(items.values)
+        is_null = array_of(items.is_null, np.bool_) if items.is_null.size else None
+        return items.count, is_null, array_of(items.values, np.uint8)

@@ -28,13 +28,13 @@ cdef extern from "engine/page_request.h" namespace "fastread" nogil:
         void drop_from_cache(CEngine&) except +raise_current
 
     cdef cppclass CPageRows "fastread::PageRows":
-        span[byte] values
+        CSharedBytes values
         vector[int64_t] item_offsets, byte_offsets
         vector[uint8_t] row_depths, item_depths
 
     cdef cppclass PageRequest(CRequest):
         PageRequest(shared_ptr[CPageColumn], span[int64_t], span[byte], bool) except +raise_current
-        shared_ptr[CPageRows] result()
+        const CPageRows& result()
 
 
 def parquet_chunks(footer, size_t columns):
@@ -94,42 +94,31 @@ cdef class PageColumn:
             self.column.get().drop_from_cache(dereference(engine.engine))
 
 
-cdef class PageRead(Request):
+cdef class PageRows(Request):
+    """All but `values` are copies."""
+
     def __cinit__(self, PageColumn column not None, rows, out, bint allows_nulls):
         cdef span[int64_t] wanted = integers_of(rows)
         self.request.reset(new PageRequest(column.column, wanted, bytes_of(out), allows_nulls))
         self.borrowed = out
 
-    def result(self):
-        """It may be taken at once, and does not keep the request."""
-        cdef PageRows result = PageRows.__new__(PageRows)
-        result.rows = (<PageRequest*>self.request.get()).result()
-        return result
-
-
-cdef class PageRows:
-    """For after the submission has finished. It is the base of `values`; the rest are copies."""
-
-    cdef shared_ptr[CPageRows] rows
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        cdef span[byte] values = self.rows.get().values
-        PyBuffer_FillInfo(view, self, values.data(), values.size(), False, flags)
+    cdef const CPageRows* rows(self):
+        return &(<PageRequest*>self.request.get()).result()
 
     def values(self, dtype):
-        return np.frombuffer(self, dtype)
+        return array_of(self.rows().values, dtype)
 
     def item_offsets(self):
-        return copy_of[int64_t](self.rows.get().item_offsets, INT64)
+        return copy_of[int64_t](self.rows().item_offsets, INT64)
 
     def byte_offsets(self):
-        return copy_of[int64_t](self.rows.get().byte_offsets, INT64)
+        return copy_of[int64_t](self.rows().byte_offsets, INT64)
 
     def row_depths(self):
-        return copy_of[uint8_t](self.rows.get().row_depths, np.uint8)
+        return copy_of[uint8_t](self.rows().row_depths, np.uint8)
 
     def item_depths(self):
-        return copy_of[uint8_t](self.rows.get().item_depths, np.uint8)
+        return copy_of[uint8_t](self.rows().item_depths, np.uint8)
 
 
 ctypedef fused Number:
@@ -137,5 +126,5 @@ ctypedef fused Number:
     uint8_t
 
 
-cdef copy_of(vector[Number]& numbers, dtype):
+cdef copy_of(const vector[Number]& numbers, dtype):
     return np.frombuffer(bytearray((<char*>numbers.data())[: numbers.size() * sizeof(Number)]), dtype)

@@ -17,7 +17,7 @@ _SAMPLED_BUFFERS = 4
 
 def locality_of(nodes: Sequence[Node], blobs: Sequence[Blob]) -> Locality:
     """A compressed record batch is a chunk. In any other, rows share nothing."""
-    batches = nodes[-1].parts
+    batches = nodes[-1].arrays
     length = int(batches["length"].sum())
     row_bytes = sum(_decoded_bytes(node, blobs) for node in nodes) / max(1, length)
     if not batches["data"]["codec"].any():
@@ -26,7 +26,7 @@ def locality_of(nodes: Sequence[Node], blobs: Sequence[Blob]) -> Locality:
 
 
 def cost_of(nodes: Sequence[Node], blobs: Sequence[Blob]) -> RowCost:
-    locality, batches = locality_of(nodes, blobs), nodes[-1].parts
+    locality, batches = locality_of(nodes, blobs), nodes[-1].arrays
     size = locality.row_bytes
     if locality.starts is None:
         why = "Uncompressed Arrow is read in place: a row costs its own bytes and their offsets."
@@ -42,7 +42,7 @@ def cost_of(nodes: Sequence[Node], blobs: Sequence[Blob]) -> RowCost:
 
 
 def _decoded_bytes(node: Node, blobs: Sequence[Blob]) -> float:
-    buffers = node.parts["data"]
+    buffers = node.arrays["data"]
     is_compressed = (buffers["codec"] > 0) & (buffers["size"] > 0)
     total, compressed = float(buffers["size"][~is_compressed].sum()), buffers[is_compressed]
     if not len(compressed):
@@ -50,6 +50,7 @@ def _decoded_bytes(node: Node, blobs: Sequence[Blob]) -> float:
     sample = compressed[:: -(-len(compressed) // _SAMPLED_BUFFERS)]
     decoded = 0
     for offset, size, blob, _ in sample.tolist():
-        stated = int.from_bytes(blobs[blob].read(offset, 8), "little", signed=True)
+        prefix = blobs[blob].read(offset - blobs[blob].start, 8)
+        stated = int.from_bytes(prefix, "little", signed=True)
         decoded += size if stated < 0 else stated
     return total + decoded * float(compressed["size"].sum() / sample["size"].sum())

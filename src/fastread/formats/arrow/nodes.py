@@ -15,7 +15,7 @@ from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of, rows_in
 
 BUFFER = np.dtype([(name, "i8") for name in ("offset", "size", "blob", "codec")])
-PART = np.dtype([("length", "i8"), ("children", "i8", 2), ("validity", BUFFER), ("data", BUFFER)])
+ARRAY = np.dtype([("length", "i8"), ("children", "i8", 2), ("validity", BUFFER), ("data", BUFFER)])
 
 #: How many times its stored size a buffer can hold, by its codec.
 _MOST_EXPANSION = np.array([1, 255, 32 << 10])
@@ -34,7 +34,7 @@ class Encoding(IntEnum):
 class Node(NamedTuple):
     encoding: Encoding
     width: int
-    parts: NDArray[np.void]
+    arrays: NDArray[np.void]
     children: list[int]
 
 
@@ -46,17 +46,17 @@ class Placed(NamedTuple):
     field: Field
 
     @classmethod
-    def path(cls, shard: Shard, names: Names) -> list["Placed"]:
+    def lineage(cls, shard: Shard, names: Names) -> list["Placed"]:
         """The structs above a column, and then the column. It ends early at one of type null."""
-        path = [cls(shard, shard.batches, shard.fields[shard.schema.get_field_index(names[0])])]
+        lineage = [cls(shard, shard.batches, shard.fields[shard.schema.get_field_index(names[0])])]
         for name in names[1:]:
-            if types.is_struct(type := path[-1].field.type):
-                path.append(path[-1].children()[type.get_field_index(name)])
-        return path
+            if types.is_struct(type := lineage[-1].field.type):
+                lineage.append(lineage[-1].children()[type.get_field_index(name)])
+        return lineage
 
     def children(self) -> list["Placed"]:
-        id = self.field.dictionary
-        batches = self.batches if id is None else self.shard.dictionaries[id].batches
+        dictionary = self.field.dictionary
+        batches = self.batches if dictionary is None else dictionary.batches
         return [Placed(self.shard, batches, child) for child in self.field.children]
 
     def descendants(self) -> list["Placed"]:
@@ -81,39 +81,35 @@ def why_not_native(column: Placed) -> str | None:
     return None
 
 
-def nodes_of(paths: Sequence[list[Placed]]) -> list[Node]:
-    """For the same path, with the same types, in each shard. Children come before their parent."""
+def nodes_of(lineages: Sequence[list[Placed]]) -> list[Node]:
+    """For a lineage of the same types in each shard. Children come before their parent."""
     nodes: list[Node] = []
-    *structs, column = zip(*paths, strict=True)
+    *structs, column = zip(*lineages, strict=True)
     _add(nodes, column)
     for struct in reversed(structs):
-        nodes.append(Node(Encoding.GROUPS, 1, _parts(struct, False), [len(nodes) - 1]))
+        nodes.append(Node(Encoding.GROUPS, 1, _arrays(struct, Encoding.GROUPS), [len(nodes) - 1]))
     # A writer may leave a column longer than its batch.
-    nodes[-1].parts["length"] = np.concatenate([path[0].batches.lengths for path in paths])
+    nodes[-1].arrays["length"] = np.concatenate([each[0].batches.lengths for each in lineages])
     return nodes
 
 
 def _add(nodes: list[Node], in_shards: Sequence[Placed]) -> int:
     type = in_shards[0].field.type
     encoding, width = _encoding_of(type) or (Encoding.NULL, 0)
-    if encoding == Encoding.NULL:
-        parts = _parts(in_shards, False, has_validity=False)
-    else:
-        parts = _parts(in_shards, encoding != Encoding.GROUPS)
+    arrays = _arrays(in_shards, encoding)
     children = [_add(nodes, each) for each in zip(*map(Placed.children, in_shards), strict=True)]
     if encoding == Encoding.DICTIONARY:
-        each = [
-            p.shard.dictionaries[id] for p in in_shards if (id := p.field.dictionary) is not None
-        ]
-        firsts = offsets_of(np.array([len(d.batches.lengths) for d in each]))
-        parts["children"] = np.concatenate(
-            [d.spans + n for d, n in zip(each, firsts, strict=False)]
-        )
+        first, spans = 0, []
+        for each in in_shards:
+            dictionary = each.field.dictionary
+            assert dictionary is not None
+            spans.append(first + dictionary.spans)
+            first += len(dictionary.batches.lengths)
+        arrays["children"] = np.concatenate(spans)
     elif encoding in (Encoding.OFFSETS, Encoding.VIEWS) and not children:
-        strings = _strings(in_shards, parts)
-        nodes.append(Node(Encoding.FIXED, 1, strings, []))
+        nodes.append(Node(Encoding.FIXED, 1, _strings(in_shards, arrays), []))
         children = [len(nodes) - 1]
-    nodes.append(Node(encoding, width, parts, children))
+    nodes.append(Node(encoding, width, arrays, children))
     return len(nodes) - 1
 
 
@@ -135,43 +131,41 @@ def _encoding_of(type: pa.DataType) -> tuple[Encoding, int] | None:
     return None if types.is_nested(type) or type.num_fields else (Encoding.FIXED, type.byte_width)
 
 
-def _parts(
-    in_shards: Sequence[Placed], has_data: bool, has_validity: bool = True
-) -> NDArray[np.void]:
+def _arrays(in_shards: Sequence[Placed], encoding: Encoding) -> NDArray[np.void]:
     pieces = []
-    for blob, (_, batches, field) in enumerate(in_shards):
-        parts = np.zeros(len(batches.lengths), PART)
-        parts["length"], null_counts = batches.nodes[:, field.node].T
-        parts["data"]["blob"] = blob
-        if has_validity:
-            _describe(parts["validity"], batches, batches.first_buffers(field), batches.codecs)
-            parts["validity"]["size"] *= null_counts > 0
-        if has_data:
-            _describe(parts["data"], batches, batches.first_buffers(field) + 1, batches.codecs)
-        parts["data"]["codec"] = batches.codecs
-        pieces.append(parts)
+    for blob, (shard, batches, field) in enumerate(in_shards):
+        arrays = np.zeros(len(batches.lengths), ARRAY)
+        arrays["length"], null_counts = batches.nodes[:, field.node].T
+        firsts = batches.first_buffers(field)
+        if encoding != Encoding.NULL:
+            _describe(arrays["validity"], shard, batches.buffers[firsts])
+            arrays["validity"]["size"] *= null_counts > 0
+        if encoding not in (Encoding.NULL, Encoding.GROUPS):
+            _describe(arrays["data"], shard, batches.buffers[firsts + 1])
+        for buffer in "validity", "data":
+            arrays[buffer]["blob"], arrays[buffer]["codec"] = blob, batches.codecs
+        pieces.append(arrays)
     return np.concatenate(pieces)
 
 
 def _strings(in_shards: Sequence[Placed], owners: NDArray[np.void]) -> NDArray[np.void]:
-    """The bytes of strings, as parts of a child. Tells each of `owners` which are its own."""
+    """The bytes of strings, as arrays of a child. Tells each of `owners` which are its own."""
     pieces, counts = [], []
-    for blob, (_, batches, field) in enumerate(in_shards):
+    for blob, (shard, batches, field) in enumerate(in_shards):
         count = np.ones_like(batches.lengths)
         if is_view(field.type):
             count = batches.variadic[:, field.earlier_views]
-        numbers = rows_in(batches.first_buffers(field) + 2, count)
-        parts = np.zeros(len(numbers), PART)
-        _describe(parts["data"], batches, numbers, batches.codecs.repeat(count))
-        parts["data"]["blob"] = blob
-        parts["length"] = parts["data"]["size"] * _MOST_EXPANSION[parts["data"]["codec"]]
-        pieces.append(parts)
+        arrays = np.zeros(count.sum(), ARRAY)
+        data = arrays["data"]
+        _describe(data, shard, batches.buffers[rows_in(batches.first_buffers(field) + 2, count)])
+        data["blob"], data["codec"] = blob, batches.codecs.repeat(count)
+        arrays["length"] = data["size"] * _MOST_EXPANSION[data["codec"]]
+        pieces.append(arrays)
         counts.append(count)
     bounds = offsets_of(np.concatenate(counts))
     owners["children"] = np.column_stack([bounds[:-1], bounds[1:]])
     return np.concatenate(pieces)
 
 
-def _describe(out: NDArray[np.void], batches: Batches, numbers: Indices, codecs: Indices) -> None:
-    out["offset"], out["size"] = batches.buffers[numbers].T
-    out["codec"] = codecs
+def _describe(out: NDArray[np.void], shard: Shard, buffers: Indices) -> None:
+    out["offset"], out["size"] = shard.blob.start + buffers[:, 0], buffers[:, 1]

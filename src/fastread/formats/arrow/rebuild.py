@@ -22,7 +22,7 @@ def as_pyarrow(
     if encoding == Encoding.NULL:
         return pa.nulls(count)
 
-    buffers = [None if is_null is None else np.packbits(is_null ^ 1, bitorder="little")]
+    buffers = [None if is_null is None else np.packbits(~is_null, bitorder="little")]
     if encoding == Encoding.BITS:
         buffers.append(np.packbits(values, bitorder="little"))
     elif encoding != Encoding.GROUPS:

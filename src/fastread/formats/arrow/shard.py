@@ -1,4 +1,4 @@
-"""One file or stream: its schema, and where each field's buffers are in each batch."""
+"""One file or stream: its schema, where each field's buffers are, and pyarrow's reader of it."""
 
 import math
 import struct
@@ -21,7 +21,9 @@ from fastread.formats.arrow.messages import (
     Message,
     messages_of,
 )
+from fastread.formats.tables.convert import field_at
 from fastread.formats.tables.kinds import storage_type
+from fastread.formats.tables.shards import Names
 from fastread.readers.batch import Indices
 from fastread.readers.boxes import offsets_of
 from fastread.store.blob import Blob
@@ -41,8 +43,8 @@ class Field(NamedTuple):
     buffer: int
     earlier_views: int
     children: list["Field"]
-    #: The id of its dictionary. Its one child is then in that dictionary's batches.
-    dictionary: int | None = None
+    #: If it has one, its one child is in the dictionary's batches.
+    dictionary: "Dictionary | None" = None
 
 
 @dataclass
@@ -102,12 +104,14 @@ class Shard:
                 raise struct.error("it does not start with a schema")
             if any(message.kind not in (DICTIONARY_BATCH, RECORD_BATCH) for message in later):
                 raise struct.error("a message is neither a record batch nor a dictionary")
-            self.schema_message = first
+            self._schema_message = first
             #: Otherwise it is a stream. A file's schema comes from its footer.
-            self.is_file = not first.metadata
+            self._is_file = not first.metadata
             self.is_little_endian = first.header.number(0, "H") == 0
             self.schema = self._read_schema()
-            self._dictionary_counts: dict[int, _Counts] = {}
+            self._later = later
+            #: By their ids. Fields may share one.
+            self._dictionaries: dict[int, Dictionary] = {}
             counts = _Counts()
             self.fields = self._place(list(self.schema), first.header.tables(1), counts)
             records = [message for message in later if message.kind == RECORD_BATCH]
@@ -115,15 +119,43 @@ class Shard:
             column_lengths = self.batches.nodes[:, [field.node for field in self.fields], 0]
             if (self.batches.lengths > column_lengths.T).any():
                 raise struct.error("a column is shorter than its batch")
-            self.dictionaries = {id: self._dictionary(id, later) for id in self._dictionary_counts}
         except (struct.error, pa.ArrowException, UnicodeDecodeError, OSError) as error:
-            if is_from_store(error):
+            if _is_from_store(error):
                 raise
             raise CorruptDataError(f"its metadata is damaged ({error})", blob.name) from None
 
+    def read_batch(self, number: int, names: Names) -> pa.ChunkedArray:
+        """A column of a record batch, through pyarrow."""
+        name = names[0]
+        options = pa.ipc.IpcReadOptions(included_fields=[self.schema.get_field_index(name)])
+        try:
+            if self._is_file:
+                with self.blob.open() as file:
+                    batch = pa.ipc.open_file(file, options=options).get_batch(number)
+            else:
+                stream = pa.ipc.open_stream(self._stream_of(number), options=options)
+                batch = stream.read_next_batch()
+            batch.validate(full=True)
+        except (pa.ArrowException, OSError) as error:
+            if _is_from_store(error):
+                raise
+            raise CorruptDataError(str(error), self.blob.name, name) from None
+        finally:
+            if not self.blob.is_unchanged():
+                raise self.blob.changed(name)
+        return field_at(pa.chunked_array(batch.columns), names[1:])
+
+    def _stream_of(self, number: int) -> bytes:
+        """A stream of just one record batch, with the dictionaries that hold at that point."""
+        needed = [self._schema_message, self.batches.messages[number]]
+        for dictionary in self._dictionaries.values():
+            needed += dictionary.batches.messages[slice(*dictionary.spans[number])]
+        ranges = sorted((message.offset, message.end - message.offset) for message in needed)
+        return b"".join(self.blob.read_ranges(ranges))
+
     def _read_schema(self) -> pa.Schema:
-        if not self.is_file:
-            return pa.ipc.read_schema(pa.py_buffer(self.schema_message.metadata))
+        if not self._is_file:
+            return pa.ipc.read_schema(pa.py_buffer(self._schema_message.metadata))
         with self.blob.open() as file:
             return pa.ipc.open_file(file).schema
 
@@ -138,21 +170,20 @@ class Shard:
         type = storage_type(type)
         field = Field(type, counts.nodes, counts.buffers, counts.views, [])
         counts.nodes += 1
-        counts.buffers += _buffer_count(type, self.schema_message.version)
+        counts.buffers += _buffer_count(type, self._schema_message.version)
         counts.views += is_view(type)
         if types.is_dictionary(type) and (encoding := stored.table(4)):
-            id = encoding.number(0, "q")
-            self._dictionary_counts[id] = own = _Counts()
-            return field._replace(
-                children=[self._field(type.value_type, stored, own)], dictionary=id
-            )
+            id, own = encoding.number(0, "q"), _Counts()
+            values = self._field(type.value_type, stored, own)
+            self._dictionaries[id] = self._dictionary(id, own)
+            return field._replace(children=[values], dictionary=self._dictionaries[id])
         inner = [type.field(place) for place in range(type.num_fields)]
         return field._replace(children=self._place(inner, stored.tables(5), counts))
 
-    def _dictionary(self, id: int, messages: list[Message]) -> Dictionary:
+    def _dictionary(self, id: int, counts: _Counts) -> Dictionary:
         own: list[Message] = []
         headers, spans, first = [], [], 0
-        for message in messages:
+        for message in self._later:
             if message.kind == RECORD_BATCH:
                 spans.append((first, len(own)))
             elif message.header.number(0, "q") == id:
@@ -162,13 +193,13 @@ class Shard:
                 first = first if is_delta else len(own)
                 own.append(message)
                 headers.append(header)
-        if first and self.is_file:  # whose footer does not say from which batch on
+        if first and self._is_file:  # whose footer does not say from which batch on
             raise struct.error("it replaces a dictionary, which only a stream may do")
-        batches = Batches(own, headers, self._dictionary_counts[id])
+        batches = Batches(own, headers, counts)
         return Dictionary(batches, np.array(spans, np.int64).reshape(-1, 2))
 
 
-def is_from_store(error: Exception) -> bool:
+def _is_from_store(error: Exception) -> bool:
     """pyarrow reports some damage as a bare `OSError`."""
     return isinstance(error, OSError) and (type(error) is not OSError or bool(error.errno))
 

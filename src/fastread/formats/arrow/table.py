@@ -2,17 +2,18 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from fastread._errors import CorruptDataError
-from fastread.formats.arrow.fallback import fallback_reader
 from fastread.formats.arrow.nodes import Placed, why_not_native
 from fastread.formats.arrow.readers import ArrowArray, ArrowColumn, ArrowRagged
 from fastread.formats.arrow.shard import Shard
 from fastread.formats.format import Options
 from fastread.formats.signatures import FEATHER_1
+from fastread.formats.tables.fallback import RowGroup, through_pyarrow
 from fastread.formats.tables.shards import Column, Names, ShardedTable
 from fastread.formats.unpack import unpacked_copy
 from fastread.readers.outputs import Shape
@@ -31,33 +32,37 @@ class ArrowTable(ShardedTable):
         super().__init__([blob.name for blob in blobs], [shard.schema for shard in self._shards])
 
     def has_nulls(self, names: Names) -> bool:
-        return any(each.has_nulls() for path in self._paths(names) for each in path)
+        return any(each.has_nulls() for lineage in self._lineages(names) for each in lineage)
 
     def has_null_items(self, names: Names, shape: Shape) -> bool:
-        return any(
-            each.has_nulls() for path in self._paths(names) for each in path[-1].descendants()
-        )
+        columns = (lineage[-1] for lineage in self._lineages(names))
+        return any(each.has_nulls() for column in columns for each in column.descendants())
 
     def reader(self, column: Column) -> Reader[Any]:
-        paths = self._paths(column.names)
-        if reason := next(filter(None, (why_not_native(path[-1]) for path in paths)), None):
-            return fallback_reader(column, self._shards, reason)
+        lineages = self._lineages(column.names)
+        if reason := next(filter(None, (why_not_native(each[-1]) for each in lineages)), None):
+            batches = [
+                RowGroup(length, partial(shard.read_batch, number, column.names))
+                for shard in self._shards
+                for number, length in enumerate(shard.batches.lengths.tolist())
+            ]
+            size = sum(shard.blob.size for shard in self._shards)
+            return through_pyarrow(column, batches, size, reason)
         # Shards that store it alike, which nearly always is all, make one request.
         alike = itertools.groupby(
-            zip(column.fields, paths, strict=True), lambda each: (each[0].type, len(each[1]))
+            zip(column.fields, lineages, strict=True), lambda each: (each[0].type, len(each[1]))
         )
         stored = [
-            ArrowColumn(column, type, [path for _, path in shards], self._engine)
+            ArrowColumn(column, type, [lineage for _, lineage in shards], self._engine)
             for (type, _), shards in alike
         ]
         if not column.kind.is_ragged:
-            return stack_arrays(list(map(ArrowArray, stored)))
-        return (
-            stack_ragged(list(map(ArrowRagged, stored))) if stored[1:] else ArrowRagged(stored[0])
-        )
+            return stack_arrays([ArrowArray(column, each) for each in stored])
+        ragged = [ArrowRagged(column, each) for each in stored]
+        return stack_ragged(ragged) if len(ragged) > 1 else ragged[0]
 
-    def _paths(self, names: Names) -> list[list[Placed]]:
-        return [Placed.path(shard, names) for shard in self._shards]
+    def _lineages(self, names: Names) -> list[list[Placed]]:
+        return [Placed.lineage(shard, names) for shard in self._shards]
 
 
 def _shard(blob: Blob) -> Shard:

@@ -3,13 +3,12 @@
 No index is consulted, so that a seeded order is the same whichever have been built.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.formats.parquet.leaves import BYTE_STREAM_SPLIT, CODECS, Leaf
+from fastread.formats.parquet.leaves import BYTE_STREAM_SPLIT, CODECS
 from fastread.readers.boxes import offsets_of, rows_in
 from fastread.readers.locality import DECODES_PER_REPEAT, Locality
 from fastread.readers.reader import RowCost
@@ -26,11 +25,53 @@ _LITERAL_SHARE = 0.99
 _LEAST_READS_A_SCAN = 16
 
 
-def chunks_of(leaves: Sequence[Leaf]) -> NDArray[Any]:
-    return np.concatenate([leaf.chunks for leaf in leaves])
+def page_locality(chunks: NDArray[Any]) -> Locality:
+    """Row groups, cut evenly into blocks of several units.
+
+    The footer does not say where a unit ends. So the one on a border is decoded for two blocks, and
+    the blocks are long enough for that not to matter.
+    """
+    rows, units = chunks["rows"], _unit_bytes(chunks)
+    if not units.any():
+        return Locality(int(rows.sum()), _row_bytes(chunks))
+    block_bytes = 2 * DECODES_PER_REPEAT * np.where(units > 0, units, _SNAPPY_BLOCK_BYTES)
+    counts = np.clip(np.rint(chunks["decoded_bytes"] / block_bytes), 1, rows).astype(np.int64)
+    places = rows_in(np.zeros_like(counts), counts)
+    firsts = offsets_of(rows)[:-1].repeat(counts)
+    starts = firsts + places * rows.repeat(counts) // counts.repeat(counts)
+    return Locality(int(rows.sum()), _row_bytes(chunks), starts)
 
 
-def unit_bytes(chunks: NDArray[Any]) -> NDArray[np.float64]:
+def page_units(chunks: NDArray[Any], file: Blob) -> Units | None:
+    """As in `page_locality`, several are read together since their borders are not known."""
+    rows, units = chunks["rows"], _unit_bytes(chunks)
+    heights = np.maximum(np.ceil(rows * units / np.maximum(chunks["decoded_bytes"], 1)), 1)
+    decodes = round(float((chunks["decoded_bytes"][units > 0] / units[units > 0]).sum()))
+    neighbours = min(max(decodes // _LEAST_READS_A_SCAN, 2), 2 * DECODES_PER_REPEAT)
+    return Units(
+        rows, heights.astype(np.int64), _row_bytes(chunks), decodes, neighbours=neighbours
+    ).stored_in(file)
+
+
+def row_cost(chunks: NDArray[Any]) -> RowCost:
+    codecs = tuple(CODECS[codec] for codec in np.unique(chunks["compression"]) if codec != _NONE)
+    row_bytes, units = _row_bytes(chunks), _unit_bytes(chunks)
+    if not units.any():
+        why = (
+            "Values that are not compressed, or that Snappy has left as they are, are read in "
+            "place, so a row costs its own bytes."
+        )
+        return RowCost("in place", codecs, row_bytes, row_bytes, why)
+    cost = float(np.average(np.maximum(units, row_bytes), weights=chunks["rows"]))
+    if codecs == ("Snappy",) and units.max() <= _SNAPPY_BLOCK_BYTES:
+        why = "A row in a Snappy page costs the 64 KiB block that holds it, or a smaller page."
+        return RowCost("blocks", codecs, row_bytes, cost, why)
+    why = "A row costs its whole page under zstd, gzip, LZ4 or BYTE_STREAM_SPLIT."
+    remedy = "Snappy, or a smaller data_page_size, would make random rows cheaper."
+    return RowCost("pages", codecs, row_bytes, cost, why, remedy)
+
+
+def _unit_bytes(chunks: NDArray[Any]) -> NDArray[np.float64]:
     """For each chunk, what is decoded to get a row: a page, a Snappy block, or nothing."""
     decoded, pages = np.maximum(chunks["decoded_bytes"], 1), chunks["data_pages"]
     page = decoded / np.where(pages > 0, pages, -(-decoded // _USUAL_PAGE_BYTES))
@@ -45,52 +86,6 @@ def unit_bytes(chunks: NDArray[Any]) -> NDArray[np.float64]:
         [page, 0, np.minimum(page, _SNAPPY_BLOCK_BYTES)],
         page,
     )
-
-
-def page_locality(chunks: NDArray[Any]) -> Locality:
-    """Row groups, cut evenly into blocks of several units.
-
-    The footer does not say where a unit ends. So the one on a border is decoded for two blocks, and
-    the blocks are long enough for that not to matter.
-    """
-    rows, units = chunks["rows"], unit_bytes(chunks)
-    if not units.any():
-        return Locality(int(rows.sum()), _row_bytes(chunks))
-    block_bytes = 2 * DECODES_PER_REPEAT * np.where(units > 0, units, _SNAPPY_BLOCK_BYTES)
-    counts = np.clip(np.rint(chunks["decoded_bytes"] / block_bytes), 1, rows).astype(np.int64)
-    places = rows_in(np.zeros_like(counts), counts)
-    firsts = offsets_of(rows)[:-1].repeat(counts)
-    starts = firsts + places * rows.repeat(counts) // counts.repeat(counts)
-    return Locality(int(rows.sum()), _row_bytes(chunks), starts)
-
-
-def page_units(chunks: NDArray[Any], file: Blob) -> Units | None:
-    """As in `page_locality`, several are read together since their borders are not known."""
-    rows, units = chunks["rows"], unit_bytes(chunks)
-    heights = np.maximum(np.ceil(rows * units / np.maximum(chunks["decoded_bytes"], 1)), 1)
-    decodes = round(float((chunks["decoded_bytes"][units > 0] / units[units > 0]).sum()))
-    neighbours = min(max(decodes // _LEAST_READS_A_SCAN, 2), 2 * DECODES_PER_REPEAT)
-    return Units(
-        rows, heights.astype(np.int64), _row_bytes(chunks), decodes, neighbours=neighbours
-    ).stored_in(file)
-
-
-def row_cost(chunks: NDArray[Any]) -> RowCost:
-    codecs = tuple(CODECS[codec] for codec in np.unique(chunks["compression"]) if codec != _NONE)
-    row_bytes, units = _row_bytes(chunks), unit_bytes(chunks)
-    if not units.any():
-        why = (
-            "Values that are not compressed, or that Snappy has left as they are, are read in "
-            "place, so a row costs its own bytes."
-        )
-        return RowCost("in place", codecs, row_bytes, row_bytes, why)
-    cost = float(np.average(np.maximum(units, row_bytes), weights=chunks["rows"]))
-    if codecs == ("Snappy",) and units.max() <= _SNAPPY_BLOCK_BYTES:
-        why = "A row in a Snappy page costs the 64 KiB block that holds it, or a smaller page."
-        return RowCost("blocks", codecs, row_bytes, cost, why)
-    why = "A row costs its whole page under zstd, gzip, LZ4 or BYTE_STREAM_SPLIT."
-    remedy = "Snappy, or a smaller data_page_size, would make random rows cheaper."
-    return RowCost("pages", codecs, row_bytes, cost, why, remedy)
 
 
 def _row_bytes(chunks: NDArray[Any]) -> float:

@@ -48,10 +48,8 @@ class PackedRows(Kind[Any]):
 
         def pack() -> Contents:
             item_offsets = rows.item_offsets()
-            headers, records = (
-                np.zeros(len(starts), _HEADER),
-                np.empty(item_offsets[-1], self.record),
-            )
+            headers = np.zeros(len(starts), _HEADER)
+            records = np.empty(item_offsets[-1], self.record)
             headers["items"] = items = np.diff(item_offsets)
             if self.allows_nulls:
                 headers["depth"], records["depth"] = rows.row_depths(), rows.item_depths()

@@ -1,6 +1,6 @@
 """One leaf of all the shards, which the core reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,16 +13,16 @@ from fastread.formats.parquet import costs
 from fastread.formats.parquet.leaves import Leaf
 from fastread.formats.parquet.packed import PackedRows, UnpackedRows
 from fastread.formats.parquet.saved_index import SavedIndex
+from fastread.formats.tables.readers import CoreColumn
 from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import interval_of
 from fastread.readers.locality import Locality
-from fastread.readers.reader import Reader, RowCost, Storage
+from fastread.readers.reader import RowCost
 from fastread.readers.units import Keepable, Units, verify_files
-from fastread.runtime.engine import Engine, default_engine
-
-_PRELOAD_BYTES = 16 << 20
+from fastread.runtime.engine import Engine
 
 
-class Pages(Reader[_core.PageRows], Storage, Keepable):
+class Pages(CoreColumn[_core.PageColumn, _core.PageRows], Keepable):
     """
     Parameters
     ----------
@@ -40,22 +40,15 @@ class Pages(Reader[_core.PageRows], Storage, Keepable):
     def __init__(
         self, name: str, leaves: Sequence[Leaf], row_entries: int, engine: Engine | None
     ) -> None:
-        Storage.__init__(self, engine)
         typed = next((leaf for leaf in leaves if leaf.type != pa.null()), leaves[0])
         self.type, self.dtype, self.value_depth = typed.type, typed.dtype, len(typed.tests)
-        self._leaves, self._label = leaves, f"{leaves[0].footer.blob.name}:{name}"
-        self._ends = np.cumsum([leaf.footer.rows for leaf in leaves])
-        self.length = int(self._ends[-1])
+        self._chunks = np.concatenate([leaf.chunks for leaf in leaves])
         shards = [self._shard(leaf, row_entries) for leaf in leaves]
+        self._index: SavedIndex | None = SavedIndex(leaves, shards, row_entries)
         item_depth = 0 if row_entries else typed.route.index(None) + 1
-        self._opened: tuple[_core.PageColumn, SavedIndex] | None = (
-            _core.PageColumn(name, shards, item_depth),
-            SavedIndex(leaves, shards, row_entries),
-        )
-
-    def request(self, batch: Batch, rows: Indices) -> Callable[[], _core.PageRows]:
-        result = self.read(batch, rows)
-        return lambda: result
+        core = _core.PageColumn(name, shards, item_depth)
+        blobs, rows = [leaf.footer.blob for leaf in leaves], [leaf.footer.rows for leaf in leaves]
+        super().__init__(f"{blobs[0].name}:{name}", core, blobs, rows, engine)
 
     def read(
         self,
@@ -64,25 +57,21 @@ class Pages(Reader[_core.PageRows], Storage, Keepable):
         out: NDArray[Any] | None = None,
         allows_nulls: bool = True,
     ) -> _core.PageRows:
-        """The result is filled once the batch has been read. The values go to `out`, if given."""
-        if (opened := self._opened) is None:
-            raise ValueError(f"{self._label} is closed")
+        """The values go to `out`, if given."""
+        core = self._open_core()
         if batch.diversion:
             kept = UnpackedRows(PackedRows(self, allows_nulls), out)
             if kept.divert(batch, batch.diversion, rows):
                 return cast(_core.PageRows, kept)
-        column, index = opened
-        index.load(rows)
-        if index.growing:
-            batch.then(index.save)
-        rows = np.ascontiguousarray(rows)
-        read = _core.PageRead(column, rows, out, allows_nulls)
+        if index := self._index:
+            index.load(batch, rows)
+        read = _core.PageRows(core, np.ascontiguousarray(rows), out, allows_nulls)
         batch.submission.add(read, *batch.account(self.engine, self.counters))
-        return read.result()
+        return read
 
     @cached_property
     def units(self) -> Units | None:
-        units = costs.page_units(costs.chunks_of(self._leaves), self._leaves[0].footer.blob)
+        units = costs.page_units(self._chunks, self._blobs[0])
         # The pages then hold little but a dictionary's indices, and don't say how large a row is.
         is_coded = units and self.dtype is None and units.row_bytes < 4 * self.mean_entries
         return None if is_coded else units
@@ -90,29 +79,22 @@ class Pages(Reader[_core.PageRows], Storage, Keepable):
     @cached_property
     def mean_entries(self) -> float:
         """The values and nulls of an average row."""
-        return float(costs.chunks_of(self._leaves)["entries"].sum() / max(1, self.length))
+        return float(self._chunks["entries"].sum() / max(1, self.length))
 
     def verify(self, batch: Batch, rows: Indices) -> None:
-        shards = set(np.searchsorted(self._ends, rows, side="right").tolist())
-        verify_files(batch, self.engine, (self._leaves[shard].footer.blob for shard in shards))
-
-    def file_of(self, row: int) -> str:
-        return self._leaves[int(np.searchsorted(self._ends, row, side="right"))].footer.blob.name
+        shards = set(interval_of(rows, self._borders).tolist())
+        verify_files(batch, self.engine, (self._blobs[shard] for shard in shards))
 
     def locality(self) -> Locality:
-        return costs.page_locality(costs.chunks_of(self._leaves))
+        return costs.page_locality(self._chunks)
 
     def row_cost(self) -> RowCost:
-        return costs.row_cost(costs.chunks_of(self._leaves))
-
-    def preload(self) -> None:
-        self.read_through(max(1, int(_PRELOAD_BYTES / max(64, self.locality().row_bytes))))
+        return costs.row_cost(self._chunks)
 
     def close(self) -> None:
-        opened, self._opened = self._opened, None
-        if opened and self.counters.totals()["chunks_decoded"]:
-            column, index = opened
-            column.drop_from_cache((self.engine or default_engine())._core)
+        super().close()
+        index, self._index = self._index, None
+        if index:
             index.save(growth=1)
 
     def _shard(self, leaf: Leaf, row_entries: int) -> _core.ColumnShard:

@@ -8,18 +8,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fastread import _core
-from fastread._errors import CorruptDataError
 from fastread.formats.parquet.int96 import INT96, warn_of_overflow
 from fastread.formats.parquet.leaves import Route
 from fastread.formats.parquet.pages import Pages
 from fastread.formats.parquet.values import as_dtype, assemble
-from fastread.formats.tables.convert import converted, decode_text
+from fastread.formats.tables.readers import ColumnArray
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
-from fastread.readers.locality import Locality
-from fastread.readers.masked import IS_NULL, VALUE, is_masked, value_dtype
+from fastread.readers.boxes import offsets_of
+from fastread.readers.masked import is_masked, value_dtype
 from fastread.readers.ragged import Ragged
-from fastread.readers.reader import Reader, WholeRowReader
+from fastread.readers.reader import Reader
 
 _BYTE = np.dtype(np.uint8)
 
@@ -33,17 +32,9 @@ def reader_over(column: Column, leaves: Mapping[Route, Pages]) -> Reader[Any]:
     return (_Text if column.kind.name == "text" else _Numbers)(column, pages)
 
 
-class _Array(WholeRowReader):
+class _Array(ColumnArray):
     bases: tuple[Pages, ...]
     _has_warned = False
-
-    def __init__(self, column: Column, *leaves: Pages) -> None:
-        super().__init__((leaves[0].length, *column.kind.shape), column.kind.dtype)
-        self.bases, self._column = leaves, column
-
-    def locality(self) -> Locality:
-        """With the size of a row in the pages, which is what the cache holds."""
-        return Locality.of_columns([pages.locality() for pages in self.bases])
 
     def _check_times(self, pages: Pages, read: _core.PageRows) -> None:
         if pages.dtype == INT96 and not self._has_warned:
@@ -61,16 +52,12 @@ class _Numbers(_Array):
         if not allows_nulls and stored.itemsize == self.dtype.itemsize:
             pages.read(batch, rows, out, allows_nulls)
             return
-        read, flat = pages.read(batch, rows, None, allows_nulls), out.reshape(-1)
+        read = pages.read(batch, rows, None, allows_nulls)
 
         def convert() -> None:
             self._check_times(pages, read)
-            values = flat[VALUE] if is_masked(self.dtype) else flat
-            values[:] = as_dtype(read.values(stored), value_dtype(self.dtype))
-            if is_masked(self.dtype):
-                flat[IS_NULL] = read.item_depths() < pages.value_depth
-            elif allows_nulls:
-                flat[read.item_depths() < pages.value_depth] = "NaT"
+            is_null = read.item_depths() < pages.value_depth if allows_nulls else None
+            self._put(as_dtype(read.values(stored), value_dtype(self.dtype)), is_null, out)
 
         batch.then(convert)
 
@@ -81,8 +68,8 @@ class _Text(_Array):
         read = pages.read(batch, rows)
 
         def convert() -> None:
-            decode_text(Ragged(read.values(_BYTE), read.byte_offsets()), out, self._column.label)
-            out.reshape(-1)[read.item_depths() < pages.value_depth] = None
+            text = Ragged(read.values(_BYTE), read.byte_offsets())
+            self._put(text, read.item_depths() < pages.value_depth, out)
 
         batch.then(convert)
 
@@ -94,18 +81,12 @@ class _Objects(_Array):
         self._type = next((f.type for f in column.fields if f.type != pa.null()), pa.null())
 
     def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
-        column = self._column
         read = {route: (pages, pages.read(batch, rows)) for route, pages in self._leaves.items()}
 
         def convert() -> None:
             for leaf in read.values():
                 self._check_times(*leaf)
-            try:
-                array = assemble(self._type, column.names, read)
-                array.validate(full=True)
-            except pa.ArrowInvalid as error:
-                raise CorruptDataError(str(error), column.label) from None
-            out.reshape(-1)[:] = converted(array, column.kind)
+            self._put_through_pyarrow(lambda: assemble(self._type, self._column.names, read), out)
 
         batch.then(convert)
 
@@ -120,19 +101,17 @@ class _Ragged(Reader[Ragged]):
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         pages, is_bytes = self._pages, self._kind.name == "bytes"
         read = pages.read(batch, rows, None, allows_nulls=is_bytes)
-        result: list[Ragged] = []
 
-        def convert() -> None:
+        def convert() -> Ragged:
             if pages.dtype is None:
                 values, offsets = read.values(_BYTE), read.byte_offsets()
             elif is_bytes:  # of one length, but a null is empty
                 is_present = read.item_depths() == pages.value_depth
                 values = read.values(pages.dtype)[is_present].view(_BYTE)
-                offsets = np.append(0, np.cumsum(is_present) * pages.dtype.itemsize)
+                offsets = offsets_of(is_present * pages.dtype.itemsize)
             else:
                 values = as_dtype(read.values(pages.dtype), self._kind.dtype)
                 offsets = read.item_offsets()
-            result.append(Ragged(batch.as_output(values), offsets))
+            return Ragged(batch.as_output(values), offsets)
 
-        batch.then(convert)
-        return lambda: result[0]
+        return batch.result_of(convert)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastread import _core
 from fastread.formats.parquet.leaves import Leaf
-from fastread.readers.batch import Indices
+from fastread.readers.batch import Batch, Indices
 from fastread.runtime.threads import parallel_map
 from fastread.store import cache_folder
 
@@ -31,23 +31,24 @@ class SavedIndex:
         sizes = [leaf.chunks["stored_bytes"].sum() for leaf in leaves]
         self._unloaded = {n for n, size in enumerate(sizes) if size >= _FEWEST_STORED_BYTES}
         #: The progress of each index that is in use and not complete, as it was last saved.
-        self.growing: dict[int, int] = {}
+        self._growing: dict[int, int] = {}
 
-    def load(self, rows: Indices) -> None:
-        """For the files that hold `rows`, unless that was done before."""
-        if not self._unloaded:
-            return
-        wanted = np.searchsorted(self._ends, rows, side="right").tolist()
-        for number in self._unloaded.intersection(wanted):
-            self._merge(number)
-            self._note_saved(number, self._shards[number].progress())
-            self._unloaded.discard(number)
+    def load(self, batch: Batch, rows: Indices) -> None:
+        """For the files that hold `rows`, unless that was done before. The batch saves them."""
+        if self._unloaded:
+            wanted = np.searchsorted(self._ends, rows, side="right").tolist()
+            for number in self._unloaded.intersection(wanted):
+                self._merge(number)
+                self._note_saved(number, self._shards[number].progress())
+                self._unloaded.discard(number)
+        if self._growing:
+            batch.then(self.save)
 
     def save(self, growth: float = _GROWTH) -> None:
         """Those that are complete, or have grown by more than that factor."""
         due = [
             number
-            for number, saved in list(self.growing.items())
+            for number, saved in list(self._growing.items())
             if self._shards[number].progress() > growth * saved
             or self._shards[number].is_complete()
         ]
@@ -71,9 +72,9 @@ class SavedIndex:
                 self._shards[number].load(path.read_bytes())
 
     def _note_saved(self, number: int, progress: int) -> None:
-        self.growing[number] = progress
+        self._growing[number] = progress
         if self._shards[number].is_complete():
-            self.growing.pop(number, None)
+            self._growing.pop(number, None)
 
     def _key(self, number: int) -> str:
         leaf = self._leaves[number]

@@ -8,8 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastread import _text
-from fastread._errors import CorruptDataError
 from fastread.formats.tables.kinds import Kind
 from fastread.readers.boxes import offsets_of
 from fastread.readers.masked import as_records, is_masked, value_dtype
@@ -54,14 +52,6 @@ def field_at(array: pa.Array, names: tuple[str, ...]) -> pa.Array:
     for name in names:
         array = array if pa.types.is_null(array.type) else pc.struct_field(array, [name])
     return array
-
-
-def decode_text(text: Ragged, out: NDArray[np.object_], label: str) -> None:
-    """Fills `out` with one `str` for each row of UTF-8."""
-    try:
-        _text.decode(text.values, text.offsets, out.reshape(-1))
-    except UnicodeDecodeError as error:
-        raise CorruptDataError(f"its text is not UTF-8 ({error.reason})", label) from None
 
 
 def _numbers(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats.tables.convert import converted
+from fastread.formats.tables.readers import ColumnArray
 from fastread.formats.tables.shards import Column
 from fastread.readers.batch import Batch, Indices
 from fastread.readers.boxes import offsets_of
 from fastread.readers.locality import Locality
 from fastread.readers.ragged import join, pick
-from fastread.readers.reader import Reader, Storage, WholeRowReader
+from fastread.readers.reader import Reader, Storage
 from fastread.runtime.threads import check_cancelled
 
 _PRELOAD_ROWS = 4096
@@ -34,7 +35,7 @@ def through_pyarrow(
 ) -> Reader[Any]:
     """The announced fallback. `reason` follows "because"."""
     rows = _PyarrowRows(column, groups, total_bytes, reason)
-    return rows if column.kind.is_ragged else _PyarrowArray(rows)
+    return rows if column.kind.is_ragged else _PyarrowArray(column, rows)
 
 
 class _PyarrowRows(Reader[Any], Storage):
@@ -44,7 +45,7 @@ class _PyarrowRows(Reader[Any], Storage):
         self, column: Column, groups: Sequence[RowGroup], total_bytes: int, reason: str
     ) -> None:
         Storage.__init__(self, None)
-        self.label, self.kind, self.fallback_reason = column.label, column.kind, reason
+        self.label, self._kind, self.fallback_reason = column.label, column.kind, reason
         self._groups: Sequence[RowGroup] | None = groups
         self._borders = offsets_of(np.array([group.length for group in groups], np.int64))
         self.length, self._total_bytes = int(self._borders[-1]), total_bytes
@@ -53,9 +54,8 @@ class _PyarrowRows(Reader[Any], Storage):
         if (groups := self._groups) is None:
             raise ValueError(f"{self.label} is closed")
         _, counters = batch.account(self.engine, self.counters)
-        result: list[Any] = []
 
-        def step() -> None:
+        def step() -> Any:
             started, size = time.perf_counter(), 0
             distinct, places = np.unique(rows, return_inverse=True)
             pieces = []
@@ -63,18 +63,16 @@ class _PyarrowRows(Reader[Any], Storage):
                 for piece in _pieces(groups, self._borders, distinct):
                     check_cancelled()
                     size += piece.get_total_buffer_size()
-                    pieces.append(converted(piece, self.kind))
+                    pieces.append(converted(piece, self._kind))
             except (pa.ArrowInvalid, pa.ArrowIndexError, UnicodeDecodeError) as error:
                 raise CorruptDataError(str(error), self.label) from None
-            if self.kind.is_ragged:
-                result.append(pick(join(pieces), places))
-            else:
-                result.append(np.concatenate(pieces)[places])
+            is_ragged = self._kind.is_ragged
+            result = pick(join(pieces), places) if is_ragged else np.concatenate(pieces)[places]
             counters.add_fallback_read(size, 0)
             counters.add_decoded(0, time.perf_counter() - started)
+            return result
 
-        batch.then(step)
-        return lambda: result[0]
+        return batch.result_of(step)
 
     def locality(self) -> Locality:
         starts = np.unique(self._borders)[:-1] if self.length else None
@@ -87,17 +85,10 @@ class _PyarrowRows(Reader[Any], Storage):
         self._groups = None
 
 
-class _PyarrowArray(WholeRowReader):
-    def __init__(self, rows: _PyarrowRows) -> None:
-        super().__init__((rows.length, *rows.kind.shape), rows.kind.dtype)
-        self.bases = (rows,)
-
+class _PyarrowArray(ColumnArray):
     def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
         read = self.bases[0].request(batch, rows)
         batch.then(lambda: np.copyto(out, read().reshape(out.shape)))
-
-    def locality(self) -> Locality:
-        return self.bases[0].locality()
 
 
 def _pieces(groups: Sequence[RowGroup], borders: Indices, rows: Indices) -> Iterator[pa.Array]:
