@@ -306,10 +306,6 @@ class HttpFolder(Folder):
     def __init__(self, prefix: HttpBlob) -> None: ...
 
 @final
-class ZarrMetadata:
-    def __init__(self, folder: Folder, key: str, text: bytes) -> None: ...
-
-@final
 class ZarrIndex(ChunkIndex):
     def __init__(
         self,
@@ -318,5 +314,5 @@ class ZarrIndex(ChunkIndex):
         folder: Folder,
         keys: tuple[str, str, int],
         sharding: Any,
-        metadata: ZarrMetadata | None,
+        metadata: tuple[str, bytes] | None,
     ) -> None: ...

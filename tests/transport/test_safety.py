@@ -110,7 +110,7 @@ def test_no_error_shows_a_secret(server, fault):
 
 
 def test_no_cache_file_holds_a_secret(server, cache_folder):
-    blob = serve_blob(server, CREDENTIALS, f"?signature={SECRET}", place=SECRET, version=SECRET)
+    blob = serve_blob(server, CREDENTIALS, f"?signature={SECRET}", scope=SECRET, version=SECRET)
     engine = fastread.Engine(disk_cache_bytes=10**7)
     transport.read_ranges(blob, [(0, 5000)], (engine._core, fastread._core.Counters()))
     kept = b"".join(bytes(p) + p.read_bytes() for p in cache_folder.rglob("*") if p.is_file())

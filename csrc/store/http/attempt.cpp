@@ -151,8 +151,9 @@ Outcome Attempt::judge_failure(Curl::Code code) const {
   // Not libcurl's detailed message, which may quote the URL.
   const std::string cause = curl().easy_strerror(code);
   if (const long status = info<long>(Curl::kProxyStatus); status >= 300) {
-    return {status >= 500 ? Outcome::kTransient : Outcome::kFailed,
-            error(status >= 500 ? EIO : EACCES, "the proxy answered " + std::to_string(status))};
+    const std::string answer = "the proxy answered " + std::to_string(status);
+    if (status < 500) throw error(EACCES, answer);
+    return {Outcome::kTransient, error(EIO, answer)};
   }
   switch (code) {
     case Curl::kCertificateRefused:

@@ -18,7 +18,6 @@ struct Outcome {
     kThrottled,    // send less, and try again
     kTransient,    // try again
     kUnreachable,  // try again, though it may be a wrong address
-    kFailed,
   };
 
   Kind kind;

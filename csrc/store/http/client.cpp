@@ -44,7 +44,7 @@ HttpClient::HttpClient()
 void HttpClient::submit(std::shared_ptr<const HttpBlob> blob, Get request) {
   HttpClient& client = of_this_process<HttpClient>();
   client.update_inbox([&] {
-    if (!client.started_) start_thread("fastread-http", [&client] { client.run(); });
+    if (!client.started_) start_thread("fastread-http", [&client] { client.serve(); });
     client.started_ = true;
     client.submitted_.push_back({std::move(blob), std::move(request)});
   });
@@ -59,7 +59,7 @@ void HttpClient::update_inbox(Change change) {
   loop_.wake();
 }
 
-void HttpClient::run() {
+void HttpClient::serve() {
   Clock::time_point next_review, next_sweep;
   while (true) {
     loop_.wait(job_count_ ? next_review : Clock::time_point::max());
@@ -111,19 +111,19 @@ void HttpClient::take_inbox() {
   while (!submitted.empty()) {
     Job& job = submitted.front();
     job.list = &submitted, job.place = submitted.begin();
-    guard(job, [&] { route(job, /*first_in_line=*/false); });
+    guard(job, [&] { route(job, /*to_front=*/false); });
   }
   for (const Signature& signature : signatures) use_signature(signature);
 }
 
-void HttpClient::route(Job& job, bool first_in_line) {
+void HttpClient::route(Job& job, bool to_front) {
   job.address = job.blob->address();
   if (!job.address) return ask_for_signature(job);
   auto known = servers_.find(job.address->origin);
   if (known == servers_.end()) {
     known = servers_.emplace(job.address->origin, Server{CongestionWindow(most_active_)}).first;
   }
-  move(job, known->second.queued, first_in_line);
+  move(job, known->second.queued, to_front);
   job.server = &known->second;
 }
 
@@ -146,7 +146,7 @@ void HttpClient::send(Job& job) {
   if (job.request.cancelled()) return end(job, cancellation(*job.blob));
   if (job.attempts.empty()) {
     // While it waited, another job may have found a newer address.
-    if (job.address != job.blob->address()) return route(job, /*first_in_line=*/true);
+    if (job.address != job.blob->address()) return route(job);
     job.request.traffic->retries += std::exchange(job.is_retry, false);
   }
   job.attempts.emplace_back(loop_, *job.blob, *job.address, job.rest(), *job.request.traffic, &job);
@@ -187,7 +187,7 @@ void HttpClient::conclude(Job& job, Attempt& attempt, Outcome outcome) {
         throw ReadError(ELOOP, "the server redirects without end", job.blob->name());
       }
       job.blob->move(job.address, Address::redirected(job.address, outcome.text, job.blob->name()));
-      return route(job, /*first_in_line=*/true);
+      return route(job);
     case Outcome::kRefused:
     case Outcome::kRejected:
       return renew_address(job, outcome);
@@ -198,8 +198,6 @@ void HttpClient::conclude(Job& job, Attempt& attempt, Outcome outcome) {
     case Outcome::kUnreachable:
       if (job.attempts.empty()) back_off(job, outcome);
       return;
-    case Outcome::kFailed:
-      throw *outcome.error;
   }
 }
 
@@ -214,14 +212,14 @@ void HttpClient::renew_address(Job& job, const Outcome& outcome) {
   job.is_retry = true;
   if (job.address->first) {
     job.blob->move(job.address, job.address->first);
-    if (!std::exchange(job.started_again, true)) return route(job, /*first_in_line=*/true);
+    if (!std::exchange(job.started_again, true)) return route(job);
     job.address = job.address->first;
   }
   if (outcome.kind != Outcome::kRefused || !job.blob->signer() ||
       std::exchange(job.signed_again, true)) {
     throw *outcome.error;
   }
-  job.blob->address() == job.address ? ask_for_signature(job) : route(job, /*first_in_line=*/true);
+  job.blob->address() == job.address ? ask_for_signature(job) : route(job);
 }
 
 void HttpClient::ask_for_signature(Job& job) {
@@ -246,7 +244,7 @@ void HttpClient::use_signature(const Signature& signature) {
   Jobs& waiting = awaiting_signature_[&blob];
   while (!waiting.empty()) {
     Job& job = waiting.back();
-    error ? end(job, error) : guard(job, [&] { route(job, /*first_in_line=*/true); });
+    error ? end(job, error) : guard(job, [&] { route(job); });
   }
 }
 

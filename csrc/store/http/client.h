@@ -63,7 +63,7 @@ class HttpClient {
 
   template <class Change>
   void update_inbox(Change change);
-  [[noreturn]] void run();
+  [[noreturn]] void serve();
   void take_inbox();
   void admit();
   void review(Job& job, Clock::time_point now);
@@ -72,7 +72,8 @@ class HttpClient {
   // Calls `step`, and ends the job if that throws. Each step leaves the job in a list, or ends it.
   template <class Step>
   void guard(Job& job, Step step);
-  void route(Job& job, bool first_in_line);
+  // Queues it for its server: ahead of the others, unless it is new.
+  void route(Job& job, bool to_front = true);
   void ask_for_signature(Job& job);
   void use_signature(const Signature& signature);
   void send(Job& job);

@@ -43,7 +43,7 @@ void HttpBlob::get(Get request) const {
 }
 
 std::shared_ptr<const HttpBlob> HttpBlob::extended(const std::string& suffix) const {
-  const RemoteObject named{name() + suffix, {}, object().place, "", object().cache_folder};
+  const RemoteObject named{name() + suffix, {}, object().scope, "", object().cache_folder};
   const auto own = address();
   std::vector<std::string> fields;
   if (own) fields.push_back(own->url);

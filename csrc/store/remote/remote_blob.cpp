@@ -19,7 +19,7 @@ const DiskCopy* RemoteBlob::disk_copy() const {
   const std::string known = version();
   if (known.empty()) return nullptr;
   auto fresh = std::make_unique<const DiskCopy>(object_.cache_folder, name(),
-                                                object_.place + '\n' + known, size(), made_at_ns_);
+                                                object_.scope + '\n' + known, size(), made_at_ns_);
   return disk_copy_.compare_exchange_strong(first, fresh.get()) ? fresh.release() : first;
 }
 

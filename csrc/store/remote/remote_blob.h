@@ -37,7 +37,7 @@ struct Get {
 struct RemoteObject {
   std::string name;  // holds no secret
   std::optional<uint64_t> size;
-  std::string place;    // tells objects of one name apart; it is only ever hashed
+  std::string scope;    // tells objects of one name apart; it is only ever hashed
   std::string version;  // empty if nothing tells versions apart
   std::string cache_folder;
 };

@@ -20,7 +20,7 @@ cdef extern from "store/remote/callback_blob.h" namespace "fastread" nogil:
     Calls wait_for_calls "fastread::take_calls"()
 
     cdef cppclass RemoteObject:
-        string name, place, version, cache_folder
+        string name, scope, version, cache_folder
         optional[uint64_t] size
 
     cdef cppclass CRemoteBlob "fastread::RemoteBlob"(CBlob):
@@ -105,9 +105,9 @@ def take_calls():
 
 cdef RemoteObject remote_object(described) except *:
     cdef RemoteObject made
-    name, size, place, version, cache_folder = described
+    name, size, scope, version, cache_folder = described
     made.name, made.cache_folder = os.fsencode(name), os.fsencode(cache_folder)
-    made.place, made.version = os.fsencode(place), os.fsencode(version)
+    made.scope, made.version = os.fsencode(scope), os.fsencode(version)
     if size is not None:
         made.size = <uint64_t>size
     return made

@@ -60,19 +60,10 @@ cdef class HttpFolder(Folder):
         self.folder.reset(new CHttpFolder(static_pointer_cast[CHttpBlob, CBlob](prefix.blob)))
 
 
-cdef class ZarrMetadata:
-    cdef shared_ptr[CZarrMetadata] metadata
-
-    def __cinit__(self, Folder folder not None, str key, bytes text):
-        self.metadata.reset(new CZarrMetadata(folder.folder, key.encode(), text))
-
-
 cdef class ZarrIndex(ChunkIndex):
     cdef Folder folder  # kept for its blob
 
-    def __cinit__(
-        self, grid, bint filtered, Folder folder not None, keys, sharding, ZarrMetadata metadata
-    ):
+    def __cinit__(self, grid, bint filtered, Folder folder not None, keys, sharding, metadata):
         cdef unique_ptr[Grid] cells
         cdef ChunkKeys naming
         cdef Sharding shards
@@ -87,7 +78,8 @@ cdef class ZarrIndex(ChunkIndex):
             shards.index_bytes, shards.index_at_end = sharding.index_bytes, sharding.index_at_end
             shards.index_is_big_endian = sharding.index_is_big_endian
         if metadata is not None:
-            document = metadata.metadata
+            key, text = metadata
+            document.reset(new CZarrMetadata(folder.folder, key.encode(), text))
         self.folder = folder
         self.index.reset(
             new CZarrIndex(dereference(cells), filtered, folder.folder, naming, shards, document)

@@ -40,7 +40,7 @@ class Store(ABC):
     #: Why the core can't fetch its bytes by itself, if it can't.
     fallback_reason: str | None = None
     #: Tells it from other stores whose paths are the same, by a digest of what they don't show.
-    place = ""
+    scope = ""
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]:

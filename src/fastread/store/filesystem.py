@@ -32,10 +32,10 @@ class FilesystemStore(RemoteStore):
         self._by_process: dict[int, tuple[Service, AbstractContextManager[Any]]] = {}
         with self._service(repr(origin)) as service:
             self.fallback_reason = service.fallback_reason
-            self.place = digest(origin.hidden_query, origin.archive, service.endpoint)
+            self.scope = digest(origin.hidden_query, origin.archive, service.endpoint)
             self._http_blob = partial(
                 transport.http_blob,
-                place=self.place,
+                scope=self.scope,
                 ca_bundle=service.ca_bundle,
                 proxy=service.proxy,
             )
@@ -131,13 +131,13 @@ class FilesystemStore(RemoteStore):
             raise OSError(f"{name} can't be read at random: its store does not tell its size")
         with self._service(name) as service:
             etag, pin = service.etag(info), service.version(key, info)
-            version = pin and digest(self.place, pin)
+            version = pin and digest(self.scope, pin)
 
         def connect() -> _core.Blob:
             if self.fallback_reason:
                 read = partial(self._read_ranges, name, size, pin)
                 return transport.callback_blob(
-                    name, read, size=size, version=version, place=self.place
+                    name, read, size=size, version=version, scope=self.scope
                 )
             sign = partial(self._address, pin)
             return self._http_blob(name, None, sign=sign, size=size, etag=etag, version=version)

@@ -110,7 +110,7 @@ class RemoteBlob(Blob):
         return io.BufferedReader(RangedFile(self), size)
 
     def cache_key(self) -> tuple[str, Identity]:
-        return f"{self.path} {self.store.place}".removesuffix(" "), self.identity
+        return f"{self.path} {self.store.scope}".removesuffix(" "), self.identity
 
     def is_unchanged(self) -> bool:
         """As far as any read can tell: one of another version fails by itself."""

@@ -33,7 +33,7 @@ def http_blob(
     etag: str = "",
     last_modified: str = "",
     version: str = "",
-    place: str = "",
+    scope: str = "",
     ca_bundle: str | None = None,
     proxy: str | None = None,
 ) -> _core.HttpBlob:
@@ -53,7 +53,7 @@ def http_blob(
         As the server writes them. If neither is given, those of the first reply are pinned.
     version
         What the disk cache tells versions apart by, in place of those two.
-    place
+    scope
         What tells objects of one name apart, such as the endpoint. It is only ever hashed.
     ca_bundle, proxy
         In place of the usual environment variables.
@@ -69,7 +69,7 @@ def http_blob(
     }
     if sign:
         callbacks.serve()
-    described = name, size, place, version, str(disk_cache.folder())
+    described = name, size, scope, version, str(disk_cache.folder())
     fields = callbacks.fields_of(address) if address else []
     return _core.HttpBlob(described, etag, last_modified, fields, sign, settings | _RETRY_POLICY)
 
@@ -80,14 +80,14 @@ def callback_blob(
     *,
     size: int,
     version: str = "",
-    place: str = "",
+    scope: str = "",
 ) -> _core.CallbackBlob:
     """An object that `read_ranges(starts, ends)` reads, and checks for being the same version.
 
     The other arguments are as `http_blob`'s. With no `version`, nothing of it is kept on disk.
     """
     callbacks.serve()
-    return _core.CallbackBlob((name, size, place, version, str(disk_cache.folder())), read_ranges)
+    return _core.CallbackBlob((name, size, scope, version, str(disk_cache.folder())), read_ranges)
 
 
 def read_ranges(
@@ -96,7 +96,7 @@ def read_ranges(
     """Each (offset, size), all in flight at once. With an account, through its disk cache."""
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
     out = np.empty(sum(sizes), np.uint8)
-    _run(_core.ranges(blob, offsets, sizes, out), account)
+    _complete(_core.ranges(blob, offsets, sizes, out), account)
     ends = accumulate(sizes)
     return [out[end - size : end].tobytes() for size, end in zip(sizes, ends, strict=True)]
 
@@ -104,11 +104,11 @@ def read_ranges(
 def probe(blob: _core.RemoteBlob, size: int) -> bytes:
     """Up to `size` first bytes, by one request that tells the blob's size and version."""
     request = _core.Probe(blob, size)
-    _run(request)
+    _complete(request)
     return request.result()
 
 
-def _run(request: _core.Request, account: Account | None = None) -> None:
+def _complete(request: _core.Request, account: Account | None = None) -> None:
     submission = _core.Submission()
     submission.add(request, *account or (internal_engine()._core, _core.Counters()))
     try:

@@ -30,7 +30,7 @@ class Url(str):
 
     def __eq__(self, other: object) -> bool:
         """``download?id=1`` and ``download?id=2`` look the same, but are not."""
-        is_elsewhere = isinstance(other, Url) and other.store.place != self.store.place
+        is_elsewhere = isinstance(other, Url) and other.store.scope != self.store.scope
         return not is_elsewhere and isinstance(other, str) and str(self) == str(other)
 
     def __ne__(self, other: object) -> bool:

@@ -49,7 +49,7 @@ class WebStore(RemoteStore):
         # In a URL that is not signed, "st" or "sku" may well say which file is meant.
         if any(_SIGNATURE.fullmatch(name) for name, _ in selectors):
             selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
-        self.place = digest(selectors) if selectors else ""
+        self.scope = digest(selectors) if selectors else ""
 
     def glob(self, pattern: str) -> list[str]:
         """``*`` makes it a pattern, since ``?`` begins the query."""
@@ -76,7 +76,7 @@ class WebStore(RemoteStore):
             return Folder(self, Url(path, self))
         # A time counts whole seconds, and some servers make their ETag from it.
         pin = core.etag or core.last_modified
-        size, version = core.size or 0, pin and digest(self.place, pin, head)
+        size, version = core.size or 0, pin and digest(self.scope, pin, head)
         pins = {"etag": core.etag, "last_modified": core.last_modified, "version": version}
         blob = self.blob_of(path, size, version, partial(self._connect, path, size=size, **pins))
         blob.kept.put(0, head)
@@ -108,7 +108,7 @@ class WebStore(RemoteStore):
         return transport.http_blob(
             str(path),
             address,
-            place=self.place,
+            scope=self.scope,
             ca_bundle=self._ca_bundle,
             proxy=self._proxy,
             **known,

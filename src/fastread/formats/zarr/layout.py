@@ -46,8 +46,7 @@ class ZarrLayout(Layout):
             skipped = 1 << len(self.codecs) - 1 if _DEFLATE in self.codecs else 0
             folder, metadata = store.core_archive(path, skipped), None
         else:
-            folder = store.core_folder(path)
-            metadata = _core.ZarrMetadata(folder, self.node.key, self.node.text)
+            folder, metadata = store.core_folder(path), (self.node.key, self.node.text)
         return _core.ZarrIndex(
             grid, not self._reads_in_part(), folder, self.keys, sharding, metadata
         )
