@@ -73,25 +73,38 @@ struct Curl {
     };
   };
 
-  void* (*easy_init)();
-  void (*easy_cleanup)(void*);
-  Code (*easy_setopt)(void*, Option, ...);
-  Code (*easy_getinfo)(void*, Info, ...);
-  int (*easy_header)(void*, const char*, size_t, unsigned, int, Header**);
-  const char* (*easy_strerror)(Code);
-  void* (*slist_append)(void*, const char*);
-  void (*slist_free_all)(void*);
-  void* (*multi_init)();
-  int (*multi_setopt)(void*, MultiOption, ...);
-  int (*multi_add_handle)(void*, void*);
-  int (*multi_remove_handle)(void*, void*);
-  int (*multi_socket_action)(void*, int, int, int*);
-  Message* (*multi_info_read)(void*, int*);
-  void* (*url)();
-  void (*url_cleanup)(void*);
-  int (*url_set)(void*, UrlPart, const char*, unsigned);
-  int (*url_get)(void*, UrlPart, char**, unsigned);
-  void (*free)(void*);
+  // Converts to the function that it is assigned to.
+  struct Symbol {
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+    void* address;
+  };
+  Symbol find(const std::string& name) const;
+
+  std::string path;
+  void* library;
+  Code (*global_init)(long) = find("global_init");
+  void* (*easy_init)() = find("easy_init");
+  void (*easy_cleanup)(void*) = find("easy_cleanup");
+  Code (*easy_setopt)(void*, Option, ...) = find("easy_setopt");
+  Code (*easy_getinfo)(void*, Info, ...) = find("easy_getinfo");
+  int (*easy_header)(void*, const char*, size_t, unsigned, int, Header**) = find("easy_header");
+  const char* (*easy_strerror)(Code) = find("easy_strerror");
+  void* (*slist_append)(void*, const char*) = find("slist_append");
+  void (*slist_free_all)(void*) = find("slist_free_all");
+  void* (*multi_init)() = find("multi_init");
+  int (*multi_setopt)(void*, MultiOption, ...) = find("multi_setopt");
+  int (*multi_add_handle)(void*, void*) = find("multi_add_handle");
+  int (*multi_remove_handle)(void*, void*) = find("multi_remove_handle");
+  int (*multi_socket_action)(void*, int, int, int*) = find("multi_socket_action");
+  Message* (*multi_info_read)(void*, int*) = find("multi_info_read");
+  void* (*url)() = find("url");
+  void (*url_cleanup)(void*) = find("url_cleanup");
+  int (*url_set)(void*, UrlPart, const char*, unsigned) = find("url_set");
+  int (*url_get)(void*, UrlPart, char**, unsigned) = find("url_get");
+  void (*free)(void*) = find("free");
 };
 
 using CurlHandle = std::unique_ptr<void, void (*)(void*)>;
