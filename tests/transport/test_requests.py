@@ -113,7 +113,7 @@ def test_one_probe_gives_the_start_the_size_and_the_version(server, size):
     assert transport.probe(blob, 100) == content[:100]
     assert (blob.size, len(server.requests)) == (size, 1)
     if size:
-        assert (blob.etag, blob.last_modified) == (server.etags["/x"], MODIFIED)
+        assert blob.validators() == (server.etags["/x"], MODIFIED)
 
 
 def test_whole_blobs_take_one_request_each_and_then_come_from_the_disk(server):

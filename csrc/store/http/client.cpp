@@ -23,10 +23,6 @@ constexpr Seconds kLongestRetryAfter = 60s;
 // How often jobs are checked for being slow, due or cancelled; those that only wait, less often.
 constexpr auto kReviewInterval = 2ms, kSweepInterval = 50ms;
 
-std::exception_ptr cancellation(const Blob& blob) {
-  return std::make_exception_ptr(ReadError(ECANCELED, blob.name()));
-}
-
 }  // namespace
 
 ByteRange HttpClient::Job::rest() const {
@@ -34,6 +30,10 @@ ByteRange HttpClient::Job::rest() const {
   if (bytes.empty()) return asked;
   return {asked.offset + bytes.size(),
           std::min(asked.bytes, blob->size() - asked.offset) - bytes.size()};
+}
+
+void HttpClient::Job::check_cancelled() const {
+  if (request.cancelled()) throw ReadError(ECANCELED, blob->name());
 }
 
 // Files may take half of the descriptors, and connections half of the rest.
@@ -73,15 +73,12 @@ void HttpClient::serve() {
     const auto now = Clock::now();
     if (now >= next_review) {
       next_review = now + kReviewInterval;
-      for (auto next = active_.begin(); next != active_.end();) {
-        Job& job = *next++;
-        guard(job, [&] { review(job, now); });
-      }
+      guard_each(active_, [&](Job& job) { review(job, now); });
     }
     if (now >= next_sweep) {
       next_sweep = now + kSweepInterval;
-      for (auto& [origin, server] : servers_) drop_cancelled(server.queued);
-      for (auto& [blob, jobs] : awaiting_signature_) drop_cancelled(jobs);
+      for (auto& [origin, server] : servers_) guard_each(server.queued, &Job::check_cancelled);
+      for (auto& [blob, jobs] : awaiting_signature_) guard_each(jobs, &Job::check_cancelled);
       std::erase_if(awaiting_signature_, [](const auto& entry) { return entry.second.empty(); });
     }
     take_inbox();
@@ -98,6 +95,14 @@ void HttpClient::guard(Job& job, Step step) {
     error = std::current_exception();
   }
   end(job, std::move(error));
+}
+
+template <class Step>
+void HttpClient::guard_each(Jobs& jobs, Step step) {
+  for (auto next = jobs.begin(); next != jobs.end();) {
+    Job& job = *next++;
+    guard(job, [&] { std::invoke(step, job); });
+  }
 }
 
 void HttpClient::take_inbox() {
@@ -143,7 +148,7 @@ void HttpClient::admit() {
 }
 
 void HttpClient::send(Job& job) {
-  if (job.request.cancelled()) return end(job, cancellation(*job.blob));
+  job.check_cancelled();
   if (job.attempts.empty()) {
     // While it waited, another job may have found a newer address.
     if (job.address != job.blob->address()) return route(job);
@@ -153,7 +158,7 @@ void HttpClient::send(Job& job) {
 }
 
 void HttpClient::review(Job& job, Clock::time_point now) {
-  if (job.request.cancelled()) return end(job, cancellation(*job.blob));
+  job.check_cancelled();
   if (job.attempts.empty()) {
     if (now >= job.resume_at) send(job);
     return;
@@ -268,13 +273,6 @@ void HttpClient::back_off(Job& job, const Outcome& outcome) {
   job.redirects = 0;
 }
 
-void HttpClient::drop_cancelled(Jobs& jobs) {
-  for (auto next = jobs.begin(); next != jobs.end();) {
-    Job& job = *next++;
-    if (job.request.cancelled()) end(job, cancellation(*job.blob));
-  }
-}
-
 void HttpClient::move(Job& job, Jobs& to, bool to_front) {
   job.attempts.clear();
   if (job.list == &active_) --job.server->active;
@@ -283,9 +281,9 @@ void HttpClient::move(Job& job, Jobs& to, bool to_front) {
 }
 
 void HttpClient::end(Job& job, std::exception_ptr error) {
-  move(job, leaving_);
+  Jobs leaving;
+  move(job, leaving);
   job.request.done(std::move(job.bytes), std::move(error));
-  leaving_.clear();
   --job_count_;
 }
 

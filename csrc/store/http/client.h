@@ -38,6 +38,7 @@ class HttpClient {
   struct Job {
     // What is still to come.
     ByteRange rest() const;
+    void check_cancelled() const;
 
     std::shared_ptr<const HttpBlob> blob;
     Get request;
@@ -66,17 +67,18 @@ class HttpClient {
   [[noreturn]] void serve();
   void take_inbox();
   void admit();
-  void review(Job& job, Clock::time_point now);
-  void drop_cancelled(Jobs& jobs);
 
   // Calls `step`, and ends the job if that throws. Each step leaves the job in a list, or ends it.
   template <class Step>
   void guard(Job& job, Step step);
+  template <class Step>
+  void guard_each(Jobs& jobs, Step step);
   // Queues it for its server: ahead of the others, unless it is new.
   void route(Job& job, bool to_front = true);
   void ask_for_signature(Job& job);
   void use_signature(const Signature& signature);
   void send(Job& job);
+  void review(Job& job, Clock::time_point now);
   void conclude(Job& job, Attempt& attempt, Outcome outcome);
   void accept(Job& job, std::string bytes);
   void renew_address(Job& job, const Outcome& outcome);
@@ -89,7 +91,6 @@ class HttpClient {
   std::unordered_map<std::string, Server> servers_;  // by origin
   Jobs active_;  // sent or backing off; each holds a place in its server's window
   std::unordered_map<const HttpBlob*, Jobs> awaiting_signature_;
-  Jobs leaving_;
   size_t job_count_ = 0;
   std::minstd_rand jitter_{std::random_device()()};
 
