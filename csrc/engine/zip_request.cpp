@@ -23,19 +23,17 @@ Task ZipRequest::read() {
         {.offset = member.start, .bytes = member.stop - member.start, .tag = position});
     counters().bytes_requested += member.size;
   }
-  const auto use = [&](const Fetched& fetched) { decode(fetched); };
-  co_await fetch().read(std::move(extents), use);
-}
-
-void ZipRequest::decode(const Fetched& fetched) {
-  const int64_t start = now_ns();
-  const uint32_t position = fetched.extent.tag;
-  try {
-    codec::decode_zip_member(members_[position], fetched.bytes, outputs_[position]);
-  } catch (const DecodeError& error) {
-    causes_[position] = error.what();
-  }
-  counters().decode_ns += now_ns() - start;
+  const auto decode = [&](const Fetched& fetched) {
+    const int64_t start = now_ns();
+    const uint32_t position = fetched.extent.tag;
+    try {
+      codec::decode_zip_member(members_[position], fetched.bytes, outputs_[position]);
+    } catch (const DecodeError& error) {
+      causes_[position] = error.what();
+    }
+    counters().decode_ns += now_ns() - start;
+  };
+  co_await fetch().read(std::move(extents), decode);
 }
 
 std::pair<size_t, std::string> ZipRequest::first_damage() const {

@@ -20,7 +20,6 @@ class ZipRequest final : public Request {
 
  private:
   Task read() override;
-  void decode(const Fetched& fetched);
 
   const std::span<const codec::ZipMember> members_;
   std::vector<std::span<std::byte>> outputs_;

@@ -37,23 +37,21 @@ HttpBlob::HttpBlob(RemoteObject object, Validators validators,
   }
 }
 
+HttpBlob::HttpBlob(const HttpBlob& prefix, const std::string& suffix)
+    : RemoteBlob(
+          {prefix.name() + suffix, {}, prefix.object().scope, "", prefix.object().cache_folder}),
+      settings_(prefix.settings_),
+      signer_(prefix.signer_) {
+  if (const auto shorter = prefix.address()) {
+    const auto own = std::make_shared<Address>(*shorter);
+    own->url.insert(std::min(own->url.find('?'), own->url.size()), suffix);
+    address_ = own;
+  }
+}
+
 void HttpBlob::get(Get request) const {
   HttpClient::submit(std::static_pointer_cast<const HttpBlob>(shared_from_this()),
                      std::move(request));
-}
-
-std::shared_ptr<const HttpBlob> HttpBlob::extended(const std::string& suffix) const {
-  const RemoteObject named{name() + suffix, {}, object().scope, "", object().cache_folder};
-  const auto own = address();
-  std::vector<std::string> fields;
-  if (own) fields.push_back(own->url);
-  const auto blob = std::make_shared<HttpBlob>(named, Validators{}, fields, signer_, settings_);
-  if (own) {
-    Address longer = *own;
-    longer.url.insert(std::min(own->url.find('?'), own->url.size()), suffix);
-    blob->address_ = std::make_shared<Address>(std::move(longer));
-  }
-  return blob;
 }
 
 std::shared_ptr<const Address> HttpBlob::address() const {

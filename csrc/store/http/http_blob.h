@@ -4,6 +4,7 @@
 // Ownership and threads: as remote_blob.h says. load_curl() comes first.
 #pragma once
 
+#include "store/folder.h"
 #include "store/http/address.h"
 #include "store/remote/callback.h"
 #include "store/remote/remote_blob.h"
@@ -35,12 +36,11 @@ class HttpBlob final : public RemoteBlob {
   // be null. Throws std::invalid_argument.
   HttpBlob(RemoteObject object, Validators validators, const std::vector<std::string>& address,
            std::shared_ptr<const Callback> signer, HttpSettings settings);
+  // The blob whose name has `suffix` added, which must need no escaping in a URL.
+  HttpBlob(const HttpBlob& prefix, const std::string& suffix);
 
   void get(Get request) const override;
   BackendKind backend() const override { return BackendKind::kHttp; }
-
-  // The blob whose name has `suffix` added, which must need no escaping in a URL.
-  std::shared_ptr<const HttpBlob> extended(const std::string& suffix) const;
 
   const HttpSettings& settings() const { return settings_; }
   const std::shared_ptr<const Callback>& signer() const { return signer_; }
@@ -64,6 +64,21 @@ class HttpBlob final : public RemoteBlob {
   // Guarded by process_mutex().
   mutable Validators validators_;
   mutable std::shared_ptr<const Address> address_;
+};
+
+// The objects whose URLs start with one prefix. Only a 404 says that one is absent.
+class HttpFolder final : public Folder {
+ public:
+  // `prefix` is never read: it only holds the address, which ends in a slash, and the settings.
+  explicit HttpFolder(std::shared_ptr<const HttpBlob> prefix) : prefix_(std::move(prefix)) {}
+
+  bool may_block() const override { return true; }
+  Member find(const std::string& key) const override {
+    return {std::make_shared<HttpBlob>(*prefix_, key)};
+  }
+
+ private:
+  const std::shared_ptr<const HttpBlob> prefix_;
 };
 
 }  // namespace fastread

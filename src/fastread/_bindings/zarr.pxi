@@ -1,4 +1,4 @@
-cdef extern from "store/http/http_folder.h" namespace "fastread" nogil:
+cdef extern from "store/http/http_blob.h" namespace "fastread" nogil:
     cdef cppclass CFolder "fastread::Folder":
         pass
 
