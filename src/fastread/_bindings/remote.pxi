@@ -128,13 +128,9 @@ cdef class HttpBlob(RemoteBlob):
             new CHttpBlob(remote_object(described), validators, address, callback_of(sign), settings)
         )
 
-    @property
-    def etag(self):
-        return os.fsdecode(<bytes>(<CHttpBlob*>self.blob.get()).validators().etag)
-
-    @property
-    def last_modified(self):
-        return os.fsdecode(<bytes>(<CHttpBlob*>self.blob.get()).validators().last_modified)
+    def validators(self):
+        cdef Validators pinned = (<CHttpBlob*>self.blob.get()).validators()
+        return os.fsdecode(<bytes>pinned.etag), os.fsdecode(<bytes>pinned.last_modified)
 
 
 cdef class CallbackBlob(RemoteBlob):

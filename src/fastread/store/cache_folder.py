@@ -131,7 +131,7 @@ def find(kind: str, source: Blob, key: str) -> Path | None:
 def entries() -> list[Entry]:
     """The finished entries, in order of their sources."""
     found = []
-    for path in _our_files():
+    for path in files_in(folder(), _OUR_NAMES):
         if manifest := _read_manifest(path):
             with contextlib.suppress(FileNotFoundError):
                 found.append(
@@ -143,7 +143,7 @@ def entries() -> list[Entry]:
 def clear() -> int:
     """Removes every entry and nothing else. Returns the number of bytes freed."""
     freed = 0
-    for path in _our_files():
+    for path in files_in(folder(), _OUR_NAMES):
         with contextlib.suppress(FileNotFoundError):
             size = path.lstat().st_size
             path.unlink()
@@ -151,16 +151,16 @@ def clear() -> int:
     return freed
 
 
+def files_in(parent: Path, names: re.Pattern[str]) -> list[Path]:
+    try:  # not by glob, to which a folder that can't be read is empty
+        return [path for path in parent.iterdir() if names.fullmatch(path.name)]
+    except FileNotFoundError:
+        return []
+
+
 def _entry_path(kind: str, place: str, key: str) -> Path:
     digest = hashlib.sha256(json.dumps([place, key]).encode()).hexdigest()[:32]
     return folder() / f"{kind}-{digest}.fastread"
-
-
-def _our_files() -> list[Path]:
-    try:  # not by glob, to which a folder that can't be read is empty
-        return [path for path in folder().iterdir() if _OUR_NAMES.fullmatch(path.name)]
-    except FileNotFoundError:
-        return []
 
 
 def _is_sound(path: Path, source_identity: list[int | str]) -> bool:
@@ -223,7 +223,10 @@ def _locked(path: Path, source: str) -> Iterator[bool]:
     """Keeps other builders of this entry waiting, and yields whether it could."""
     lock_path = path.with_name(f"{path.name}.lock")
     while True:
-        with _open_lock(lock_path, source) as lock:
+        with _naming_folder(source):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = sparing_descriptors(open, lock_path, "ab")
+        with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             except OSError:
@@ -238,12 +241,6 @@ def _locked(path: Path, source: str) -> Iterator[bool]:
     # Some cluster file systems have no locks. There each racer builds its own, equal copy.
     lock_path.unlink(missing_ok=True)
     yield False
-
-
-def _open_lock(lock_path: Path, source: str) -> BinaryIO:
-    with _naming_folder(source):
-        lock_path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return sparing_descriptors(lambda: lock_path.open("ab"))
 
 
 @contextlib.contextmanager
@@ -293,24 +290,24 @@ def _written_atomically(path: Path, part: Path, source: str) -> Iterator[BinaryI
 class _SparingFile(io.FileIO):
     """Refuses a write that would fill the disk."""
 
-    def __init__(self, descriptor: int, place: Path, source: str) -> None:
+    def __init__(self, descriptor: int, parent: Path, source: str) -> None:
         super().__init__(descriptor, "w")
-        self._place, self._source = place, source
+        self._parent, self._source = parent, source
 
     def write(self, data: Any, /) -> int:
-        _require_room(self._place, memoryview(data).nbytes, self._source, self.tell())
+        _require_room(self._parent, memoryview(data).nbytes, self._source, self.tell())
         with _naming_folder(self._source):
             return super().write(data)
 
 
-def _require_room(place: Path, size: int, source: str, written: int = 0) -> None:
+def _require_room(parent: Path, size: int, source: str, written: int = 0) -> None:
     with _naming_folder(source):
-        total, _, free = shutil.disk_usage(place)
+        total, _, free = shutil.disk_usage(parent)
     spare = min(_SPARE_DISK_BYTES, total // 20)
     if total and size > free - spare:  # some FUSE file systems report no size at all
         raise OSError(
             errno.ENOSPC,
             f"too little disk for {source}: it needs at least {size_in_words(written + size)} in "
-            f"{place}, which can spare {size_in_words(max(0, written + free - spare))}; "
+            f"{parent}, which can spare {size_in_words(max(0, written + free - spare))}; "
             "make room, or set FASTREAD_CACHE_DIR to a folder on a larger disk",
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from fastread.store import cache_folder
 
 _LABEL_BYTES = 1024  # each file starts with the name of its blob, padded with zeros
 _BYTES_PER_STAT_BLOCK = 512
+_SEGMENTS = re.compile(r".+\.segment")
 
 
 def folder() -> Path:
@@ -18,7 +20,7 @@ def folder() -> Path:
 def entries() -> list[cache_folder.Entry]:
     """One for each object, with the bytes that all its files take on the disk."""
     sizes: Counter[str] = Counter()
-    for path in _segments():
+    for path in cache_folder.files_in(folder(), _SEGMENTS):
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
             label = file.read(_LABEL_BYTES).partition(b"\0")[0]
             sizes[label.decode(errors="replace")] += _disk_bytes(path)
@@ -31,20 +33,13 @@ def entries() -> list[cache_folder.Entry]:
 def clear() -> int:
     """Removes them all, and returns the number of bytes freed. Running programs fetch them anew."""
     freed = 0
-    for path in _segments():
+    for path in cache_folder.files_in(folder(), _SEGMENTS):
         with contextlib.suppress(FileNotFoundError):
             freed += _disk_bytes(path)
             os.truncate(path, 0)  # a process that has it open would keep its room
             path.unlink()
     (folder() / "usage").unlink(missing_ok=True)
     return freed
-
-
-def _segments() -> list[Path]:
-    try:
-        return [path for path in folder().iterdir() if path.suffix == ".segment"]
-    except FileNotFoundError:
-        return []
 
 
 def _disk_bytes(path: Path) -> int:

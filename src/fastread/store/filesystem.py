@@ -17,6 +17,7 @@ from fastread._errors import CorruptDataError
 from fastread.runtime.threads import parallel_map
 from fastread.store import transport
 from fastread.store.blob import Blob, Folder, natural_key
+from fastread.store.callbacks import Address
 from fastread.store.paths import OPENING_THREADS
 from fastread.store.remote import RemoteStore, digest, matches
 from fastread.store.services import INFO_FIELDS, Info, Service, service_of
@@ -144,7 +145,7 @@ class FilesystemStore(RemoteStore):
 
         return self.blob_of(name, size, version, connect)
 
-    def _address(self, version: str, path: str) -> transport.Address:
+    def _address(self, version: str, path: str) -> Address:
         with self._service(path) as service:
             return service.address(self._key(path), version)
 
@@ -175,9 +176,9 @@ class FilesystemStore(RemoteStore):
         inner = f"{path}/".removeprefix(self._public_root)[:-1]
         return self._root + inner + self.origin.hidden_query
 
-    def _url(self, key: str, listed: Info | None = None) -> Url:
+    def _url(self, key: str, listed: Info) -> Url:
         inner = key.lstrip("/").removeprefix(self._root.lstrip("/"))
-        kept = listed and {field: listed[field] for field in INFO_FIELDS if field in listed}
+        kept = {field: listed[field] for field in INFO_FIELDS if field in listed}
         return Url(self._public_root + inner, self, kept)
 
     @contextmanager

@@ -8,7 +8,6 @@ from fastread._errors import FallbackWarning
 from fastread.runtime.threads import parallel_map
 from fastread.runtime.warn import warn
 from fastread.store.blob import Blob, Folder, Store
-from fastread.store.blob import natural_key as natural_key
 from fastread.store.local import LOCAL, with_home
 from fastread.store.urls import Origin, Url, split_url
 

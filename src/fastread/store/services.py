@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, ClassVar, TypeAlias
 from urllib.parse import urlencode
 
-from fastread.store.transport import Address
+from fastread.store.callbacks import Address
 from fastread.store.urls import Origin
 
 #: What fsspec says of one file.
@@ -28,6 +28,8 @@ class Service:
     """One process's client for any filesystem. It gives no URL, so `cat_ranges` reads."""
 
     package: ClassVar[str] = "fsspec"
+    #: Which field of an `Info` has the ETag that a GET's reply will have, if any.
+    etag_field: ClassVar[str] = ""
 
     endpoint = ""
     ca_bundle: str | None = None
@@ -59,8 +61,7 @@ class Service:
         return list(self.fresh().ls(folder, detail=True))
 
     def etag(self, info: Info) -> str:
-        """What a GET's reply will say, where that is known."""
-        return ""
+        return str(info.get(self.etag_field) or "")
 
     def version(self, key: str, info: Info) -> str:
         """Changes whenever the content does. Empty if nothing does."""
@@ -93,7 +94,7 @@ class _ObjectStore(Service):
 class _S3(_ObjectStore):
     """A presigned URL, pinned by the ETag."""
 
-    package = "s3fs"
+    package, etag_field = "s3fs", "ETag"
 
     def __init__(self, origin: Origin, options: Mapping[str, Any]) -> None:
         super().__init__(origin, options)
@@ -111,9 +112,6 @@ class _S3(_ObjectStore):
         can_filter = prefix and not glob.has_magic(folder)
         found = self.filesystem.glob(pattern, detail=True) if can_filter else {}
         return list(found.values()) or super().listing(folder, prefix)
-
-    def etag(self, info: Info) -> str:
-        return str(info.get("ETag") or "")
 
     def address(self, key: str, version: str) -> Address:
         payer = self.filesystem.req_kw
@@ -152,16 +150,13 @@ class _Gcs(_ObjectStore):
 class _Azure(_ObjectStore):
     """A shared access signature or a bearer token, pinned by the ETag."""
 
-    package = "adlfs"
+    package, etag_field = "adlfs", "etag"
 
     def __init__(self, origin: Origin, options: Mapping[str, Any]) -> None:
         super().__init__(origin, options)
         self.endpoint = self.filesystem.service_client.url.partition("?")[0]
         # adlfs parses each key as a URL again, and so would find the blob "a" for "a#b".
         self.filesystem._strip_protocol = lambda key: key.lstrip("/")
-
-    def etag(self, info: Info) -> str:
-        return str(info.get("etag") or "")
 
     def address(self, key: str, version: str) -> Address:
         from azure.storage.blob import generate_blob_sas

@@ -12,10 +12,8 @@ from fastread import _core
 from fastread.runtime.engine import internal_engine
 from fastread.runtime.threads import check_cancelled
 from fastread.store import callbacks, disk_cache
-from fastread.store.blob import Account
+from fastread.store.blob import Account, Ranges
 from fastread.store.callbacks import Address
-
-__all__ = ["Address", "callback_blob", "http_blob", "probe", "read_ranges"]
 
 # A request that fails at once each time is given up after about ten seconds. One that gets no byte
 # is given up after four tries, each with twice the time of the last.
@@ -90,9 +88,7 @@ def callback_blob(
     return _core.CallbackBlob((name, size, scope, version, str(disk_cache.folder())), read_ranges)
 
 
-def read_ranges(
-    blob: _core.Blob, ranges: Sequence[tuple[int, int]], account: Account | None = None
-) -> list[bytes]:
+def read_ranges(blob: _core.Blob, ranges: Ranges, account: Account | None = None) -> list[bytes]:
     """Each (offset, size), all in flight at once. With an account, through its disk cache."""
     offsets, sizes = [offset for offset, _ in ranges], [size for _, size in ranges]
     out = np.empty(sum(sizes), np.uint8)

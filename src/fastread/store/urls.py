@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fastread.store.blob import Store
 
 # A scheme may be one of fsspec's chains, as in ``simplecache::s3://``.
-_URL = re.compile(r"((?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]*)://([^/]*)(.*)", re.DOTALL)
+_URL = re.compile(r"((?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]*)://(.*)", re.DOTALL)
 _WEB = "http", "https"
 _CHAINED = re.compile(r"::[a-z][\w+.-]*://.*", re.DOTALL)
 _SECRET_OPTION = re.compile("secret|key|token|pass|auth|cookie|credential|connection|header", re.I)
@@ -72,7 +72,7 @@ def split_url(text: str) -> tuple[Origin, str] | None:
     """Its origin and its public form, if `text` is a URL."""
     if not (match := _URL.fullmatch(text)):
         return None
-    scheme, rest, archive = match[1].lower(), match[2] + match[3], ""
+    scheme, rest, archive = match[1].lower(), match[2], ""
     if scheme not in _WEB and (chained := _CHAINED.search(rest)):
         rest, archive = rest[: chained.start()], chained[0]
     before, mark, query = rest.partition("?")

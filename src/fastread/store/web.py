@@ -38,7 +38,6 @@ class WebStore(RemoteStore):
     def __init__(self, origin: Origin, options: Mapping[str, Any]) -> None:
         super().__init__(origin, options)
         self._headers, known = _headers_and_rest(options.get(origin.scheme, options))
-        self._proxy, self._ca_bundle = known.get("proxy"), known.get("ca_bundle")
         self._whole: dict[str, _core.HttpBlob] = {}
         self._login = origin.login and f"{quote(unquote(origin.login[:-1]), safe=':')}@"
         if auth := known.get("auth"):
@@ -50,6 +49,7 @@ class WebStore(RemoteStore):
         if any(_SIGNATURE.fullmatch(name) for name, _ in selectors):
             selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
         self.scope = digest(selectors) if selectors else ""
+        self._settings = {key: known.get(key) for key in ("proxy", "ca_bundle")}
 
     def glob(self, pattern: str) -> list[str]:
         """``*`` makes it a pattern, since ``?`` begins the query."""
@@ -75,10 +75,11 @@ class WebStore(RemoteStore):
         if not suffix and _PAGE.match(head):
             return Folder(self, Url(path, self))
         # A time counts whole seconds, and some servers make their ETag from it.
-        pin = core.etag or core.last_modified
-        size, version = core.size or 0, pin and digest(self.scope, pin, head)
-        pins = {"etag": core.etag, "last_modified": core.last_modified, "version": version}
-        blob = self.blob_of(path, size, version, partial(self._connect, path, size=size, **pins))
+        etag, modified = core.validators()
+        size, pin = core.size or 0, etag or modified
+        version = pin and digest(self.scope, pin, head)
+        pins = {"size": size, "etag": etag, "last_modified": modified, "version": version}
+        blob = self.blob_of(path, size, version, partial(self._connect, path, **pins))
         blob.kept.put(0, head)
         return blob
 
@@ -105,14 +106,7 @@ class WebStore(RemoteStore):
 
     def _connect(self, path: str, **known: Any) -> _core.HttpBlob:
         address = self._address(path), self._headers
-        return transport.http_blob(
-            str(path),
-            address,
-            scope=self.scope,
-            ca_bundle=self._ca_bundle,
-            proxy=self._proxy,
-            **known,
-        )
+        return transport.http_blob(str(path), address, scope=self.scope, **self._settings, **known)
 
     def _address(self, path: str) -> str:
         host, slash, rest = path.partition("://")[2].partition("/")

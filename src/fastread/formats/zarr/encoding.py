@@ -77,9 +77,7 @@ def encoding_of(metadata: Any, dtype: np.dtype[Any]) -> tuple[Keys, Encoding]:
     separator = options["separator"]
     prefix = "c" + separator * bool(rank) if naming == "default" else "" if rank else "0"
     whole = Encoding(tuple(cells["chunk_shape"]), dtype, axes)
-    return Keys(prefix, separator, rank), _through(
-        whole, [each.to_dict() for each in metadata.codecs]
-    )
+    return Keys(prefix, separator, rank), _through(whole, [c.to_dict() for c in metadata.codecs])
 
 
 def _through(encoding: Encoding, codecs: Sequence[Json]) -> Encoding:

@@ -135,16 +135,15 @@ class Hierarchy:
         folder = self._folder(name)
         for version in [self._version] if self._version else _DOCUMENTS:
             for key in _DOCUMENTS[version]:
-                if found := self._document(folder, key):
-                    metadata, blob, text = found
-                    if version == 3 and metadata.get("node_type") == "group":
-                        _check_understood(metadata, blob)
+                if node := self._document(folder, key):
+                    if version == 3 and node.metadata.get("node_type") == "group":
+                        _check_understood(node.metadata, node.blob)
                     if version == 2 and (attributes := self._document(folder, ".zattrs")):
-                        metadata["attributes"] = attributes[0]
-                    return Node(folder, metadata, blob, text)
+                        node.metadata["attributes"] = attributes.metadata
+                    return node
         return None
 
-    def _document(self, folder: Folder, key: str) -> tuple[Json, Blob, bytes] | None:
+    def _document(self, folder: Folder, key: str) -> Node | None:
         try:
             return read_document(folder, key)
         except PermissionError:
@@ -167,8 +166,8 @@ class Hierarchy:
             inline = _as_object(top.metadata.get("consolidated_metadata") or {}, blob)
             entries = _as_object(inline.get("metadata", {}), blob)
         elif found := self._document(self._root, ".zmetadata"):
-            blob, entries = found[1], defaultdict(dict)
-            for key, document in _as_object(found[0].get("metadata"), blob).items():
+            blob, entries = found.blob, defaultdict(dict)
+            for key, document in _as_object(found.metadata.get("metadata"), blob).items():
                 name, kind = posixpath.split(key)
                 entries[name] |= (
                     {"attributes": document} if kind == ".zattrs" else _as_object(document, blob)
@@ -183,13 +182,13 @@ class Hierarchy:
         }
 
 
-def read_document(folder: Folder, key: str) -> tuple[Json, Blob, bytes] | None:
-    """A JSON object, its blob and its text; None if there is no such file."""
+def read_document(folder: Folder, key: str) -> Node | None:
+    """With that one file as its metadata. None if there is no such file."""
     if not isinstance(blob := folder.find(key), Blob):
         return None
     text = blob.read(0, blob.size)
     try:
-        return _as_object(json.loads(text), blob), blob, text
+        return Node(folder, _as_object(json.loads(text), blob), blob, text)
     except (ValueError, RecursionError) as error:
         raise CorruptDataError(f"the metadata is not JSON: {error}", blob.name) from None
 

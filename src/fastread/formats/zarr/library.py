@@ -89,9 +89,9 @@ class _Snapshot(stores.Store):
         if not (now := read_document(self._folder, node.key)):
             cause = "the array's metadata is gone, so its store has been removed or moved"
             raise FileNotFoundError(errno.ENOENT, cause, self._folder.name)
-        if node.text and _lasting(now[0]) != _lasting(node.metadata):
+        if node.text and _lasting(now.metadata) != _lasting(node.metadata):
             cause = "the array has been replaced since it was opened; open it again"
-            raise CorruptDataError(cause, now[1].name)
+            raise CorruptDataError(cause, now.blob.name)
 
     def _read(self, key: str, wanted: Any) -> bytes | None:
         if key not in self._found:

@@ -62,7 +62,6 @@ class ZipStore(Store):
                 size=member.file_size,
                 identity=(*self.archive.identity, member.header_offset),
                 profile=self.archive.profile,
-                zipped=self,
                 member=member,
             )
         if self._span_under(path):
@@ -126,7 +125,7 @@ class ZipStore(Store):
 
 @dataclass(frozen=True, kw_only=True)
 class _Member(Blob):
-    zipped: ZipStore
+    store: ZipStore
     member: zipfile.ZipInfo = field(compare=False)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -135,20 +134,20 @@ class _Member(Blob):
         return self._unpacked[offset : offset + size]
 
     def core_file(self) -> _core.Blob:
-        return self.zipped.archive.core_file()
+        return self.store.archive.core_file()
 
     def is_unchanged(self) -> bool:
-        return self.zipped.archive.is_unchanged()
+        return self.store.archive.is_unchanged()
 
     @cached_property
     def _stored(self) -> Blob:
         if is_encrypted(self.member):
             raise ValueError(f"{self.name} is encrypted; unpack the zip file")
-        (start,) = self.zipped.starts_of([self.member])
-        return self.zipped.archive.range(start, self.member.compress_size, self.name)
+        (start,) = self.store.starts_of([self.member])
+        return self.store.archive.range(start, self.member.compress_size, self.name)
 
     @cached_property
     def _unpacked(self) -> bytes:
         packed = io.BytesIO(self._stored.read(0, self._stored.size))
-        with zip_errors(self.zipped.archive.name, self.member.filename):
+        with zip_errors(self.store.archive.name, self.member.filename):
             return zipfile.ZipExtFile(packed, "r", self.member).read()
