@@ -56,7 +56,9 @@ def test_a_server_that_never_was_there_is_given_up_sooner():
 def test_waits_grow_and_retry_after_is_obeyed(server, monkeypatch):
     monkeypatch.setitem(transport._RETRY_POLICY, "first_backoff_seconds", 0.02)
     blob = serve_blob(server)
-    for faults, least in ([status(500)] * 4, 0.15), ([status(429, Retry_After="1")], 1):
+    overdue = status(503, Retry_After="Sat, 01 Jan 2000 00:00:00 GMT")
+    in_a_second = status(429, Retry_After="1")
+    for faults, least in ([status(500)] * 4, 0.15), ([overdue] * 4, 0.15), ([in_a_second], 1):
         server.script.extend(faults)
         began = time.monotonic()
         assert reads_right(blob)

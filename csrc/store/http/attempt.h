@@ -23,7 +23,7 @@ struct Outcome {
   Kind kind;
   std::optional<ReadError> error = {};  // for all but kBytes and kRedirect
   std::string text = {};                // the bytes, or the URL
-  Seconds retry_after = {};
+  Seconds retry_after = {};             // before libcurl 8.12, negative for a date that has passed
 };
 
 class Attempt {

@@ -266,7 +266,7 @@ void HttpClient::back_off(Job& job, const Outcome& outcome) {
   const double factor = std::min(std::ldexp(1, job.failures - 1), kMaxBackoffFactor);
   const double share = std::uniform_real_distribution(0.5, 1.0)(jitter_);
   const Seconds delay = Seconds(settings.first_backoff_seconds * factor * share) +
-                        std::min(outcome.retry_after, kLongestRetryAfter);
+                        std::clamp(outcome.retry_after, Seconds(0), kLongestRetryAfter);
   job.resume_at = Clock::now() + std::chrono::duration_cast<Clock::duration>(delay);
   job.is_retry = true;
   job.signed_again = job.started_again = false;  // they may expire again meanwhile
