@@ -217,7 +217,7 @@ def test_exit_waits_for_neither_the_server_nor_the_signer(server):
         signing = threading.Event()
         for address in (sys.argv[1], {}), None:
             blob = transport.http_blob("x", address, sign=sign)
-            threading.Thread(target=transport.probe, args=([blob], 1), daemon=True).start()
+            threading.Thread(target=transport.probe, args=(blob, 1), daemon=True).start()
         print(signing.wait())
     """
     server.always = SILENT
