@@ -28,6 +28,13 @@ def test_a_passing_fault_is_retried(server, fault, monkeypatch):
     assert stats.requests == 1 + stats.retries
 
 
+def test_a_redirect_that_is_cut_off_is_retried(server):
+    blob = serve_blob(server)
+    moved = status(302, Location=server.put("moved", CONTENT), Content_Length=100)
+    server.script.append(lambda reply: moved(reply) or CUT(reply))
+    assert reads_right(blob)
+
+
 def test_giving_up_names_the_url_and_the_status_and_is_not_for_ever(server):
     array, source = serve_rows(server, 4)
     server.always = status(502)

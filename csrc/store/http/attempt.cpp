@@ -132,8 +132,9 @@ Outcome Attempt::judge(Curl::Code code) {
     blob_.pin(0, seen);  // only an empty blob has no first byte
     return {Outcome::kBytes};
   }
-  if (status >= 200 && !is_success(status)) return judge_status(status);
-  if (code != Curl::kOk && !overflowed_) return judge_failure(code);
+  // An error's status says all, but libcurl tells where a redirect leads only once it has ended.
+  if (code != Curl::kOk && !overflowed_ && status < 400) return judge_failure(code);
+  if (!is_success(status)) return judge_status(status);
 
   if (!leaves_bytes_alone(header("Content-Encoding"))) {
     throw error(EPROTO,
