@@ -25,8 +25,6 @@ Opener = Callable[[], AbstractContextManager[h5d.DatasetID]]
 
 # A call into HDF5 costs about as much as this many elements of a point selection.
 _POINTS_PER_CALL = 64
-# `preload` reads this much at a time.
-_PRELOAD_BYTES = 16 << 20
 # A call into HDF5 can't be cancelled, so it reads at most this many bytes, unless a row has more.
 _CALL_BYTES = 4 << 20
 # What a point, or an item of varying length, counts for: each may take a read of its own.
@@ -90,7 +88,7 @@ class Fallback(ArrayReader, Storage, Keepable):
         return self.label
 
     def preload(self) -> None:
-        self.read_through(max(1, _PRELOAD_BYTES // max(1, int(self.locality().row_bytes))))
+        self.read_through()
 
     def close(self) -> None:
         self._closed = True

@@ -18,6 +18,9 @@ from fastread.runtime.engine import Engine
 
 T_co = TypeVar("T_co", covariant=True)
 
+# `read_through` reads this much at a time.
+_BLOCK_BYTES = 16 << 20
+
 
 class RowCost(NamedTuple):
     """What `fastread inspect` says of a column that is no array of chunks."""
@@ -84,8 +87,9 @@ class Reader(ABC, Generic[T_co]):
         batch.run()
         return result()
 
-    def read_through(self, block_rows: int) -> None:
+    def read_through(self, block_rows: int | None = None) -> None:
         """Reads every row in order and keeps none, for the page cache to hold them."""
+        block_rows = block_rows or max(1, int(_BLOCK_BYTES / max(1, self.locality().row_bytes)))
         for first in range(0, self.length, block_rows):
             self.take(np.arange(first, min(first + block_rows, self.length)))
 

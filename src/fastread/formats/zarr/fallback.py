@@ -16,9 +16,6 @@ from fastread.readers.boxes import Boxes, rows_in
 from fastread.readers.reader import ArrayReader, Storage
 from fastread.runtime.threads import check_cancelled
 
-# `preload` reads this much at a time.
-_PRELOAD_BYTES = 16 << 20
-
 
 class ZarrFallback(ArrayReader, Storage):
     """`opener` gives a `zarr.Array` like `array` for the length of a batch. A scalar is one row.
@@ -57,8 +54,7 @@ class ZarrFallback(ArrayReader, Storage):
         self._defer(batch, read, out)
 
     def preload(self) -> None:
-        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        self.read_through(max(1, _PRELOAD_BYTES // max(1, row_bytes)))
+        self.read_through()
 
     def close(self) -> None:
         self._opener = None
