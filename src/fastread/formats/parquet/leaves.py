@@ -78,8 +78,7 @@ class Leaf:
         dtype: np.dtype[Any] = np.dtype(_DTYPES.get(stored.physical_type, f"V{stored.length}"))
         return dtype
 
-    def obstacle(self) -> str | None:
-        """Why the core can't read it, if it can't."""
+    def why_not_native(self) -> str | None:
         stored, chunks = self.footer.leaves.column(self.number), self.chunks
         for codec in set(chunks["compression"].tolist()).difference(_NATIVE_CODECS):
             name = CODECS[codec] if 0 <= codec < len(CODECS) else f"codec {codec}"

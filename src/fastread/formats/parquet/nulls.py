@@ -41,7 +41,7 @@ def has_null_items(leaf: Leaf, shape: Shape) -> bool:
         return False
 
     def search(file: BinaryIO) -> None:
-        is_native = leaf.lists == 1 and not leaf.obstacle()
+        is_native = leaf.lists == 1 and not leaf.why_not_native()
         look = _search_pages if is_native else _search_through_pyarrow
         file.write(bytes([look(leaf, np.flatnonzero(is_in_doubt).tolist(), bool(shape))]))
 

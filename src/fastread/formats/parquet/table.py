@@ -61,7 +61,7 @@ class ParquetTable(ShardedTable):
             values = converted(self._partitions[column.names[0]], column.kind)
             return hive.OnePerShard(values, [footer.rows for footer in self._footers])
         shards = self._leaves_under(column.names)
-        if reason := _obstacle(column, shards):
+        if reason := _why_not_native(column, shards):
             groups = [
                 RowGroup(length, partial(footer.read_group, number, column.names))
                 for footer in self._footers
@@ -108,8 +108,7 @@ def _data_files(found: Blob | Folder) -> list[Blob]:
     return [blobs[name] for name in sorted(names, key=natural_key)]
 
 
-def _obstacle(column: Column, shards: list[dict[Route, Leaf]]) -> str | None:
-    """Why only pyarrow can read the column, if that is so."""
+def _why_not_native(column: Column, shards: list[dict[Route, Leaf]]) -> str | None:
     if not shards[0] or any(shard.keys() != shards[0].keys() for shard in shards):
         return "some of its shards give it no type"
     if column.kind.name == "objects" and not all(can_assemble(f.type) for f in column.fields):
@@ -120,6 +119,6 @@ def _obstacle(column: Column, shards: list[dict[Route, Leaf]]) -> str | None:
             return "it has lists within lists"
         if len({str(leaf.dtype) for leaf in leaves if leaf.type != pa.null()}) > 1:
             return "its shards store it as different types"
-        if reason := next(filter(None, map(Leaf.obstacle, leaves)), None):
+        if reason := next(filter(None, map(Leaf.why_not_native, leaves)), None):
             return reason
     return None
