@@ -112,6 +112,31 @@ def test_chunks_of_whole_rows_are_not_said_to_suit_crops(cli, volume):
     assert "chunks of (16, 16, 16) would be" in text
 
 
+def test_volumes_of_unlike_shapes_are_opened_apart(cli):
+    for number in range(3):
+        with h5py.File(f"{number}.h5", "w") as file:
+            file["ct"], file["spacing"] = np.full((4, 5 + number), number), np.ones(2)
+    assert [each.shape for each in opened(cli, "*.h5")] == [(4, 5), (4, 6), (4, 7)]
+    crops = opened(cli, "*.h5", "--patch", "4,5")
+    assert crops[:].mean(axis=(1, 2)).tolist() == [0, 1, 1, 2, 2, 2]
+    assert "shape (6, 4, 5)" in cli.text("bench", "*.h5", "--patch", "4,5")
+    assert "can't join" in cli.error("bench", "*.h5")
+
+
+def test_patches_of_joined_files_are_said_to_cross_their_borders(cli):
+    for number in range(2):
+        np.save(f"{number}.npy", np.zeros((4, 5)))
+    assert "cross the files' borders" in cli.text("inspect", "*.npy", "--patch", "2,2")
+
+
+def test_bench_times_what_inspect_says_to_open(cli, volume):
+    report = cli.json("bench", "scan.h5", "--patch", "1,128,128", "--batch-size", 1)
+    assert "What is read is 'ct'" in report["notes"][0]
+    assert report["advice"][0]["step"].endswith("--name ct")
+    np.savez("pair.npz", x=np.zeros((9, 3)), y=np.arange(9), mean=np.zeros(3))
+    assert "What is read is ['x', 'y']" in cli.text("bench", "pair.npz")
+
+
 def test_the_peer_reads_the_same_patches(cli, volume):
     crops = fastread.open("scan.h5", "ct").patches((3, 4))
     name, (opener,) = peers.peers_for(crops._reader, is_hdf5=True)
@@ -140,8 +165,12 @@ def test_episodes_are_one_line_and_are_judged_together(cli, cache_of, group):
     assert sorted(map(len, episodes)) == list(range(40, 70))
     assert episodes[0].columns == ["obs/image", "actions"]
     (advice,) = report["advice"]
-    written = cli.json(*shlex.split(advice["step"])[1:])["open"]
-    assert cli.json("inspect", written)["advice"] == []
+    *_, target = command = shlex.split(advice["step"])[1:]
+    text = cli.text(*command)
+    assert len(text.splitlines()) < 20
+    assert "and 18 more" in text
+    assert "Crops may be slower" in text
+    assert cli.json("inspect", target)["advice"] == []
 
 
 def test_the_steps_of_all_episodes_are_timed_together(cli):
@@ -156,6 +185,8 @@ def test_the_steps_of_all_episodes_are_timed_together(cli):
     assert "shape (60, 7)" in text
     assert "h5py" in text
     assert opened(cli, "lift.h5", "data/*/actions")[4].shape == (14, 7)
+    assert opened(cli, "lift.h5", "--patch", 10).shape == (15, 10, 9)
+    assert "shape (15, 10, 9)" in cli.text("bench", "lift.h5", "--patch", 10)
     assert "no array matches" in cli.error("bench", "lift.h5", "data/*/action")
 
 
@@ -177,6 +208,7 @@ def test_a_variable_length_row_has_its_real_size(cli):
         file["pairs"] = np.array([(1, "abc")], [("n", "i4"), ("s", h5py.string_dtype())])
     sizes = {a["name"]: a["row_bytes"] for a in cli.json("inspect", "clips.h5")["arrays"]}
     assert sizes == {"clips": pytest.approx(2000, rel=0.01), "text": 100, "pairs": 7}
+    assert "dtype object, 399." in cli.text("bench", "clips.h5", "clips", "--batch-size", 2)
 
 
 def test_a_folder_of_raw_shards(cli):
@@ -187,6 +219,7 @@ def test_a_folder_of_raw_shards(cli):
     report = cli.json("inspect", "tokens")
     assert (report["format"], report["files"]["count"]) == ("raw", 2)
     assert "divides 128" in report["notes"][0]
+    assert "suits" not in cli.text("inspect", "tokens")
     assert "--dtype" in cli.error("bench", "tokens")
     described = "tokens", "--dtype", "u2", "--row-shape", 64
     np.testing.assert_array_equal(opened(cli, *described)[:], np.full((5, 64), 7))
@@ -288,6 +321,9 @@ def test_zarr(cli, rows, cache_of):
     assert [array["row_bytes"] for array in report["arrays"]] == [3, 512]
     assert "Write it again in chunks of (8, 128)." in report["notes"][-1]
     assert "h5py" not in json.dumps(report)
+    assert "Write it again in chunks of (8, 128)." in cli.text(
+        "bench", "set.zarr", "x", "--batch-size", 1
+    )
 
 
 def test_zarr_on_a_server_that_lists_nothing(cli, rows):
@@ -312,6 +348,7 @@ def test_a_misspelt_name_gets_the_right_one(cli, photos):
         "inspect robot.h5 action": "actions",
         "bench robot.h5 wrist_img": "obs/wrist_image",
         "inspect robot.h5 ob": "obs",
+        "repack robot.h5 new.h5 --name wrist_img": "obs/wrist_image",
         "inspect robot.hdf5": "robot.h5",
         "inspcet lines.jsonl": "inspect",
         "inspect lines.jsonl lable": "label",

@@ -180,5 +180,5 @@ def test_what_can_not_be_packed(cli, records):
     np.save("dates.npy", np.zeros(3, "M8[s]"))
     np.savez("pair.npz", x=np.zeros(3))
     assert "which HDF5 lacks" in cli.error("repack", "dates.npy", "out.h5")
-    assert "needs no repacking" in cli.error("repack", "pair.npz", "out.h5")
+    assert "takes only HDF5" in cli.error("repack", "pair.npz", "out.h5")
     assert "must be a folder" in cli.error("repack", records, "out.h5", "--shard-size", "1MB")

@@ -39,7 +39,7 @@ class Entry:
     dtype: str | None = None
     layout: str | None = None
     native: bool = False
-    #: Why it is not native, or can't be read at all.
+    #: Why it is not native, or `open` can't read it at all.
     reason: str | None = None
     row_bytes: float = 0
     cost_bytes: float = 0
@@ -48,6 +48,8 @@ class Entry:
     #: Of a column that has no tiling.
     cost: RowCost | None = None
     is_readable: bool = True
+    #: Whether the shape of its rows differs from file to file, so that only `open_each` reads it.
+    is_uneven: bool = False
 
     @property
     def filters(self) -> tuple[str, ...]:
@@ -231,10 +233,12 @@ def _joined(by_path: dict[str, Entry], paths: list[str]) -> Entry:
         rows = sum(entry.shape[0] or 0 for entry in entries)
         joined = replace(joined, shape=(rows, *joined.shape[1:]))
     kinds = {path: (entry.shape[1:], entry.dtype) for path, entry in by_path.items()}
-    if misfit := next((path for path in paths if kinds.get(path) != kinds.get(paths[0])), None):
-        reason = f"the files can't be read as one: {misfit} and {paths[0]} differ in it"
-        return replace(joined, native=False, reason=reason, is_readable=False)
-    return joined
+    if not (misfit := next((path for path in paths if kinds.get(path) != kinds.get(paths[0])), "")):
+        return joined
+    reason = f"the files can't be read as one: {misfit} and {paths[0]} differ in"
+    if len(entries) == len(paths) and len({(len(e.shape), e.dtype) for e in entries}) == 1:
+        return replace(joined, reason=f"{reason} its shape", is_uneven=True)
+    return replace(joined, native=False, reason=f"{reason} it", is_readable=False)
 
 
 def _as_text(value: object) -> str:

@@ -1,4 +1,4 @@
-"""The line of Python that opens what `inspect` has described."""
+"""Which of the described arrays to read together, and the line of Python that opens them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,41 +7,53 @@ from itertools import chain
 
 from fastread.cli.contents import Description, Entry
 from fastread.cli.groups import Alike, are_rows, group_of, largest_first
-from fastread.cli.subject import Episodes, Subject
+from fastread.cli.subject import Choice, Subject
 
 # Of more columns, the largest are named.
 _MOST_COLUMNS = 6
 
 
-def opening_line(subject: Subject, contents: Description, alike: Alike) -> str | None:
-    """None if nothing in it can be opened."""
-    if subject.raw:
-        dtype, row_shape, offset = subject.raw
-        return _line(subject, "open_raw", str(dtype), row_shape, offset=offset)
-    if own := subject.own_format:
-        return _line(subject, own.function, **contents.keywords)
+def choose(subject: Subject, contents: Description, alike: Alike) -> Choice | None:
+    """What is named if that is a source, or else the largest array and those that go with it."""
     if not (usable := _usable(alike, subject)):
         return None
     pattern, entries = next(iter(usable.items()))
-    largest = max(entries, key=lambda entry: entry.nbytes)
-    if subject.patch:
-        return _line(subject, "open", largest.name)
-    if contents.opens_as_named:
-        return _line(subject, "open", subject.name)
-    if are_rows(pattern, entries):
-        return _line(subject, "open", pattern)
-    if episodes := episodes_in(subject, alike):
-        return _line(subject, "open_each", episodes.columns, groups=episodes.groups)
-    beside = [e for each in usable.values() for e in each if e.shape[0] == largest.shape[0]]
-    return _line(subject, "open", _names({entry.name: entry for entry in beside}))
-
-
-def episodes_in(subject: Subject, alike: Alike) -> Episodes | None:
-    """The groups that its name matches, or else the alike ones that hold its largest arrays."""
-    named = group_of(f"{subject.name or ''}/")
-    groups = named or group_of(next(iter(_usable(alike, subject)), ""))
+    largest, every = max(entries, key=lambda entry: entry.nbytes), list(chain(*usable.values()))
+    groups = group_of(f"{subject.name or ''}/") or group_of(pattern)
     columns = _columns_of_each(groups, chain(*alike.values())) if groups else {}
-    return Episodes(groups, _names(columns)) if columns else None
+    if subject.patch:
+        column = largest.name.split("/", groups.count("/") + 1)[-1]
+        if column in columns and all(entry.row_bytes for entry in entries):
+            return Choice(column, apart=True, groups=groups)
+        return Choice(largest.name or None, largest.is_uneven)
+    if contents.opens_as_named:
+        return Choice(subject.name, any(entry.is_uneven for entry in every))
+    if are_rows(pattern, entries):
+        return Choice(pattern, largest.is_uneven)
+    if columns:
+        return Choice(_names(columns), apart=True, groups=groups)
+    beside = {entry.name: entry for entry in every if entry.shape[0] == largest.shape[0]}
+    return Choice(_names(beside), any(entry.is_uneven for entry in beside.values()))
+
+
+def opening_line(subject: Subject, contents: Description, choice: Choice | None) -> str | None:
+    """None if nothing in it can be opened."""
+    view = f".patches({subject.patch})" if subject.patch else ""
+    if subject.raw:
+        dtype, row_shape, offset = subject.raw
+        call = _call(subject, "open_raw", str(dtype), row_shape, offset=offset)
+    elif own := subject.own_format:
+        call = _call(subject, own.function, **contents.keywords)
+    elif not choice:
+        return None
+    elif choice.apart:
+        call = _call(subject, "open_each", choice.name, groups=choice.groups)
+        if view:
+            return f"source = fastread.concat(each{view} for each in {call})"
+        return f"{'episodes' if choice.groups else 'sources'} = {call}"
+    else:
+        call = _call(subject, "open", choice.name)
+    return f"source = {call}{view}"
 
 
 def _usable(alike: Alike, subject: Subject) -> Alike:
@@ -75,11 +87,9 @@ def _names(columns: dict[str, Entry]) -> str | list[str]:
     return largest if largest[1:] else largest[0]
 
 
-def _line(subject: Subject, function: str, *arguments: object, **options: object) -> str:
+def _call(subject: Subject, function: str, *arguments: object, **options: object) -> str:
     words = list(map(repr, (subject.pattern or subject.given, *filter(None, arguments))))
     words += (f"{key}={value!r}" for key, value in options.items() if value)
     if subject.has_storage_options:  # which may hold keys
         words.append("storage_options=storage_options")
-    variable = "episodes" if function == "open_each" else "source"
-    view = f".patches({subject.patch})" if subject.patch else ""
-    return f"{variable} = fastread.{function}({', '.join(words)}){view}"
+    return f"fastread.{function}({', '.join(words)})"

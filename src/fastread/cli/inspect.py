@@ -19,9 +19,9 @@ from fastread.cli.advice import (
     print_advice,
 )
 from fastread.cli.contents import Description, Entry, contents_of, folded
-from fastread.cli.example import opening_line
+from fastread.cli.example import choose, opening_line
 from fastread.cli.groups import Alike, are_rows, by_pattern, largest_first
-from fastread.cli.output import Page, print_json
+from fastread.cli.output import MOST_ROWS_SHOWN, Page, print_json
 from fastread.cli.subject import Subject
 from fastread.cli.text import times
 from fastread.runtime.engine import default_engine
@@ -33,7 +33,6 @@ _SEQUENTIAL_FORMATS = "TFRecord", "tar"
 _SEQUENTIAL_SHARD_BYTES = 100_000_000
 _SHARDS_PER_HOST = 10
 # So that the report fits a screen. The JSON has everything.
-_MOST_ROWS_SHOWN = 12
 _ATTRIBUTE_CHARACTERS, _VALUE_CHARACTERS = 240, 60
 
 
@@ -63,8 +62,9 @@ def execute(options: Namespace) -> None:
     alike = by_pattern(contents.entries)
     advice, notes = judge_layouts(subject, alike, default_engine().cache_bytes)
     is_fine = not (advice or any(e.reason or e.is_costly for e in _judged(alike).values()))
-    contents.notes.extend([*notes, *_notes_on_files(subject, files)])
-    python = opening_line(subject, contents, alike)
+    choice = choose(subject, contents, alike)
+    contents.notes.extend([*notes, *_notes_on_files(subject, files, bool(choice and choice.apart))])
+    python = opening_line(subject, contents, choice)
     if options.json:
         report = {
             "path": subject.given,
@@ -81,7 +81,7 @@ def execute(options: Namespace) -> None:
         return
     page = Page()
     _print(page, subject, contents, alike, files)
-    if is_fine:
+    if is_fine and not lacks_dtype:
         page.line(f"The layout suits {subject.access}.")
     if advice:
         page.heading("Advice")
@@ -119,16 +119,19 @@ def _judged(alike: Alike) -> dict[str, Entry]:
     return {name: folded(name, each) for name, each in alike.items() if not are_rows(name, each)}
 
 
-def _notes_on_files(subject: Subject, files: _Files) -> list[str]:
+def _notes_on_files(subject: Subject, files: _Files, apart: bool) -> list[str]:
     if subject.is_unlisted:
         return ["The store's files are not listed, since that could take very long."]
     notes, is_sequential = [], subject.format in _SEQUENTIAL_FORMATS
     if subject.paths[1:] or subject.format == "TFRecord":
-        episodes = " If each is an episode, fastread.open_each keeps them apart."
         notes.append(
             "fastread reads any row of any shard directly, so their count and sizes affect only "
-            f"the time to open them.{'' if is_sequential or subject.raw else episodes}"
+            "the time to open them."
         )
+    if notes and not (is_sequential or subject.raw or apart):
+        if subject.patch:
+            notes[0] += " Patches cross the files' borders."
+        notes[0] += " If each is an episode or a volume, fastread.open_each keeps them apart."
     if notes and is_sequential:
         hosts = files.count // _SHARDS_PER_HOST
         size = "large enough" if files.median_bytes >= _SEQUENTIAL_SHARD_BYTES else "too small"
@@ -168,9 +171,9 @@ def _print(
         )
         page.line(f"{files.count:,} files of {smallest} to {largest}; the median is {median}")
 
-    if len(contents.entries) <= _MOST_ROWS_SHOWN:
+    if len(contents.entries) <= MOST_ROWS_SHOWN:
         alike = {entry.name: [entry] for entry in contents.entries}
-    chosen = list(largest_first(alike))[:_MOST_ROWS_SHOWN]
+    chosen = list(largest_first(alike))[:MOST_ROWS_SHOWN]
     shown = [
         folded(f"{name} ({len(each):,})" if each[1:] else each[0].name, each)
         for name, each in alike.items()

@@ -16,6 +16,8 @@ from rich.text import Text
 from fastread.cli.text import printable
 
 JSON_VERSION = 1
+#: Of a table, so that the report fits a screen. The JSON has them all.
+MOST_ROWS_SHOWN = 12
 # So that a piped table keeps each row on one line, for grep.
 _PIPED_COLUMNS = 10_000
 

@@ -36,11 +36,12 @@ IMAGE_FORMATS = "images", IMAGE_ARCHIVE
 _MOST_FILES_LISTED = 5000
 
 
-class Episodes(NamedTuple):
-    """The arguments of `open_each`."""
+class Choice(NamedTuple):
+    """Arrays that can be read together: the arguments of `open`, or if `apart` of `open_each`."""
 
-    groups: str
-    columns: str | list[str]
+    name: str | list[str] | None
+    apart: bool = False
+    groups: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Subject:
     #: What the library takes in place of a folder of shards.
     pattern: str | list[str] | None = None
     has_storage_options: bool = False
-    #: Where these are read, end to end, in place of `name`.
-    episodes: Episodes | None = None
+    #: What is read where `open` refuses `name`.
+    choice: Choice | None = None
 
     @classmethod
     def find(
@@ -161,17 +162,15 @@ class Subject:
 
     def open(self, engine: Engine | None = None) -> Source[Any]:
         """Its rows are the samples. TFRecords come as bytes, unless a feature is named."""
-        source = self._open(engine)
-        if not self.patch:
-            return source
-        if not isinstance(source, Array):
-            raise ValueError(f"--patch is for one dense array, which {source._label} is not")
-        return source.patches(self.patch)
+        parts = self._parts(engine)
+        if self.patch:
+            parts = [_patches_of(part, self.patch) for part in parts]
+        return concat(parts) if parts[1:] else parts[0]
 
-    def _open(self, engine: Engine | None) -> Source[Any]:
+    def _parts(self, engine: Engine | None) -> list[Source[Any]]:
         if self.raw:
             dtype, row_shape, offset = self.raw
-            return open_raw(self.paths, dtype, row_shape, offset=offset, engine=engine)
+            return [open_raw(self.paths, dtype, row_shape, offset=offset, engine=engine)]
         if self.format == "raw":
             raise ValueError(
                 f"the files in {self.given} have no header; inspect and bench take their --dtype "
@@ -179,13 +178,18 @@ class Subject:
             )
         if own := self.own_format:
             options = Options(engine, image_size=self.size)
-            return registry.open_own(own, self.paths, options).open(self.name)
+            return [registry.open_own(own, self.paths, options).open(self.name)]
+        name, apart, groups = self.choice or Choice(self.name)
         with warnings.catch_warnings(action="ignore", category=FallbackWarning):  # reports say it
-            if self.episodes:
-                groups, columns = self.episodes
-                return concat(open_each(self.paths, columns, groups=groups, engine=engine))
-            source: Source[Any] = opening.open(self.paths, self.name, engine=engine)
-        return source
+            if apart:
+                return list(open_each(self.paths, name, groups=groups, engine=engine))
+            return [opening.open(self.paths, name, engine=engine)]
+
+
+def _patches_of(source: Source[Any], patch: tuple[int, ...]) -> Array:
+    if not isinstance(source, Array):
+        raise ValueError(f"--patch is for one dense array, which {source._label} is not")
+    return source.patches(patch)
 
 
 def _expand(given: str, storage_options: StorageOptions) -> list[str]:

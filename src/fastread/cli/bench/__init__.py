@@ -1,18 +1,20 @@
 """``fastread bench``: random batches from the user's own files, and what would speed them up."""
 
+import posixpath
 from argparse import Namespace
 from dataclasses import asdict, replace
 
 from fastread.cli.advice import print_advice
 from fastread.cli.bench import plot
+from fastread.cli.bench.sample import some_shards
 from fastread.cli.bench.survey import Survey, survey
 from fastread.cli.bench.timing import Timing
 from fastread.cli.bench.verdict import Verdict, judge, why_io_path
 from fastread.cli.contents import contents_of
-from fastread.cli.example import episodes_in
+from fastread.cli.example import choose
 from fastread.cli.groups import by_pattern
 from fastread.cli.output import Page, print_json
-from fastread.cli.subject import Subject
+from fastread.cli.subject import Choice, Subject
 from fastread.cli.text import duration, times
 from fastread.runtime.progress import size_in_words
 
@@ -33,17 +35,19 @@ def execute(options: Namespace) -> None:
 
 
 def _surveyed(subject: Subject, batch_size: int) -> Survey:
-    """Where `open` refuses a file of episodes, their steps are the rows."""
+    """Where `open` refuses it, as it does episodes, it times what `inspect` says to open."""
     try:
         return survey(subject, batch_size)
     except (ValueError, KeyError):
-        if subject.format not in ("HDF5", "Zarr") or subject.patch:
+        if subject.format == "raw" or subject.own_format:
             raise
-        contents = contents_of(replace(subject, paths=subject.paths[:1]))
-        episodes = episodes_in(subject, by_pattern(contents.entries))
-        if contents.opens_as_named or not episodes:
+        contents = contents_of(some_shards(subject))
+        choice = choose(subject, contents, by_pattern(contents.entries))
+        if not choice or choice == Choice(subject.name):
             raise
-    return survey(replace(subject, episodes=episodes), batch_size)
+    if isinstance(choice.name, str):  # the advice is then for that array alone
+        subject = replace(subject, name=posixpath.join(choice.groups or "", choice.name))
+    return survey(replace(subject, choice=choice), batch_size)
 
 
 def _print_json(found: Survey, verdict: Verdict) -> None:
@@ -100,7 +104,7 @@ def _print(found: Survey, verdict: Verdict) -> None:
     page.heading("Next step")
     print_advice(page, verdict.advice)
     if not verdict.advice:
-        page.line("None: nothing that was measured here would make it much faster.")
+        page.line("None: no option that was measured here would make it much faster.")
 
 
 def _cells(found: Survey, timing: Timing) -> list[str]:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastread.cli.row_sizes import row_bytes_of
 from fastread.cli.subject import Subject
 from fastread.cli.tiling import layouts_of
 from fastread.formats.hdf5.chunks import grid_of
+from fastread.formats.hdf5.heap import HeapItems
 from fastread.formats.images.format import files_of
 from fastread.formats.zarr.layout import ZarrLayout
 from fastread.readers.batch import Indices
@@ -69,6 +71,8 @@ def some_rows(source: Source[Any], subject: Subject) -> Sample:
     stores = {blob.path: blob.store for blob in blobs}
     files = [store.blob(path) for path, store in stores.items()]  # whole, where it was a member
     stored = sum(map(_stored_bytes, layouts)) if is_all_stored else math.inf
+    if any(isinstance(storage, HeapItems) for storage in source._storages()):
+        stored = len(source) * row_bytes_of(source)  # its layout has only the references
     return Sample(len(source), files, int(min(stored, _bytes_of(files))))
 
 

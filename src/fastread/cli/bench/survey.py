@@ -137,9 +137,9 @@ class _Trial:
             int(_MEMORY_SHARE * allowed_memory() / sharing_processes()),
             default_engine().cache_bytes,
         )
-        if subject.episodes:
-            groups, columns = subject.episodes
-            found.notes.append(f"The rows are those of {columns!r} in all groups {groups!r}.")
+        if (choice := subject.choice) and choice.name:
+            where = f" in all groups {choice.groups!r}" if choice.groups else ""
+            found.notes.append(f"What is read is {choice.name!r}{where}; NAME chooses another.")
         if timed_share < 1:
             found.notes.append(f"A sample of {timed_share:.1%} of the data was timed.")
         if subject.is_remote and subject.is_unlisted:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from fastread.cli.output import Page, print_json
+from fastread.cli.output import MOST_ROWS_SHOWN, Page, print_json
 from fastread.cli.repack import child, pack, rechunk
 from fastread.cli.repack.placing import Target
 from fastread.cli.subject import Subject
@@ -37,7 +37,12 @@ def execute(options: Namespace) -> None:
     page = Page()
     page.line(f"Wrote and checked {pattern}: {counted(len(files), 'file')}, {size_in_words(size)}")
     if changes:
-        page.table(["Name", "Before", "After"], dict.fromkeys(changes))
+        distinct = list(dict.fromkeys(changes))
+        page.table(["Name", "Before", "After"], distinct[:MOST_ROWS_SHOWN])
+        if hidden := distinct[MOST_ROWS_SHOWN:]:
+            page.line(f"and {len(hidden):,} more; --json lists them all")
+        page.line()
+        page.line("These suit random rows. Crops may be slower: `fastread inspect --patch` tells.")
     elif subject.format == "HDF5":
         page.line("No array needed another layout, so it reads no faster than the source.")
     else:

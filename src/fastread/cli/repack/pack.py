@@ -54,8 +54,8 @@ def open_source(subject: Subject, as_records: bool) -> Source[Any]:
         return _open_records(subject, as_records)
     if subject.format not in (*IMAGE_FORMATS, ".npy"):
         raise ValueError(
-            f"{subject.given} is {subject.format}, whose layout needs no repacking; "
-            "repack takes HDF5, image folders, TFRecords and .npy"
+            f"{subject.given} is {subject.format}, but repack takes only HDF5, image folders, "
+            "TFRecords and .npy; `fastread inspect` says whether it needs another layout"
         )
     return subject.open(_engine())
 

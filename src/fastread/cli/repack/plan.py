@@ -15,6 +15,7 @@ from fastread.cli.repack.values import Structure
 from fastread.cli.tiling import Tiling, names_of
 from fastread.formats.hdf5.files import decode_name, encode_name
 from fastread.formats.hdf5.filters import Filter, filters_of, prepare_h5py
+from fastread.runtime.spelling import did_you_mean
 from fastread.runtime.warn import warn
 
 # A layout that is nearly as good as ours is the author's to keep.
@@ -60,9 +61,9 @@ def _scope(tree: Tree, given: str | None) -> bytes:
     try:
         handle = tree.open(encode_name(given or ""))
     except KeyError:
-        raise KeyError(
-            f"no {given!r} in {tree.label}; `fastread inspect` lists its names"
-        ) from None
+        hint = did_you_mean(given or "", (decode_name(name[1:]) for name in tree.names))
+        hint = hint or "; `fastread inspect` lists its names"
+        raise KeyError(f"no {given!r} in {tree.label}{hint}") from None
     if (name := tree.name_of(handle)) is None or handle.fileno != tree.file.fileno:
         raise ValueError(f"{given!r} in {tree.label} is a link to another file; repack that one")
     return name
