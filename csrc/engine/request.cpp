@@ -117,7 +117,8 @@ Request::Detached Request::drive([[maybe_unused]] std::shared_ptr<Request> self,
 void Request::finish(std::exception_ptr error) noexcept {
   try {
     if (error) std::rethrow_exception(error);
-  } catch (ReadError& failure) {
+  } catch (const ReadError& shared) {  // as by all the requests that waited for one signature
+    ReadError failure = shared;
     if (failure.dataset.empty()) failure.dataset = name_for(failure);
     // A download that was cancelled must not hide the other request's error that stopped it.
     error = failure.code == ECANCELED ? nullptr : std::make_exception_ptr(failure);
