@@ -1,70 +1,12 @@
-// Whole batches, from submission to outcome. They are most telling under ThreadSanitizer.
-#include <doctest/doctest.h>
-
-#include <algorithm>
-#include <cstring>
-#include <random>
-#include <thread>
-
-#include "engine/array_request.h"
+// Whole batches of local files, from submission to outcome.
+#include "batches.h"
+#include "engine/cache_loan.h"
 #include "engine/files_request.h"
-#include "engine/submission.h"
+#include "engine/verify_request.h"
 #include "store/lazy_file.h"
-#include "temporary_file.h"
 
 namespace fastread {
 namespace {
-
-constexpr int64_t kRows = 400, kRowBytes = 5000, kChunkRows = 4;
-constexpr uint32_t kChunkBytes = kChunkRows * kRowBytes;
-constexpr int64_t kShape[] = {kRows, kRowBytes}, kChunk[] = {kChunkRows, kRowBytes};
-
-// Shuffling one-byte items changes nothing, so the same bytes serve as filtered chunks.
-std::shared_ptr<const Dataset> dataset_of(std::shared_ptr<ChunkIndex> index) {
-  const std::vector<Codec> codecs(index->layout().filtered(), {"shuffle", 1});
-  return std::make_shared<Dataset>(
-      std::vector{std::make_shared<StoredArray>("x", index, codecs, "\7")});
-}
-
-std::shared_ptr<const Dataset> dataset_over(std::shared_ptr<const Blob> blob, bool filtered) {
-  std::vector<StoredChunk> chunks;
-  for (uint64_t n = 0; n < kRows / kChunkRows; ++n) {
-    chunks.push_back({n, n * kChunkBytes, kChunkBytes, 0});
-  }
-  return dataset_of(std::make_shared<ChunkTable>(blob, kShape, kChunk, 1, chunks, filtered));
-}
-
-void wait_for(Submission& submission) {
-  while (!submission.wait(1)) {
-  }
-}
-
-void complete(Submission& submission) {
-  submission.start(/*caller_helps=*/true);
-  wait_for(submission);
-  submission.check();
-}
-
-struct Batch {
-  Batch(Engine& engine, const std::shared_ptr<const Dataset>& dataset, std::vector<int64_t> wanted)
-      : rows(std::move(wanted)), out(rows.size() * kRowBytes) {
-    submission.add(std::make_shared<ArrayRequest>(dataset, rows, ArrayRequest::Numbers(), out),
-                   engine, counters);
-  }
-
-  bool holds(size_t place, std::span<const std::byte> bytes, int64_t row) const {
-    return std::memcmp(&out[place * kRowBytes], &bytes[row * kRowBytes], kRowBytes) == 0;
-  }
-  bool holds(const TemporaryFile& data) const {
-    size_t place = 0;
-    return std::ranges::all_of(rows, [&](int64_t row) { return holds(place++, data.bytes, row); });
-  }
-
-  std::vector<int64_t> rows;
-  std::vector<std::byte> out;
-  std::shared_ptr<Counters> counters = std::make_shared<Counters>();
-  Submission submission;
-};
 
 // Every byte is `value`. It counts the bytes that it has given.
 struct FakeBlob : Blob {
@@ -92,44 +34,25 @@ TEST_CASE("callers read, cancel, evict and close side by side, on every backend"
     const EngineOptions options{
         .threads = 3, .cache_bytes = 10 * kChunkBytes, .forced_backend = backend};
     Engine engine(options);
-    std::atomic<int> wrong = 0;
-    const auto read_batches = [&](unsigned seed) {
-      std::mt19937 random(seed);
-      for (int turn = 0; turn < 24; ++turn) {
-        std::vector<int64_t> rows(1 + random() % 300);
-        std::ranges::generate(rows, [&] { return random() % kRows; });
-        auto own_engine = turn % 8 == 1 ? std::make_unique<Engine>(options) : nullptr;
-        auto dataset = turn % 3 ? shared[random() % 2] : dataset_over(data.file, true);
-        Batch batch(own_engine ? *own_engine : engine, dataset, rows);
-        std::vector<std::shared_ptr<const Blob>> whole(5);
-        std::ranges::generate(whole,
-                              [&] { return std::make_shared<LazyFile>(small.file->name()); });
-        const auto files = std::make_shared<FilesRequest>(std::move(whole));
-        batch.submission.add(files, engine, batch.counters);
-        batch.submission.start(/*caller_helps=*/random() % 2);
+    side_by_side(24, [&](std::mt19937& random) {
+      auto own_engine = random() % 8 ? nullptr : std::make_unique<Engine>(options);
+      auto dataset = random() % 3 ? shared[random() % 2] : dataset_over(data.file, true);
+      Batch batch(own_engine ? *own_engine : engine, dataset, random_rows(random, 300));
+      std::vector<std::shared_ptr<const Blob>> whole(5);
+      std::ranges::generate(whole, [&] { return std::make_shared<LazyFile>(small.file->name()); });
+      const auto files = std::make_shared<FilesRequest>(std::move(whole));
+      batch.submission.add(files, engine, batch.counters);
+      const std::vector<std::shared_ptr<Blob>> kept{small.file};
+      batch.submission.add(std::make_shared<VerifyRequest>(kept), engine, batch.counters);
 
-        if (turn % 4 == 0) dataset->drop_from_cache(engine);
-        dataset.reset();
-        own_engine.reset();
-        std::this_thread::sleep_for(std::chrono::microseconds(random() % 500));
-        const bool cancelled = turn % 5 == 0;
-        if (cancelled) batch.submission.abandon();
-        batch.submission.outstanding();
-        wait_for(batch.submission);
-        if (cancelled) {
-          std::ranges::fill(batch.out, std::byte{});  // a race, if anything is still in flight
-          continue;
-        }
-        std::vector<std::byte> contents(5 * small.bytes.size());
-        files->write_bytes(contents);
-        wrong += !batch.holds(data) ||
-                 !std::equal(small.bytes.rbegin(), small.bytes.rend(), contents.rbegin());
-      }
-    };
-    std::vector<std::thread> callers;
-    for (unsigned seed = 0; seed < 6; ++seed) callers.emplace_back(read_batches, seed);
-    for (std::thread& caller : callers) caller.join();
-    CHECK(wrong == 0);
+      auto loan = std::make_unique<CacheLoan>(engine, random() % (3 * kChunkBytes));
+      if (random() % 4 == 0) dataset->drop_from_cache(engine);
+      if (!complete_or_cancel(batch.submission, random, dataset, own_engine, loan)) return;
+      std::vector<std::byte> contents(5 * small.bytes.size());
+      files->write_bytes(contents);
+      CHECK(batch.holds(data));
+      CHECK(std::equal(small.bytes.rbegin(), small.bytes.rend(), contents.rbegin()));
+    });
   }
 }
 

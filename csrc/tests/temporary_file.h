@@ -13,9 +13,17 @@
 
 namespace fastread {
 
+inline std::vector<std::byte> patterned_bytes(size_t size) {
+  std::vector<std::byte> bytes(size);
+  for (size_t i = 0; i < size; ++i) bytes[i] = std::byte(i * 31 + i / 251);
+  return bytes;
+}
+
 struct TemporaryFile {
-  explicit TemporaryFile(size_t size) : bytes(size), descriptor(mkstemp(path.data())) {
-    for (size_t i = 0; i < size; ++i) bytes[i] = std::byte(i * 31 + i / 251);
+  explicit TemporaryFile(size_t size) : TemporaryFile(patterned_bytes(size)) {}
+  explicit TemporaryFile(std::vector<std::byte> contents)
+      : bytes(std::move(contents)), descriptor(mkstemp(path.data())) {
+    const size_t size = bytes.size();
     REQUIRE(write(descriptor.number(), bytes.data(), size) == static_cast<ssize_t>(size));
     const auto now = os::status_of(descriptor.number()).value();
     file = std::make_shared<File>(FileVersion{path, now.device, now.inode, size, now.mtime_ns, {}});
