@@ -46,6 +46,17 @@ Place place_of_absent(const BlobSet& blobs, size_t pieces, uint64_t bytes, bool 
   return futile ? Place::kBeyondMemory : Place::kLocalDevice;
 }
 
+// Where the kind of the blobs, or a forced backend, leaves nothing for a probe to decide.
+std::optional<Place> known_place(const Runtime& runtime, const BlobSet& blobs) {
+  if (blobs.any_remote()) return Place::kRemote;
+  if (!blobs.all_files()) return Place::kNotAFile;
+  // Never mapped unless that is forced: a page fault that is stuck holds the address space.
+  if (blobs.profile().may_block) return Place::kNetworkFilesystem;
+  if (runtime.forced_backend && runtime.forced_backend != BackendKind::kPread)
+    return Place::kLocalDevice;
+  return std::nullopt;
+}
+
 bool map_all(const BlobSet& blobs, std::span<const Run> runs, bool required) {
   if (blobs.blob_count() == 1) runs = runs.first(1);
   return std::ranges::all_of(
@@ -71,17 +82,12 @@ bool rows_look_mapped(const Runtime& runtime, const BlobSet& blobs, const Planne
 
 Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const Run> runs,
                  uint64_t bytes, bool preloading) {
-  if (blobs.any_remote()) return {false, Place::kRemote};
-  if (!blobs.all_files()) return {false, Place::kNotAFile};
-  if (runtime.forced_backend == BackendKind::kMmap) {
-    return {!preloading && map_all(blobs, runs, /*required=*/true), Place::kLocalDevice};
+  if (const auto place = known_place(runtime, blobs)) {
+    const bool must_map = blobs.all_files() && runtime.forced_backend == BackendKind::kMmap;
+    return {must_map && !preloading && map_all(blobs, runs, /*required=*/true), *place};
   }
-  // Never map a remote file: a page fault that is stuck holds the process's address space.
-  if (blobs.profile().may_block) return {false, Place::kNetworkFilesystem};
   ResidencyRecord& record = blobs.residency();
-  if (runtime.forced_backend == BackendKind::kUring || !record.should_try()) {
-    return {false, Place::kLocalDevice};
-  }
+  if (!record.should_try()) return {false, Place::kLocalDevice};
 
   const size_t probes = record.trusted() ? kProbesWhenTrusted : kProbesInDoubt;
   const Residency found = probe(blobs, runs, probes + bytes / kBytesPerProbe);
@@ -96,11 +102,7 @@ Route route_runs(const Runtime& runtime, const BlobSet& blobs, std::span<const R
 
 Place place_of(const Runtime& runtime, const BlobSet& blobs, std::span<const MergedRead> reads,
                bool preloading) {
-  if (blobs.any_remote()) return Place::kRemote;
-  if (!blobs.all_files()) return Place::kNotAFile;
-  if (blobs.profile().may_block) return Place::kNetworkFilesystem;
-  if (runtime.forced_backend.value_or(BackendKind::kPread) != BackendKind::kPread)
-    return Place::kLocalDevice;
+  if (const auto place = known_place(runtime, blobs)) return *place;
   const Residency found = probe(blobs, reads, kProbesInDoubt);
   if (found == Residency::kAbsent) {
     return place_of_absent(blobs, reads.size(), total_bytes(reads), preloading);
