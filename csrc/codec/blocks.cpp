@@ -3,7 +3,6 @@
 #include <blosc2.h>
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 
 #include "codec/cursor.h"
@@ -67,8 +66,7 @@ size_t decode_lz4(Input in, Output out) {
 
 size_t decode_sized_lz4(Input in, Output out) {
   Cursor cursor(in, "lz4 stream");
-  uint32_t size;
-  std::memcpy(&size, cursor.take(sizeof size).data(), sizeof size);
+  const auto size = cursor.little_endian<uint32_t>();
   fill_from_lz4(cursor.rest(), claim(out, size));
   return size;
 }

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "codec/decoders.h"
+#include "codec/cursor.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -133,8 +133,7 @@ uint32_t crc32c_portable(Input bytes, uint32_t before) {
 Input strip_crc32c(Input in) {
   if (in.size() < kCrc32cBytes) throw DecodeError("the crc32c checksum is missing");
   const Input data = in.first(in.size() - kCrc32cBytes);
-  uint32_t stored;
-  std::memcpy(&stored, in.data() + data.size(), sizeof stored);
+  const auto stored = Cursor(in.subspan(data.size()), "checksum").little_endian<uint32_t>();
   if (stored != crc32c(data)) throw DecodeError("the crc32c checksum does not match");
   return data;
 }

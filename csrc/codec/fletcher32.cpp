@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "codec/decoders.h"
+#include "codec/cursor.h"
 
 namespace fastread::codec {
 namespace {
@@ -61,8 +61,7 @@ uint32_t fletcher32(Input data) {
 Input strip_fletcher32(Input in) {
   if (in.size() < kFletcher32Bytes) throw DecodeError("the fletcher32 checksum is missing");
   const Input data = in.first(in.size() - kFletcher32Bytes);
-  uint32_t stored;
-  std::memcpy(&stored, in.data() + data.size(), sizeof stored);
+  const auto stored = Cursor(in.subspan(data.size()), "checksum").little_endian<uint32_t>();
   const uint32_t computed = fletcher32(data);
   // HDF5 before 1.6.3 wrote the swapped form, and HDF5 still accepts it.
   if (stored != computed && stored != swap_within_halves(computed)) {

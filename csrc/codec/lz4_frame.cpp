@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <cstring>
 
 #include "codec/cursor.h"
 #include "codec/libraries.h"
@@ -16,11 +15,7 @@ constexpr uint8_t kVersionMask = 0xc0, kVersion = 0x40, kBlockChecksums = 0x10, 
                   kContentChecksum = 0x04, kDictionary = 0x01;
 constexpr size_t kWindowBytes = 64 << 10;
 
-uint32_t word(Cursor& cursor) {
-  uint32_t value;
-  std::memcpy(&value, cursor.take(sizeof value).data(), sizeof value);
-  return value;
-}
+uint32_t word(Cursor& cursor) { return cursor.little_endian<uint32_t>(); }
 
 // Blosc's copy of LZ4 comes without its xxHash.
 uint32_t xxh32(Input data) {

@@ -186,7 +186,7 @@ class RingThread::Loop : public std::enable_shared_from_this<Loop> {
                  [self = shared_from_this(), step, &slot] { (*self.*step)(slot); });
   }
 
-  // The rest runs on the pools.
+  // The pools' threads do the rest.
 
   void open(Slot& slot) try {
     slot.descriptor = slot.file().descriptor(slot.block > 0);
@@ -221,7 +221,8 @@ class RingThread::Loop : public std::enable_shared_from_this<Loop> {
     std::unique_lock lock(mutex_);
     free_.push_back(&slot);
     bytes_in_use_ -= ended.read.into.size();
-    closed_ || (!jobs_.empty() && has_room()) ? wake(lock) : lock.unlock();
+    const bool has_news = closed_ || (!jobs_.empty() && has_room());
+    has_news ? wake(lock) : lock.unlock();
     ended.job.set->end(ended.item, used, std::move(error));
   }
 

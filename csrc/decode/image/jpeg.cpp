@@ -244,18 +244,18 @@ Source JpegDecoder::read(Pixels rows, Pixels columns, bool grey, std::vector<uin
 
   const size_t stride = width * kPixelBytes, height = rows.stop - rows.start;
   if (buffer.size() < height * stride) buffer.resize(height * stride);
-  std::vector<JSAMPROW> lines(height);
-  for (size_t y = 0; y < height; ++y) lines[y] = &buffer[y * stride];
+  std::vector<JSAMPROW> scanlines(height);
+  for (size_t y = 0; y < height; ++y) scanlines[y] = &buffer[y * stride];
   state_->decode([&] {
     jpeg_skip_scanlines(&info, rows.start);
     while (info.output_scanline < rows.stop) {
       const size_t done = info.output_scanline - rows.start;
-      jpeg_read_scanlines(&info, &lines[done], height - done);
+      jpeg_read_scanlines(&info, &scanlines[done], height - done);
     }
   });
   state_->pass_over_rest();
 
-  if (grey) std::ranges::for_each(lines, [&](JSAMPROW line) { spread_grey(line, width); });
+  if (grey) std::ranges::for_each(scanlines, [&](JSAMPROW row) { spread_grey(row, width); });
   return {&buffer[(columns.start - left) * kPixelBytes], height, columns.stop - columns.start,
           stride};
 }

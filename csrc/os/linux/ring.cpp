@@ -24,7 +24,10 @@ constexpr unsigned kCooperative = 1U << 8;
   throw std::system_error(code, std::generic_category(), "io_uring is unavailable");
 }
 
-int checked(long result) { return result < 0 ? (fail(errno), 0) : result; }
+int checked(long result) {
+  if (result < 0) fail(errno);
+  return result;
+}
 
 int set_up(unsigned entries, io_uring_params& params) {
   params = {};
