@@ -14,12 +14,10 @@ json    likewise, each string being one value in JSON
 
 import json
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
 from fastread.formats.container import Container
@@ -109,7 +107,7 @@ def _source(container: Container, node: Node) -> Source[Any]:
             return RaggedArray._of(as_array(values, "values"), offsets, label)
         case kind:
             # In memory, as they were beside the images: only h5py could read them from the file.
-            parse = partial(_parse, json.loads if kind == "json" else bytes.decode)
+            parse = np.frompyfunc(json.loads if kind == "json" else bytes.decode, 1, 1)
             return Array(Converted(InMemory(container.load(path)), np.dtype(object), parse), label)
 
 
@@ -120,7 +118,3 @@ def _table(container: Container, path: str, columns: dict[str, Source[Any]]) -> 
 def _meaning(container: Container) -> dict[str, list[str]]:
     classes = container.attrs().get(CLASSES)
     return {} if classes is None else {"classes": list(classes)}
-
-
-def _parse(parse: Callable[[bytes], Any], stored: NDArray[Any], out: NDArray[Any]) -> None:
-    out[...] = np.fromiter(map(parse, stored.flat), object, stored.size).reshape(out.shape)

@@ -1,10 +1,9 @@
 """A zip or tar file as a tree of images. Its members are read where they lie."""
 
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastread._errors import DataWarning
 from fastread.formats.format import Head
@@ -13,13 +12,12 @@ from fastread.formats.images.splits import SPLIT_OF_KEYWORD, words_in
 from fastread.formats.indexing import bytes_of
 from fastread.formats.member_names import plain_name
 from fastread.formats.signatures import is_zip
-from fastread.formats.tar.shard import open_shards
+from fastread.formats.tar.shard import Shard, open_shards
 from fastread.formats.tar.signature import is_tar
 from fastread.formats.zip import Zip, ZipMembers
 from fastread.readers.batch import Indices
 from fastread.readers.ragged import Ragged, Ranges
 from fastread.readers.reader import Reader, RowCost
-from fastread.readers.stored import Stored
 from fastread.runtime.engine import Engine
 from fastread.runtime.warn import warn
 from fastread.store.blob import Blob
@@ -32,12 +30,22 @@ def archive_tree(blob: Blob, split: str | None) -> Tree | None:
     """None if it is neither a zip nor a tar file."""
     head = Head(blob.read(0, _HEAD_BYTES), blob)
     if is_tar(head):
-        return _TarTree(blob, split)
-    return _ZipTree(blob, split) if is_zip(head) else None
+        [shard] = open_shards([blob])
+        index, reader = shard.index, partial(_TarFiles, shard)
+        unreadable = dict(index.unreadable)
+        return _ArchiveTree(blob.name, index.names(), index.folders, unreadable, reader, split)
+    if is_zip(head):
+        zip_ = Zip(blob)
+        members = partial(ZipMembers, zip_)
+        return _ArchiveTree(blob.name, zip_.names, zip_.folders, zip_.unreadable, members, split)
+    return None
 
 
 class _ArchiveTree(ListedTree):
-    """Of two members with one name the later counts, as it would once unpacked."""
+    """Of two members with one name the later counts, as it would once unpacked.
+
+    `reader` takes some members' numbers, and the paths that messages call them by.
+    """
 
     def __init__(
         self,
@@ -45,10 +53,11 @@ class _ArchiveTree(ListedTree):
         names: Sequence[str],
         folders: Sequence[str],
         unreadable: Mapping[int, str],
+        reader: Callable[[Indices, list[str], Engine | None], Reader[Ragged]],
         split: str | None,
     ) -> None:
         self._numbers = {plain_name(name): number for number, name in enumerate(names)}
-        self._unreadable = unreadable
+        self._unreadable, self._reader = unreadable, reader
         inner = list(map(plain_name, folders))
         super().__init__(root, self._numbers, inner)
         if top := self._packed_folder(split):
@@ -62,19 +71,12 @@ class _ArchiveTree(ListedTree):
             super().__init__(self.path(top), self._numbers, inner)
         self._warn_of_linked_folders(names)
 
-    @abstractmethod
-    def _reader(self, numbers: Indices, paths: list[str], engine: Engine | None) -> Reader[Ragged]:
-        """Of the members with these numbers."""
-
     def files(self, names: Sequence[str], label: str, engine: Engine | None) -> Reader[Ragged]:
         numbers = list(map(self._numbers.__getitem__, names))
         for name, number in zip(names, numbers, strict=True) if self._unreadable else ():
             if cause := self._unreadable.get(number):
                 raise ValueError(f"can't read {self.path(name)}: {cause}")
         return self._reader(np.array(numbers, np.int64), list(map(self.path, names)), engine)
-
-    def is_file(self, name: str) -> bool:
-        return name in self._numbers
 
     def read(self, name: str) -> bytes:
         return bytes(self.files([name], self.root, None).take(np.zeros(1, np.int64)).values)
@@ -104,29 +106,13 @@ class _ArchiveTree(ListedTree):
                 return
 
 
-class _ZipTree(_ArchiveTree):
-    def __init__(self, blob: Blob, split: str | None) -> None:
-        self._zip = archive = Zip(blob)
-        super().__init__(blob.name, archive.names, archive.folders, archive.unreadable, split)
-
-    def _reader(self, numbers: Indices, paths: list[str], engine: Engine | None) -> Reader[Ragged]:
-        return ZipMembers(self._zip, numbers, paths, engine)
-
-
-class _TarTree(_ArchiveTree):
-    def __init__(self, blob: Blob, split: str | None) -> None:
-        [self._shard] = open_shards([blob])
-        index = self._shard.index
-        super().__init__(blob.name, index.names(), index.folders, dict(index.unreadable), split)
-
-    def _reader(self, numbers: Indices, paths: list[str], engine: Engine | None) -> Reader[Ragged]:
-        members = self._shard.index.members[numbers]
-        return _TarFiles(bytes_of(self._shard.blobs, engine), members, paths)
-
-
 class _TarFiles(Ranges):
-    def __init__(self, data: Stored, members: NDArray[np.void], paths: list[str]) -> None:
-        super().__init__(data, members["start"].copy(), members["start"] + members["size"])
+    def __init__(
+        self, shard: Shard, numbers: Indices, paths: list[str], engine: Engine | None
+    ) -> None:
+        members = shard.index.members[numbers]
+        starts = members["start"].copy()
+        super().__init__(bytes_of(shard.blobs, engine), starts, starts + members["size"])
         self._paths = paths
 
     def file_of(self, row: int) -> str:

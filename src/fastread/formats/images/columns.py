@@ -2,22 +2,22 @@
 
 import copy
 import itertools
+from types import NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastread.readers.batch import Batch, Indices
+from fastread.formats.jsonl.survey import number_dtype, types_of
 from fastread.readers.boxes import offsets_of
 from fastread.readers.memory import InMemory
-from fastread.readers.reader import WholeRowReader
+from fastread.readers.views import Converted
 from fastread.sources.array import Array
 from fastread.sources.ragged import RaggedArray
 from fastread.sources.source import Source
 from fastread.sources.table import Table
 
-_EXACT_IN_FLOAT64 = 2**53
-_NONE = type(None)
+_COPY_EACH = np.frompyfunc(copy.deepcopy, 1, 1)
 
 
 def columns_of(
@@ -34,18 +34,17 @@ def columns_of(
 def _column(
     values: list[Any], label: str, images: dict[tuple[str, ...], Source[Any]]
 ) -> Source[Any]:
-    kinds = set(map(type, values)) - {_NONE}
-    column: Source[Any] | None = None
+    kinds = set(map(type, values)) - {NoneType}
     if images or (kinds == {dict} and any(values)):
-        column = Table._of(columns_of([value or {} for value in values], label, images), label)
-    elif kinds == {list}:
-        column = _lists([value or [] for value in values], label)
-    elif (numbers := _numbers(values)) is not None:
-        column = Array(InMemory(numbers), label)
-    if column is None:
-        objects = np.fromiter(values, object, len(values))
-        column = Array(_Copies(objects) if kinds & {dict, list} else InMemory(objects), label)
-    return column
+        return Table._of(columns_of([value or {} for value in values], label, images), label)
+    if kinds == {list} and (lists := _lists([value or [] for value in values], label)) is not None:
+        return lists
+    if (numbers := _numbers(values)) is not None:
+        return Array(InMemory(numbers), label)
+    objects = InMemory(np.fromiter(values, object, len(values)))
+    if kinds & {dict, list}:  # a batch gets its own, so that changing them spares the next epoch
+        return Array(Converted(objects, objects.dtype, _COPY_EACH), label)
+    return Array(objects, label)
 
 
 def _lists(rows: list[list[Any]], label: str) -> Source[Any] | None:
@@ -69,25 +68,7 @@ def _lists(rows: list[list[Any]], label: str) -> Source[Any] | None:
 
 def _numbers(values: list[Any]) -> NDArray[Any] | None:
     """The values as bool, int64 or float64 with NaN for None; None if that would change any."""
-    kinds = set(map(type, values))
-    if kinds == {bool}:
-        return np.array(values, bool)
-    if not (kinds & {int, float} and kinds <= {int, float, _NONE}):
-        return None
-    whole = [value for value in values if type(value) is int] or [0]
-    limit = 2**63 if kinds == {int} else _EXACT_IN_FLOAT64
-    if min(whole) < -limit or max(whole) >= limit:
-        return None
-    return np.array(values, np.int64 if kinds == {int} else np.float64)
-
-
-class _Copies(WholeRowReader):
-    """Lists and dicts. A batch gets its own, so that changing them leaves the next epoch alone."""
-
-    def __init__(self, values: NDArray[np.object_]) -> None:
-        super().__init__(values.shape, values.dtype)
-        self._values = values
-
-    def fill(self, batch: Batch, rows: Indices, out: NDArray[Any]) -> None:
-        copies = map(copy.deepcopy, self._values[rows])
-        np.copyto(out.reshape(-1), np.fromiter(copies, object, out.size))
+    types = types_of(values)
+    if "NoneType" in types and types & {"int", "float"}:
+        types = types - {"NoneType"} | {"float"}
+    return None if (dtype := number_dtype(types)) is None else np.array(values, dtype)

@@ -26,9 +26,7 @@ class Encoded(Reader[Ragged]):
 
     def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
         read = self.bases[0].request(batch.without_allocator(), rows)
-        joined: list[Ragged] = []
-        batch.then(lambda: joined.append(self._joined(read(), rows)))
-        return lambda: joined[0]
+        return batch.result_of(lambda: self._joined(read(), rows))
 
     def file_of(self, row: int) -> str:
         return super().file_of(row) or self._label

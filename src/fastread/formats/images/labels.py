@@ -44,8 +44,8 @@ def labels_of(
     class_from: str | None,
 ) -> Labels | None:
     """None unless every image is in a class folder."""
-    layout = _Layout(tree, selection, classes or [])
-    own = layout.own
+    found = _Folders(tree, selection, classes or [])
+    own = found.own
     if loose := [folder for folder, parts in own.items() if not parts]:
         example = next(name for name in images if parent_of(name) == min(loose))
         if len(loose) == len(own) and (selection.folders or not (classes or class_from)):
@@ -57,13 +57,13 @@ def labels_of(
             warn(f"{tree.root} has no labels: {problem}", DataWarning)
         return None
 
-    level = class_from or layout.likeliest_level(classes)
+    level = class_from or found.likeliest_level(classes)
     name_of = CLASS_FROM[level]
     if classes is None:
-        classes = sorted(set(map(name_of, layout.shared)))
+        classes = sorted(set(map(name_of, found.shared)))
         # A folder that the splits don't know of must not renumber their classes.
         classes += sorted(set(map(name_of, own.values())).difference(classes))
-        doubts = layout.doubts(level, classes, level_given=class_from is not None)
+        doubts = found.doubts(level, classes, level_given=class_from is not None)
         if not selection.mixes_splits and (doubt := next(doubts, None)):
             warn(f"{tree.root}: {doubt}", DataWarning)
 
@@ -79,7 +79,7 @@ def labels_of(
     return Labels(classes, np.fromiter(numbers, np.int64, len(images)))
 
 
-class _Layout:
+class _Folders:
     """The folders that hold images, in the selection and in the splits that share its classes.
 
     Attributes

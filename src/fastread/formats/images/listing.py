@@ -4,7 +4,7 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -76,9 +76,10 @@ class Tree(ABC):
     def is_file(self, name: str) -> bool:
         """Whether there is such a file, of any kind."""
 
-    @abstractmethod
     def read(self, name: str) -> bytes:
         """A file's content."""
+        blob = blob_at(self.path(name))
+        return blob.read(0, blob.size)
 
     def path(self, name: str) -> str:
         """The full name of a file or folder."""
@@ -134,9 +135,6 @@ class LocalTree(Tree):
     def is_file(self, name: str) -> bool:
         return os.path.isfile(self.path(name))
 
-    def read(self, name: str) -> bytes:
-        return Path(self.path(name)).read_bytes()
-
     def _children(self, folder: str) -> list[tuple[str, bool]]:
         status = os.stat(self.path(folder))
         above = Path(folder).parents
@@ -149,8 +147,9 @@ class LocalTree(Tree):
 class ListedTree(Tree):
     """One whose names are all known at once. Only its empty folders need to be given."""
 
-    def __init__(self, root: str, files: Iterable[str], folders: Iterable[str] = ()) -> None:
+    def __init__(self, root: str, files: Collection[str], folders: Iterable[str] = ()) -> None:
         super().__init__(root)
+        self._files = files
         self._members: dict[str, dict[str, bool]] = defaultdict(dict)
         for folder in folders:
             self._add_folder(folder)
@@ -159,6 +158,9 @@ class ListedTree(Tree):
             if folder not in self._members:
                 self._add_folder(folder)
             self._members[folder].setdefault(base, False)
+
+    def is_file(self, name: str) -> bool:
+        return name in self._files
 
     def _add_folder(self, name: str) -> None:
         while name and not self._members[parent_of(name)].get(base_name(name)):
@@ -173,18 +175,10 @@ class RemoteTree(ListedTree):
     """All of it comes from one listing, which also gives each file's size and version."""
 
     def __init__(self, top: Folder) -> None:
-        self._store = top.store
         self._paths = dict(top.store.files_under(top.path))
         if not self._paths:
             raise FileNotFoundError(errno.ENOENT, "No such folder, or an empty one", top.name)
         super().__init__(top.name, self._paths)
-
-    def is_file(self, name: str) -> bool:
-        return name in self._paths
-
-    def read(self, name: str) -> bytes:
-        blob = self._store.blob(self._paths[name])
-        return blob.read(0, blob.size)
 
     def path(self, name: str) -> str:
         return self._paths.get(name) or super().path(name)

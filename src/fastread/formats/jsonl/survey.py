@@ -17,7 +17,7 @@ _MOST_DEPTH = 32
 class Survey:
     #: How many values are not null.
     count: int = 0
-    #: Of those values, and of their items if they are lists. See `_types_of`.
+    #: Of those values, and of their items if they are lists. See `types_of`.
     types: set[str] = field(default_factory=set)
     item_types: set[str] = field(default_factory=set)
     fields: dict[str, "Survey"] = field(default_factory=dict)
@@ -25,9 +25,9 @@ class Survey:
     @classmethod
     def of(cls, values: Sequence[Any], depth: int = 0) -> Self:
         """`values` has no None."""
-        survey = cls(len(values), _types_of(values))
+        survey = cls(len(values), types_of(values))
         if survey.types == {"list"}:
-            survey.item_types = _types_of(list(itertools.chain.from_iterable(values)))
+            survey.item_types = types_of(list(itertools.chain.from_iterable(values)))
         elif survey.types == {"dict"}:
             by_key: dict[str, list[Any]] = defaultdict(list)
             for key, value in itertools.chain.from_iterable(map(dict.items, values)):
@@ -67,7 +67,7 @@ def number_dtype(types: set[str]) -> np.dtype[Any] | None:
     return np.dtype(np.float64) if types and types <= {"int", "float"} else None
 
 
-def _types_of(values: Sequence[Any]) -> set[str]:
+def types_of(values: Sequence[Any]) -> set[str]:
     """Python's names. An int that no float holds is an "int64", and beyond that a "bigint"."""
     types = {each.__name__ for each in set(map(type, values))}
     if "int" in types:
