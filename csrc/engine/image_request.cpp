@@ -11,10 +11,10 @@ constexpr uint64_t kImageCostBytes = 4 << 20;
 
 }  // namespace
 
-ImageRequest::ImageRequest(image::Recipe recipe, std::span<const std::byte> encoded,
+ImageRequest::ImageRequest(image::Options options, std::span<const std::byte> encoded,
                            std::span<const int64_t> offsets, std::span<const int64_t> seeds,
                            std::span<std::byte> out)
-    : recipe_(std::move(recipe)),
+    : options_(std::move(options)),
       encoded_(encoded),
       offsets_(offsets),
       seeds_(seeds),
@@ -39,7 +39,7 @@ void ImageRequest::decode(size_t position) {
   const size_t row_bytes = out_.size() / seeds_.size();
   try {
     const auto row = out_.subspan(position * row_bytes, row_bytes);
-    if (image::decode_jpeg(file, recipe_, seeds_[position], row)) {
+    if (image::decode_jpeg(file, options_, seeds_[position], row)) {
       ++counters().chunks_decoded;
     } else {
       causes_[position] = "";

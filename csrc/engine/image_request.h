@@ -4,7 +4,7 @@
 // Threads: the getters are for after that.
 #pragma once
 
-#include "decode/image/recipe.h"
+#include "decode/image/row.h"
 #include "engine/request.h"
 
 namespace fastread {
@@ -13,7 +13,7 @@ class ImageRequest final : public Request {
  public:
   // Image i is `encoded` from offsets[i] to offsets[i + 1]. Throws std::invalid_argument if the
   // spans don't agree.
-  ImageRequest(image::Recipe recipe, std::span<const std::byte> encoded,
+  ImageRequest(image::Options options, std::span<const std::byte> encoded,
                std::span<const int64_t> offsets, std::span<const int64_t> seeds,
                std::span<std::byte> out);
 
@@ -25,7 +25,7 @@ class ImageRequest final : public Request {
   Task read() override;
   void decode(size_t position);
 
-  const image::Recipe recipe_;
+  const image::Options options_;
   const std::span<const std::byte> encoded_;
   const std::span<const int64_t> offsets_;
   const std::span<const int64_t> seeds_;

@@ -1,4 +1,4 @@
-"""Fills a folder with inputs for fuzz_jpeg.cpp: JPEGs of many kinds, each with a recipe."""
+"""Fills a folder with inputs for fuzz_jpeg.cpp: JPEGs of many kinds, each with its options."""
 
 import io
 import itertools

@@ -134,7 +134,7 @@ DECODES_JPEG: bool
 class Jpegs(Request):
     def __init__(
         self,
-        recipe: Any,
+        options: Any,
         max_pixels: int,
         encoded: NDArray[np.uint8],
         offsets: NDArray[np.int64],

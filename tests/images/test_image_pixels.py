@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 import fastread
 from fastread import _image, open_images
 from fastread.formats.images import pixels
-from fastread.formats.images.recipe import Recipe
+from fastread.formats.images.options import ImageOptions
 
 SIDES = st.integers(1, 70)
 
@@ -19,7 +19,7 @@ def fitted(image, height, width):
 
 
 def scaled(image, height, width):
-    return pixels.as_row(image, Recipe((height, width), "RGB", upright=True), seed=0)
+    return pixels.as_row(image, ImageOptions((height, width), "RGB", upright=True), seed=0)
 
 
 def difference(ours, theirs):

@@ -1,15 +1,15 @@
-cdef extern from "decode/image/recipe.h" namespace "fastread::image" nogil:
+cdef extern from "decode/image/row.h" namespace "fastread::image" nogil:
     const bint kDecodesJpeg
 
-    cdef enum ImageCrop "fastread::image::Recipe::Crop":
-        CENTRE_CROP "fastread::image::Recipe::kCentre"
-        RANDOM_CROP "fastread::image::Recipe::kRandom"
-        NO_CROP "fastread::image::Recipe::kWhole"
+    cdef enum ImageCrop "fastread::image::Options::Crop":
+        CENTRE_CROP "fastread::image::Options::kCentre"
+        RANDOM_CROP "fastread::image::Options::kRandom"
+        NO_CROP "fastread::image::Options::kWhole"
 
-    cdef enum ImageMode "fastread::image::Recipe::Mode":
-        RGB_MODE "fastread::image::Recipe::kRgb"
-        GREY_MODE "fastread::image::Recipe::kGrey"
-        OTHER_MODE "fastread::image::Recipe::kOtherMode"
+    cdef enum ImageMode "fastread::image::Options::Mode":
+        RGB_MODE "fastread::image::Options::kRgb"
+        GREY_MODE "fastread::image::Options::kGrey"
+        OTHER_MODE "fastread::image::Options::kOtherMode"
 
     cdef struct ImageSize "fastread::image::Size":
         size_t height, width
@@ -17,7 +17,7 @@ cdef extern from "decode/image/recipe.h" namespace "fastread::image" nogil:
     cdef struct ImageInterval "fastread::image::Interval":
         double start, stop
 
-    cdef cppclass ImageRecipe "fastread::image::Recipe":
+    cdef cppclass ImageOptions "fastread::image::Options":
         ImageSize size
         ImageCrop crop
         ImageInterval area, ratio
@@ -29,7 +29,7 @@ cdef extern from "decode/image/recipe.h" namespace "fastread::image" nogil:
 
 cdef extern from "engine/image_request.h" namespace "fastread" nogil:
     cdef cppclass ImageRequest(CRequest):
-        ImageRequest(ImageRecipe, span[byte], span[int64_t], span[int64_t], span[byte]) except +raise_current
+        ImageRequest(ImageOptions, span[byte], span[int64_t], span[int64_t], span[byte]) except +raise_current
         vector[pair[size_t, string]] undecoded() except +raise_current
 
 
@@ -37,17 +37,17 @@ DECODES_JPEG = kDecodesJpeg
 
 
 cdef class Jpegs(Request):
-    def __cinit__(self, recipe, uint64_t max_pixels, encoded, offsets, seeds, out):
-        cdef ImageRecipe made
-        made.size.height, made.size.width = recipe.size
-        made.crop = {"center": CENTRE_CROP, "random": RANDOM_CROP, None: NO_CROP}[recipe.crop]
-        made.area.start, made.area.stop = recipe.scale
-        made.ratio.start, made.ratio.stop = recipe.ratio
-        made.mode = {"RGB": RGB_MODE, "L": GREY_MODE}.get(recipe.mode, OTHER_MODE)
-        made.flip, made.upright = recipe.flip, recipe.upright
-        made.channels_first, made.max_pixels = recipe.channels_first, max_pixels
-        if recipe.levels is not None:
-            made.levels = recipe.levels.ravel().tolist()
+    def __cinit__(self, options, uint64_t max_pixels, encoded, offsets, seeds, out):
+        cdef ImageOptions made
+        made.size.height, made.size.width = options.size
+        made.crop = {"center": CENTRE_CROP, "random": RANDOM_CROP, None: NO_CROP}[options.crop]
+        made.area.start, made.area.stop = options.scale
+        made.ratio.start, made.ratio.stop = options.ratio
+        made.mode = {"RGB": RGB_MODE, "L": GREY_MODE}.get(options.mode, OTHER_MODE)
+        made.flip, made.upright = options.flip, options.upright
+        made.channels_first, made.max_pixels = options.channels_first, max_pixels
+        if options.levels is not None:
+            made.levels = options.levels.ravel().tolist()
         cdef span[byte] files = bytes_of(encoded, PyBUF_SIMPLE)
         self.request.reset(
             new ImageRequest(made, files, integers_of(offsets), integers_of(seeds), bytes_of(out))

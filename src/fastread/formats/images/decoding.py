@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastread.formats.images.encoded import Encoded
-from fastread.formats.images.recipe import (
+from fastread.formats.images.options import (
     Crop,
-    Recipe,
+    ImageOptions,
     bounds,
     check_mode,
     height_and_width,
@@ -67,7 +66,7 @@ def decode_images(
         raise TypeError(f"flip must be True or False, not {flip!r}")
     check_mode(mode)
     require_pillow()
-    recipe = Recipe(
+    options = ImageOptions(
         size=height_and_width(size),
         mode=mode,
         upright=upright,
@@ -80,11 +79,11 @@ def decode_images(
     )
     if isinstance(source, list | tuple):  # NumPy would pad the bytes to one width
         source = np.fromiter(source, object, len(source))
-    return _decoded(Table({"source": source})["source"], recipe)
+    return _decoded(Table({"source": source})["source"], options)
 
 
-def _decoded(source: Source[Any], recipe: Recipe) -> Array:
-    from fastread.formats.images.decoded import Resized
+def _decoded(source: Source[Any], options: ImageOptions) -> Array:
+    from fastread.formats.images.readers import Encoded, Resized
 
     column, remark = source, None
     if isinstance(source, Table) and "bytes" in source:
@@ -95,8 +94,8 @@ def _decoded(source: Source[Any], recipe: Recipe) -> Array:
             f"{source._label}: decode_images needs a column of encoded images, "
             f"but this has {source._row_description()}"
         )
-    reader = Resized(Encoded(column._reader, column._label, remark), recipe, strict=True)
-    return Array(reader, source._label)._with_recipe(partial(_decoded, source, recipe))
+    reader = Resized(Encoded(column._reader, column._label, remark), options, strict=True)
+    return Array(reader, source._label)._with_recipe(partial(_decoded, source, options))
 
 
 def _may_hold_files(column: Source[Any]) -> bool:

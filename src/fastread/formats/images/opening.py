@@ -13,11 +13,15 @@ import numpy as np
 from fastread.formats.format import check_engine
 from fastread.formats.images.archives import archive_tree
 from fastread.formats.images.columns import columns_of
-from fastread.formats.images.encoded import Encoded
 from fastread.formats.images.labels import CLASS_FROM, is_tool_folder, labels_of
 from fastread.formats.images.listing import LocalTree, RemoteTree, Tree, is_metadata, parent_of
 from fastread.formats.images.metadata import ImageField, Metadata, metadata_files
-from fastread.formats.images.recipe import Recipe, check_mode, height_and_width, require_pillow
+from fastread.formats.images.options import (
+    ImageOptions,
+    check_mode,
+    height_and_width,
+    require_pillow,
+)
 from fastread.formats.images.splits import select
 from fastread.readers.batch import Indices
 from fastread.readers.memory import InMemory
@@ -112,7 +116,7 @@ def open_images(
         files = tree.files(field.names, label, engine)
         if size is None and transform is None:
             return _bytes_column(files, field.offsets, label)
-        from fastread.formats.images.decoded import Resized, Transformed
+        from fastread.formats.images.readers import Encoded, Resized, Transformed
 
         encoded = Encoded(files, label, field.place)
         decoded: ArrayReader
@@ -120,7 +124,7 @@ def open_images(
             decoded = Transformed(encoded, transform, size, mode, upright, pairing)
         else:
             assert size
-            decoded = Resized(encoded, Recipe(size, mode, upright))
+            decoded = Resized(encoded, ImageOptions(size, mode, upright))
         if field.offsets is None:
             return Array(decoded, label)
         return RaggedArray._of(Array(decoded, label), field.offsets, label)

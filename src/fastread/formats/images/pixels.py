@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from fastread import _image
-from fastread.formats.images.recipe import Recipe
+from fastread.formats.images.options import ImageOptions
 
 _TURN_OF_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -93,26 +93,26 @@ def loses_values(image: Image.Image) -> bool:
     return bool(flattened or (narrow.max() < _NEARLY_BLACK and (narrow != wide).any()))
 
 
-def as_row(image: Image.Image, recipe: Recipe, seed: int) -> NDArray[Any]:
+def as_row(image: Image.Image, options: ImageOptions, seed: int) -> NDArray[Any]:
     """What the core makes of a JPEG with the same seed."""
-    if recipe.crop == "random":
+    if options.crop == "random":
         image = image.crop(
-            _image.random_box(image.height, image.width, recipe.scale, recipe.ratio, seed)
+            _image.random_box(image.height, image.width, options.scale, options.ratio, seed)
         )
-    height, width = recipe.size
-    box = _centre(image, height, width) if recipe.crop == "center" else (0, 0, *image.size)
-    if recipe.mode == "RGB":
+    height, width = options.size
+    box = _centre(image, height, width) if options.crop == "center" else (0, 0, *image.size)
+    if options.mode == "RGB":
         row = np.empty((height, width, 3), np.uint8)
         rgbx = np.frombuffer(_rgbx(image), np.uint8)
         _image.scale(rgbx.reshape(image.height, image.width, 4), box, row)
     else:  # stored values may be labels, which can't be blended
-        resampling = Image.Resampling.BILINEAR if recipe.mode else Image.Resampling.NEAREST
+        resampling = Image.Resampling.BILINEAR if options.mode else Image.Resampling.NEAREST
         row = as_pixels(image.resize((width, height), resampling, box))
-    if recipe.flip and seed % 2:
+    if options.flip and seed % 2:
         row = row[:, ::-1]
-    if recipe.levels is not None:
-        return _normalised(row, recipe.levels, axis=0 if recipe.channels_first else 2)
-    return row.transpose(2, 0, 1) if recipe.channels_first else row
+    if options.levels is not None:
+        return _normalised(row, options.levels, axis=0 if options.channels_first else 2)
+    return row.transpose(2, 0, 1) if options.channels_first else row
 
 
 def _normalised(row: NDArray[Any], levels: NDArray[np.float32], axis: int) -> NDArray[Any]:

@@ -12,11 +12,11 @@ from PIL import Image, UnidentifiedImageError
 from fastread import _core
 from fastread._errors import CorruptDataError, DataWarning
 from fastread.formats.images import pixels
-from fastread.formats.images.encoded import Encoded
-from fastread.formats.images.recipe import CHANNELS_OF_MODE, Recipe
+from fastread.formats.images.options import CHANNELS_OF_MODE, ImageOptions
 from fastread.readers.batch import Batch, Indices
+from fastread.readers.boxes import offsets_of
 from fastread.readers.ragged import Ragged
-from fastread.readers.reader import Storage, WholeRowReader
+from fastread.readers.reader import Reader, Storage, WholeRowReader
 from fastread.runtime.engine import default_engine
 from fastread.runtime.threads import check_cancelled, parallel_map
 from fastread.runtime.transforms import takes_rng
@@ -28,9 +28,54 @@ _NO_LIBJPEG = (
     "and then fastread again"
 )
 _CANCEL_CHECK_SECONDS = 0.02
+_BYTE = np.dtype(np.uint8)
 
 #: A position in the batch, and why its image is damaged, or "" if Pillow is to try it.
 Undecoded = tuple[int, str]
+
+
+class Encoded(Reader[Ragged]):
+    """Each row's bytes, end to end. `remark` says more of a row, for messages."""
+
+    def __init__(
+        self, base: Reader[Any], label: str, remark: Callable[[int], str] | None = None
+    ) -> None:
+        self.bases = (base,)
+        self.length = base.length
+        self._label, self._remark = label, remark
+
+    def request(self, batch: Batch, rows: Indices) -> Callable[[], Ragged]:
+        read = self.bases[0].request(batch.without_allocator(), rows)
+        return batch.result_of(lambda: self._joined(read(), rows))
+
+    def file_of(self, row: int) -> str:
+        return super().file_of(row) or self._label
+
+    def describe(self, row: int) -> str:
+        remark = self._remark and self._remark(row)
+        return f"the image in row {row}" + (f" ({remark})" if remark else "")
+
+    def _joined(self, values: Ragged | NDArray[Any], rows: Indices) -> Ragged:
+        if isinstance(values, Ragged) and not isinstance(values.values, Ragged):
+            return Ragged(np.ascontiguousarray(values.values), values.offsets)
+        if isinstance(values, np.ndarray) and not values.dtype.hasobject:  # padded to one width
+            flat = values.reshape(-1).view(_BYTE)
+            return Ragged(flat, np.arange(len(rows) + 1) * (len(flat) // len(rows)))
+        files = list(map(self._bytes_in, values, rows.tolist()))
+        return Ragged(np.concatenate(files), offsets_of(np.array(list(map(len, files)), np.int64)))
+
+    def _bytes_in(self, value: Any, row: int) -> NDArray[np.uint8]:
+        if isinstance(value, dict) and "bytes" in value:
+            value = value["bytes"]
+        elif isinstance(value, Ragged) and len(value) == 1:  # a TFRecord's list of one string
+            value = value[0]
+        if value is None or isinstance(value, bytes | bytearray | memoryview):
+            return np.frombuffer(value or b"", _BYTE)
+        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.itemsize == 1:
+            return value.view(_BYTE)
+        raise TypeError(
+            f"{self.file_of(row)}: row {row} must hold one image's bytes, not {value!r:.80}"
+        )
 
 
 class _Decoded(WholeRowReader, Storage):
@@ -47,7 +92,7 @@ class _Decoded(WholeRowReader, Storage):
         self.bases = (encoded,)
         self._encoded, self._mode, self._upright = encoded, mode, upright
         self._is_random, self._pairing = is_random, pairing
-        self._wiped_out: int | None = None
+        self._lossy_row: int | None = None
         self._has_warned = False
         example = self._example()
         WholeRowReader.__init__(self, (encoded.length, *example.shape), example.dtype)
@@ -68,7 +113,7 @@ class _Decoded(WholeRowReader, Storage):
         seeds = self._seeds(batch, rows)
         _, counters = account = batch.account(self.engine, self.counters)
 
-        def fill(undecoded: Undecoded) -> None:
+        def fall_back(undecoded: Undecoded) -> None:
             start, (position, damage) = time.perf_counter(), undecoded
             row = int(rows[position])
             if damage:
@@ -80,7 +125,7 @@ class _Decoded(WholeRowReader, Storage):
 
         def decode() -> None:
             if rest := self._with_core(files(), seeds, out, account):
-                parallel_map(fill, rest, (self.engine or default_engine()).threads)
+                parallel_map(fall_back, rest, (self.engine or default_engine()).threads)
                 self._warn_of_lost_values()
 
         batch.then(decode)
@@ -111,13 +156,13 @@ class _Decoded(WholeRowReader, Storage):
         batch.run()
         return self._with_pillow(0, files()[0].tobytes(), seed=0)
 
-    def _image(self, row: int, data: bytes, **options: Any) -> Image.Image:
+    def _image(self, row: int, data: bytes, **keywords: Any) -> Image.Image:
         try:
-            image = pixels.decode(data, self._mode, self._upright, **options)
+            image = pixels.decode(data, self._mode, self._upright, **keywords)
             if self._mode is None:
                 return image
-            if self._wiped_out is None and pixels.loses_values(image):
-                self._wiped_out = row
+            if self._lossy_row is None and pixels.loses_values(image):
+                self._lossy_row = row
             return pixels.converted(image, self._mode)
         except MemoryError:
             raise
@@ -142,7 +187,7 @@ class _Decoded(WholeRowReader, Storage):
             )
 
     def _warn_of_lost_values(self) -> None:
-        if (row := self._wiped_out) is not None and not self._has_warned:
+        if (row := self._lossy_row) is not None and not self._has_warned:
             self._has_warned = True
             warn(
                 f"{self._encoded.file_of(row)}: mode={self._mode!r} has eight bits, which keep "
@@ -156,24 +201,24 @@ class Resized(_Decoded):
 
     _shaped_by = "mode=None"
 
-    def __init__(self, encoded: Encoded, recipe: Recipe, *, strict: bool = False) -> None:
-        self._recipe, self._strict = recipe, strict
+    def __init__(self, encoded: Encoded, options: ImageOptions, *, strict: bool = False) -> None:
+        self._options, self._strict = options, strict
         self.fallback_reason = None if _core.DECODES_JPEG else _NO_LIBJPEG
-        super().__init__(encoded, recipe.mode, recipe.upright, recipe.is_random, None)
+        super().__init__(encoded, options.mode, options.upright, options.is_random, None)
 
     def _example(self) -> NDArray[Any]:
-        recipe = self._recipe
-        if recipe.mode is None:
+        options = self._options
+        if options.mode is None:
             return super()._example()
-        dtype = np.uint8 if recipe.levels is None else np.float32
-        row = np.broadcast_to(dtype(0), (*recipe.size, CHANNELS_OF_MODE[recipe.mode]))
-        return row.transpose(2, 0, 1) if recipe.channels_first else row
+        dtype = np.uint8 if options.levels is None else np.float32
+        row = np.broadcast_to(dtype(0), (*options.size, CHANNELS_OF_MODE[options.mode]))
+        return row.transpose(2, 0, 1) if options.channels_first else row
 
     def _with_core(
         self, files: Ragged, seeds: Indices, out: NDArray[Any], account: tuple[Any, _core.Counters]
     ) -> list[Undecoded]:
         submission, max_pixels = _core.Submission(), int(Image.MAX_IMAGE_PIXELS or 2**63)
-        jpegs = _core.Jpegs(self._recipe, max_pixels, files.values, files.offsets, seeds, out)
+        jpegs = _core.Jpegs(self._options, max_pixels, files.values, files.offsets, seeds, out)
         submission.add(jpegs, *account)
         submission.start()
         try:
@@ -188,9 +233,9 @@ class Resized(_Decoded):
 
     def _with_pillow(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
         # A random box is drawn in the full picture's pixels.
-        at_least = None if self._recipe.crop == "random" else self._recipe.size
+        at_least = None if self._options.crop == "random" else self._options.size
         image = self._image(row, data, at_least=at_least, strict=self._strict)
-        return pixels.as_row(image, self._recipe, seed)
+        return pixels.as_row(image, self._options, seed)
 
 
 class Transformed(_Decoded):
@@ -219,9 +264,9 @@ class Transformed(_Decoded):
 
     def _with_pillow(self, row: int, data: bytes, seed: int) -> NDArray[Any]:
         image = self._image(row, data)
-        options = {"rng": np.random.default_rng(seed)} if self._is_random else {}
+        keywords = {"rng": np.random.default_rng(seed)} if self._is_random else {}
         try:
-            return pixels.as_pixels(self._transform(image, **options))
+            return pixels.as_pixels(self._transform(image, **keywords))
         except Exception as error:
             error.add_note(f"while transforming {self._encoded.file_of(row)}")
             raise

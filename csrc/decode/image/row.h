@@ -19,7 +19,7 @@ constexpr bool kDecodesJpeg = true;
 constexpr bool kDecodesJpeg = false;
 #endif
 
-struct Recipe {
+struct Options {
   enum Crop { kCentre, kRandom, kWhole };
   enum Mode { kRgb, kGrey, kOtherMode };
 
@@ -41,7 +41,7 @@ struct Recipe {
 // Returns false for what it leaves to Pillow, to decode or to refuse: another format, CMYK, another
 // mode, an unclear orientation, too many pixels. Throws DamagedImage, also for most of those, and
 // std::invalid_argument if `row` is of the wrong size.
-bool decode_jpeg(std::span<const uint8_t> file, const Recipe& recipe, uint64_t seed,
+bool decode_jpeg(std::span<const uint8_t> file, const Options& options, uint64_t seed,
                  std::span<std::byte> row);
 
 }  // namespace fastread::image

@@ -1,4 +1,4 @@
-#include "decode/image/recipe.h"
+#include "decode/image/row.h"
 
 #include <algorithm>
 #include <cmath>
@@ -44,10 +44,10 @@ struct Turn {
   bool reverses_rows, reverses_columns, swaps;
 };
 
-Box stored_box(const Recipe& recipe, Size stored, Turn turn, uint64_t seed) {
-  if (recipe.crop == Recipe::kCentre) return centre_box(stored, turn.of(recipe.size));
-  if (recipe.crop == Recipe::kWhole) return {{0, 1.0 * stored.height}, {0, 1.0 * stored.width}};
-  return turn.undo(random_box(turn.of(stored), recipe.area, recipe.ratio, seed), stored);
+Box stored_box(const Options& options, Size stored, Turn turn, uint64_t seed) {
+  if (options.crop == Options::kCentre) return centre_box(stored, turn.of(options.size));
+  if (options.crop == Options::kWhole) return {{0, 1.0 * stored.height}, {0, 1.0 * stored.width}};
+  return turn.undo(random_box(turn.of(stored), options.area, options.ratio, seed), stored);
 }
 
 // The most that leaves a pixel for each of the target's. libjpeg vectorises only powers of two.
@@ -64,25 +64,25 @@ Interval within(Interval part, Pixels of) { return {part.start - of.start, part.
 
 // The pixels that scaling `part` draws on. As in torchvision, a random crop is cut out first, so
 // none beyond it are blended in; as in Pillow's ImageOps.fit, they are for the centre.
-Pixels needed(Interval part, size_t length, size_t target_length, Recipe::Crop crop) {
-  const double reach = crop == Recipe::kRandom ? 0 : std::max(part.length() / target_length, 1.0);
+Pixels needed(Interval part, size_t length, size_t target_length, Options::Crop crop) {
+  const double reach = crop == Options::kRandom ? 0 : std::max(part.length() / target_length, 1.0);
   return {static_cast<size_t>(std::max(part.start - reach, 0.0)),
           std::min(static_cast<size_t>(std::ceil(part.stop + reach)), length)};
 }
 
 // Copies scaled RGB pixels into a row of T, swapping the axes if need be.
 template <class T>
-void arrange(const uint8_t* scaled, bool swaps, const Recipe& recipe, std::byte* row) {
-  const auto [height, width] = recipe.size;
-  const size_t channels = recipe.channels();
+void arrange(const uint8_t* scaled, bool swaps, const Options& options, std::byte* row) {
+  const auto [height, width] = options.size;
+  const size_t channels = options.channels();
   const size_t from_y = kRgbBytes * (swaps ? 1 : width), from_x = kRgbBytes * (swaps ? height : 1);
-  const size_t to_x = recipe.channels_first ? 1 : channels;
-  const size_t to_channel = recipe.channels_first ? height * width : 1;
+  const size_t to_x = options.channels_first ? 1 : channels;
+  const size_t to_channel = options.channels_first ? height * width : 1;
   for (size_t y = 0; y < height; ++y) {
     for (size_t channel = 0; channel < channels; ++channel) {
       const uint8_t* from = scaled + y * from_y + channel;
       std::byte* to = row + (y * width * to_x + channel * to_channel) * sizeof(T);
-      const float* levels = sizeof(T) == 1 ? nullptr : &recipe.levels[channel * kLevels];
+      const float* levels = sizeof(T) == 1 ? nullptr : &options.levels[channel * kLevels];
       for (size_t x = 0; x < width; ++x, from += from_x, to += to_x * sizeof(T)) {
         if constexpr (sizeof(T) == 1) {
           *to = std::byte{*from};
@@ -94,58 +94,58 @@ void arrange(const uint8_t* scaled, bool swaps, const Recipe& recipe, std::byte*
   }
 }
 
-void fill_row(Source source, Box box, Turn turn, const Recipe& recipe, std::byte* row) {
-  const auto [height, width] = turn.of(recipe.size);
+void fill_row(Source source, Box box, Turn turn, const Options& options, std::byte* row) {
+  const auto [height, width] = turn.of(options.size);
   Target target{reinterpret_cast<uint8_t*>(row), height, width, turn.reverses_rows,
                 turn.reverses_columns};
-  const bool bytes = recipe.levels.empty();
-  if (bytes && recipe.mode == Recipe::kRgb && !recipe.channels_first && !turn.swaps) {
+  const bool bytes = options.levels.empty();
+  if (bytes && options.mode == Options::kRgb && !options.channels_first && !turn.swaps) {
     return scale(source, box, target);
   }
   const auto scaled = std::make_unique_for_overwrite<uint8_t[]>(height * width * kRgbBytes);
   target.pixels = scaled.get();
   scale(source, box, target);
-  (bytes ? arrange<uint8_t> : arrange<float>)(scaled.get(), turn.swaps, recipe, row);
+  (bytes ? arrange<uint8_t> : arrange<float>)(scaled.get(), turn.swaps, options, row);
 }
 
-void check_row(const Recipe& recipe, size_t bytes) {
-  const size_t values = recipe.size.height * recipe.size.width * recipe.channels();
-  const bool has_floats = recipe.levels.size() == recipe.channels() * kLevels;
-  if (!(has_floats || recipe.levels.empty()) ||
+void check_row(const Options& options, size_t bytes) {
+  const size_t values = options.size.height * options.size.width * options.channels();
+  const bool has_floats = options.levels.size() == options.channels() * kLevels;
+  if (!(has_floats || options.levels.empty()) ||
       bytes != values * (has_floats ? sizeof(float) : 1)) {
-    throw std::invalid_argument("the output does not fit the recipe");
+    throw std::invalid_argument("the output does not fit the options");
   }
 }
 
 }  // namespace
 
-bool decode_jpeg(std::span<const uint8_t> file, const Recipe& recipe, uint64_t seed,
+bool decode_jpeg(std::span<const uint8_t> file, const Options& options, uint64_t seed,
                  std::span<std::byte> row) {
   JpegDecoder decoder(file);
   if (!decoder.read_header()) return false;
-  if (decoder.size().height * decoder.size().width > recipe.max_pixels) return false;
-  const int orientation = recipe.upright ? decoder.orientation() : 1;
-  if (recipe.mode == Recipe::kOtherMode || !decoder.has_rgb() ||
+  if (decoder.size().height * decoder.size().width > options.max_pixels) return false;
+  const int orientation = options.upright ? decoder.orientation() : 1;
+  if (options.mode == Options::kOtherMode || !decoder.has_rgb() ||
       orientation == kUnclearOrientation) {
     decoder.check();  // Pillow would take grey padding for pixels
     return false;
   }
-  check_row(recipe, row.size());
+  check_row(options, row.size());
 
   Turn turn(orientation);
-  const Size target = turn.of(recipe.size);
-  Box box = stored_box(recipe, decoder.size(), turn, seed);
+  const Size target = turn.of(options.size);
+  Box box = stored_box(options, decoder.size(), turn, seed);
   const unsigned factor = reduction(box, target);
   decoder.reduce(factor);
   const Size reduced = decoder.size();
   box = {divided(box.rows, factor), divided(box.columns, factor)};
 
   thread_local std::vector<uint8_t> buffer;
-  const Pixels rows = needed(box.rows, reduced.height, target.height, recipe.crop);
-  const Pixels columns = needed(box.columns, reduced.width, target.width, recipe.crop);
-  const Source source = decoder.read(rows, columns, recipe.mode == Recipe::kGrey, buffer);
-  if (recipe.flip && seed % 2) turn.add_flip();
-  fill_row(source, {within(box.rows, rows), within(box.columns, columns)}, turn, recipe,
+  const Pixels rows = needed(box.rows, reduced.height, target.height, options.crop);
+  const Pixels columns = needed(box.columns, reduced.width, target.width, options.crop);
+  const Source source = decoder.read(rows, columns, options.mode == Options::kGrey, buffer);
+  if (options.flip && seed % 2) turn.add_flip();
+  fill_row(source, {within(box.rows, rows), within(box.columns, columns)}, turn, options,
            row.data());
   if (buffer.size() > kKeptBufferBytes) std::vector<uint8_t>().swap(buffer);
   return true;
@@ -153,7 +153,7 @@ bool decode_jpeg(std::span<const uint8_t> file, const Recipe& recipe, uint64_t s
 
 #else
 
-bool decode_jpeg(std::span<const uint8_t>, const Recipe&, uint64_t, std::span<std::byte>) {
+bool decode_jpeg(std::span<const uint8_t>, const Options&, uint64_t, std::span<std::byte>) {
   return false;
 }
 

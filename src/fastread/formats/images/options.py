@@ -17,7 +17,7 @@ CHANNELS_OF_MODE = {"RGB": 3, "RGBA": 4, "L": 1, "LA": 2, "CMYK": 4, "YCbCr": 3,
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class ImageOptions:
     """The options of `decode_images`, checked. The core reads these fields too."""
 
     size: tuple[int, int]
