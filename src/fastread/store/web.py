@@ -49,7 +49,7 @@ class WebStore(RemoteStore):
         if any(_SIGNATURE.fullmatch(name) for name, _ in selectors):
             selectors = [pair for pair in selectors if not _SIGNATURE_PARAMETER.fullmatch(pair[0])]
         self.scope = digest(selectors) if selectors else ""
-        self._settings = {key: known.get(key) for key in ("proxy", "ca_bundle")}
+        self._settings = {key: known[key] for key in ("proxy", "ca_bundle") if key in known}
 
     def glob(self, pattern: str) -> list[str]:
         """``*`` makes it a pattern, since ``?`` begins the query."""
