@@ -118,6 +118,13 @@ def test_shards_are_summed_and_the_worst_layout_counts(cli, rows, tall, cache_of
     assert "2.h5" in arrays_of(cli.json("inspect", "shards"))["x"]["reason"]
 
 
+def test_an_empty_shard_does_not_hide_what_a_row_costs(cli):
+    for rows in range(2):
+        np.save(f"{rows}.npy", np.zeros((rows, 2)))
+    (array,) = cli.json("inspect", "*.npy")["arrays"]
+    assert array["row_bytes"] == 16
+
+
 def test_many_small_shards_are_explained_but_draw_no_advice(cli):
     for number in range(21):
         tf.write(Path(f"{number}.tfrecord"), [tf.example(label=tf.integers([number]))])

@@ -124,9 +124,9 @@ class Tiling:
         return bool(self.patch) and self.gain < 1
 
     @property
-    def badness(self) -> tuple[bool, bool, float]:
+    def badness(self) -> tuple[bool, bool, bool, float]:
         """One whose patches would suffer goes first, since repacking changes all shards alike."""
-        return self.suffers, bool(self.problem), self.gain
+        return self.suffers, bool(self.problem), bool(self.nbytes), self.gain
 
     @property
     def problem(self) -> str | None:
