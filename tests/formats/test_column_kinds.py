@@ -143,6 +143,28 @@ def test_masks_go_through_subsets_joins_and_loaders():
     assert [batch["x"].tolist() for batch in batches] == [[7, 8, None], [4]]
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda source, numbers: source.take(numbers),
+        lambda source, numbers: source.submit(numbers),
+        lambda source, numbers: source.take(numbers[1]),
+        lambda source, numbers: source.subset(numbers < 1),
+        lambda source, numbers: source[numbers < 1],
+        lambda source, numbers: source.lazy[numbers],
+        lambda source, numbers: source.reshape(1, 3)[0, numbers],
+        lambda source, numbers: fastread.Table({"x": source})[numbers < 1],
+        lambda source, numbers: fastread.Sampler(source, 2, weights=numbers),
+        lambda source, numbers: list(fastread.Loader(source, sampler=[numbers])),
+    ],
+)
+def test_a_null_is_no_index_and_no_weight(use):
+    source, numbers = column([7, 8, 9]), column([2, None, 0, 1])
+    use(source, numbers[[0, 2, 3]])
+    with pytest.raises(TypeError, match="have nulls"):
+        use(source, numbers[:3])
+
+
 def test_a_mask_is_never_dropped():
     source = column(NUMBERS)
     assert source.take([3, 4], out=np.ma.zeros(2, int)).tolist() == [None, 4]

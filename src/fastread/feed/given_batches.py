@@ -12,6 +12,7 @@ from fastread.feed import checks
 from fastread.feed.epochs import Epochs, Pass
 from fastread.feed.permutation import Indices, Key
 from fastread.feed.sampler import given_or_fresh
+from fastread.readers.masked import as_plain
 from fastread.runtime.launchers import process_group
 from fastread.runtime.warn import warn
 
@@ -113,7 +114,7 @@ def _ranks() -> dict[str, int]:
 
 def _as_batch(batch: Any) -> Indices:
     """A copy, since the sampler may reuse its buffer while the batch is in flight."""
-    indices = np.asarray(batch)
+    indices = as_plain(batch, "indices")
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise TypeError(f"a sampler must yield batches of integer indices, not {batch!r}")
     if indices.dtype == np.uint64 and indices.max(initial=0) >> np.uint64(63):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastread.feed.permutation import Indices, Key, fractions, permute
 from fastread.feed.schedule import Schedule
+from fastread.readers.masked import as_plain
 
 
 class Order(ABC):
@@ -69,7 +70,7 @@ class Weighted(PositionalOrder):
 
     def __init__(self, length: int, weights: ArrayLike) -> None:
         super().__init__(length)
-        values = np.asarray(weights, np.float64)
+        values = as_plain(weights, "weights").astype(np.float64, copy=False)
         if values.shape != (length,):
             raise ValueError(f"weights must have shape ({length},), one a row, not {values.shape}")
         if (bad := np.flatnonzero(~np.isfinite(values) | (values < 0))).size:

@@ -38,6 +38,13 @@ def has_nulls(values: object) -> bool:
     return can_have_nulls(values) and np.ma.is_masked(values)
 
 
+def as_plain(values: object, what: str) -> NDArray[Any]:
+    """As `numpy.asarray`, which would take whatever number lies under a null for a real one."""
+    if has_nulls(values):
+        raise TypeError(f"the {what} have nulls; say what a null means, with `.filled(value)`")
+    return np.asarray(values)
+
+
 def as_records(values: NDArray[Any]) -> NDArray[Any]:
     """Records of a masked array, or of a plain one, which has no nulls."""
     records = np.empty(values.shape, masked_dtype(values.dtype))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastread import _core
 from fastread.readers.batch import Indices
+from fastread.readers.masked import as_plain
 
 _INT64 = np.iinfo(np.int64)
 
@@ -15,7 +16,7 @@ def as_indices(indices: Any, length: int) -> Indices:
     """A private C-ordered copy, of any number of dimensions, with negative indices wrapped."""
     if isinstance(indices, range) and max(abs(indices.start), abs(indices.stop)) < _INT64.max:
         indices = np.arange(indices.start, indices.stop, indices.step)  # with no list of objects
-    array = np.asarray(indices)
+    array = as_plain(indices, "indices")
     if array.dtype.kind != "i":
         array = _as_integers(indices, array, length)
     array = array.astype(np.int64, order="C")
@@ -38,7 +39,7 @@ def selected_rows(key: Any, length: int) -> range | Indices:
     if isinstance(key, range) and len(key) > 1 and (key[0] < 0) == (key[-1] < 0):
         first, last = as_rows([key[0], key[-1]], length).tolist()
         return range(first, last + (1 if key.step > 0 else -1), key.step)
-    array = np.asarray(key)
+    array = as_plain(key, "indices")
     if array.dtype != bool:
         return as_rows(key, length)
     if array.shape != (length,):

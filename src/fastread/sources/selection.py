@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastread.readers.batch import Indices
 from fastread.readers.boxes import Boxes
+from fastread.readers.masked import as_plain
 from fastread.readers.outputs import Shape
 from fastread.sources.indices import as_indices
 
@@ -96,7 +97,7 @@ def select(key: Any, shape: Shape) -> Selection:
 def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    array = np.asarray(item)
+    array = as_plain(item, "indices")
     if array.size == 0 and not isinstance(item, np.ndarray):
         return array.astype(np.int64)
     if array.dtype.kind in "iu" or isinstance(item, int) != isinstance(item, bool):
