@@ -73,7 +73,7 @@ def test_shards_are_fetched_at_once_and_not_under_h5pys_lock(web, monkeypatch):
         return read(*arguments)
 
     monkeypatch.setattr(transport, "read_ranges", watched)
-    web.server.delay = 0.02
+    web.server.delay = 0.1
     table = fastread.open(f"{web.url}/*.h5", ["x", "late"])
     assert web.server.most_waiting >= 12
     assert sum(under_lock) <= 2 < len(under_lock)  # the self-check's
