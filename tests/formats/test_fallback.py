@@ -139,6 +139,28 @@ def test_fork_while_other_threads_are_in_h5py(path):
     assert run_python(script, path) == "{0}\n"
 
 
+def test_a_fork_lets_a_remote_read_finish_that_is_inside_h5py(path):
+    script = """
+        import os, signal, sys, threading, time, fastread
+        fastread.open(sys.argv[1])
+        from fastread.formats.hdf5.library import lock
+        from fastread.store.read_ahead import ReadAhead
+        signal.alarm(20)
+        inside = threading.Event()
+        def read():
+            with lock:
+                inside.set()
+                time.sleep(0.2)  # until the fork waits for h5py's lock
+                ReadAhead(1).get(0, 1)
+        threading.Thread(target=read).start()
+        inside.wait()
+        if not (child := os.fork()):
+            os._exit(0)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script, path) == "0\n"
+
+
 def test_no_file_stays_open_between_batches(path):
     source = fastread.open(path)
     source.take([0])

@@ -13,6 +13,10 @@ from h5py._objects import phil as lock
 
 from fastread.runtime.threads import at_exit
 
+# A remote read takes that module's lock while it holds h5py's. A fork must take them in the same
+# order, and runs the hook that was registered last first.
+from fastread.store import read_ahead  # noqa: F401
+
 __all__ = ["NotNative", "lock"]
 
 # Before 3.14, h5py leaves its lock held in a child that was forked while another thread had it.
