@@ -92,6 +92,31 @@ def test_a_class_label_has_categories():
         InPyarrow(shard("cat", "dog"), shard("dog", "cat")).open("y")
 
 
+@pytest.mark.parametrize(
+    ("row", "around"),
+    [
+        ([1, 0], lambda label: {"_type": "List", "feature": label}),
+        ([1, 0], lambda label: [label]),
+        ([[1, 0]], lambda label: [[label]]),
+        ([{"tag": 1}], lambda label: {"_type": "List", "feature": {"tag": label}}),
+        ({"tag": [1]}, lambda label: {"_type": "Sequence", "feature": {"tag": label}}),
+    ],
+)
+def test_class_labels_in_lists_must_agree_too(row, around):
+    def shard(*names):
+        features = {"y": around({"_type": "ClassLabel", "names": names})}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        return pa.table({"y": [row]}, metadata=metadata)
+
+    ours, theirs = shard("noun", "verb"), shard("verb", "noun")
+    assert len(fastread.concat([InPyarrow(ours, ours).open("y"), InPyarrow(ours).open("y")])) == 3
+    with pytest.raises(ValueError, match="categories of column 'y"):
+        InPyarrow(ours, theirs).open("y")
+    for join in None, "outer":
+        with pytest.raises(ValueError, match="categories of their items"):
+            fastread.concat([InPyarrow(each).open("y") for each in (ours, theirs)], join=join)
+
+
 def test_shards_join_whatever_their_order_and_nullability():
     table = InPyarrow({"a": [1], "b": ["x"]}, {"b": [None], "a": [None]}).open(None)
     assert {name: rows.tolist() for name, rows in table[:].items()} == {

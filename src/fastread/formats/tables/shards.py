@@ -3,6 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -81,12 +82,13 @@ class ShardedTable(Format):
             has_nulls = kind.name == "numbers" and self.has_nulls(names)
             has_items = kind.name == "lists" or bool(kind.shape)
             kind = kind_of(field, has_nulls, has_items and self.has_null_items(names, kind.shape))
-        categories = self._categories(names)
+        categories = np.array(self._categories(names), object)
+        key = "categories" if kind.name == "numbers" else "the categories of their items"
+        meaning = {key: categories} if len(categories) else {}
         reader = self.reader(Column(names, label, kind, fields))
         if kind.is_ragged:
-            return RaggedArray._over(reader, label, kind.dtype)
+            return RaggedArray._over(reader, label, kind.dtype)._with_meaning(meaning)
         assert isinstance(reader, ArrayReader)
-        meaning = {"categories": np.array(categories, object)} if categories else None
         return Array(reader, label, meaning=meaning)
 
     def _field(self, names: Names, shard: str, parent: Any) -> pa.Field:
@@ -115,9 +117,9 @@ class ShardedTable(Format):
                 )
         return ours
 
-    def _categories(self, names: Names) -> list[str] | None:
-        """The names of a Hugging Face ``ClassLabel``."""
-        each = [_class_names(features, names) for features in self._features]
+    def _categories(self, names: Names) -> list[str]:
+        """The names of the Hugging Face ``ClassLabel`` that the column is, or of those in it."""
+        each = [_class_names(_feature_at(features, names)) for features in self._features]
         for shard, theirs in zip(self._labels, each, strict=True):
             if theirs != each[0]:
                 raise ValueError(
@@ -135,11 +137,21 @@ def _features(shard: str, schema: pa.Schema) -> Any:
         raise CorruptDataError(f"its Hugging Face features are damaged ({error})", shard) from None
 
 
-def _class_names(feature: Any, names: Names) -> list[str] | None:
+def _feature_at(feature: Any, names: Names) -> Any:
     for name in names:
+        if isinstance(feature, dict) and feature.get("_type") == "Sequence":
+            feature = feature.get("feature")  # one of dicts is stored as a struct of lists
         feature = feature.get(name) if isinstance(feature, dict) else None
-    is_label = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-    return feature.get("names") if is_label else None
+    return feature
+
+
+def _class_names(feature: Any) -> list[str]:
+    """Of every ``ClassLabel`` at any depth, end to end."""
+    if isinstance(feature, dict):
+        if feature.get("_type") == "ClassLabel":
+            return feature.get("names") or []
+        feature = [feature[key] for key in sorted(feature)]
+    return list(chain(*map(_class_names, feature))) if isinstance(feature, list) else []
 
 
 def _essence(field: pa.Field) -> Hashable:
