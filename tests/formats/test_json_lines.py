@@ -130,3 +130,15 @@ def test_a_file_of_notes_among_the_shards_warns(tmp_path):
     (tmp_path / "part-0.json").write_bytes(TEXT)
     with pytest.warns(fastread.DataWarning, match=r"about\.json has no key in common"):
         assert fastread.open(tmp_path / "*.json", "id")[:2].tolist() == [None, 1]
+
+
+def test_the_allocator_supplies_columns_but_no_lines(tmp_path):
+    asked = []
+
+    def allocator(shape, dtype):
+        asked.append((shape, dtype))
+        return np.empty(shape, dtype)
+
+    table = opened(tmp_path / "x.jsonl", TEXT, ["id", "tokens"])
+    list(fastread.Loader(table, 3, shuffle=False, allocator=allocator))
+    assert asked == [((3,), np.int64), ((2,), np.int64)]

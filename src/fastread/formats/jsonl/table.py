@@ -103,7 +103,7 @@ class _Values(Reader[list[Any]]):
         return RowCost("lines", (), size, size, "Reading any column parses its whole line.")
 
     def _parse(self, batch: Batch, rows: Indices) -> Callable[[], list[Any]]:
-        read = self.bases[0].request(batch, rows)
+        read = self.bases[0].request(batch.without_allocator(), rows)
         return batch.result_of(lambda: [json.loads(line.tobytes()) for line in read()])
 
 
