@@ -1,13 +1,13 @@
 #include "engine/zarr_metadata.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "store/process.h"
 
 namespace fastread {
-namespace {
 
-// The text of each field of a JSON object, without its white space.
-std::set<std::string> lasting_fields(std::string_view json) {
-  std::set<std::string> fields;
+ZarrMetadata::Fields::Fields(std::string_view json) {
   std::string field;
   int depth = 0;
   bool in_string = false, escaped = false;
@@ -20,8 +20,12 @@ std::set<std::string> lasting_fields(std::string_view json) {
       if ((next == '{' || next == '[') && depth++ == 0) continue;
       if (next == '}' || next == ']') --depth;
       if (depth == 0 || (depth == 1 && next == ',')) {
-        if (!field.starts_with("\"shape\"") && !field.starts_with("\"attributes\"")) {
-          fields.insert(field);
+        if (field.starts_with("\"shape\"")) {
+          for (size_t at = field.find('['); at != field.npos; at = field.find(',', at + 1)) {
+            shape.push_back(std::strtoull(&field[at + 1], nullptr, 10));
+          }
+        } else if (!field.starts_with("\"attributes\"")) {
+          others.insert(field);
         }
         field.clear();
         continue;
@@ -30,14 +34,11 @@ std::set<std::string> lasting_fields(std::string_view json) {
     }
     field += next;
   }
-  return fields;
 }
-
-}  // namespace
 
 ZarrMetadata::ZarrMetadata(std::shared_ptr<const Folder> folder, std::string key,
                            std::string_view text)
-    : folder_(std::move(folder)), key_(std::move(key)), fields_(lasting_fields(text)) {}
+    : folder_(std::move(folder)), key_(std::move(key)), opened_(text) {}
 
 void ZarrMetadata::verify() const {
   Folder::Member known;
@@ -55,8 +56,10 @@ void ZarrMetadata::verify() const {
   if (now.blob == known.blob || !has_text()) return;
   std::string text(*now.size, '\0');
   now.blob->read(now.start, std::as_writable_bytes(std::span(text)));
-  if (lasting_fields(text) != fields_) {
-    throw ReadError("the array has been replaced since it was opened; open it again",
+  const auto found = Fields(text);
+  if (found.others != opened_.others ||
+      !std::ranges::equal(found.shape, opened_.shape, std::greater_equal())) {
+    throw ReadError("the array has been replaced or has shrunk since it was opened; open it again",
                     now.blob->name());
   }
   std::lock_guard lock(process_mutex());

@@ -244,6 +244,17 @@ def test_appending_leaves_an_open_source_as_it_was(tmp_path, layout):
 
 
 @every_layout
+@pytest.mark.parametrize("change", [(-20, 0), (20, -6)])
+def test_an_array_that_has_shrunk_is_never_the_fill_value(tmp_path, layout, change):
+    array = write(tmp_path, **layout)
+    source = opened(tmp_path)
+    source[0]
+    array.resize(np.add(DATA.shape, change).tolist())
+    with pytest.raises(CorruptDataError, match="shrunk"):
+        source[-1]
+
+
+@every_layout
 def test_an_array_that_was_replaced_by_another_kind_is_an_error(tmp_path, layout):
     write(tmp_path, **layout)
     source = opened(tmp_path)

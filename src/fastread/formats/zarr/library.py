@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,8 +90,8 @@ class _Snapshot(stores.Store):
         if not (now := read_document(self._folder, node.key)):
             cause = "the array's metadata is gone, so its store has been removed or moved"
             raise FileNotFoundError(errno.ENOENT, cause, self._folder.name)
-        if node.text and _lasting(now.metadata) != _lasting(node.metadata):
-            cause = "the array has been replaced since it was opened; open it again"
+        if node.text and not _has_only_grown(node.metadata, now.metadata):
+            cause = "the array has been replaced or has shrunk since it was opened; open it again"
             raise CorruptDataError(cause, now.blob.name)
 
     def _read(self, key: str, wanted: Any) -> bytes | None:
@@ -121,6 +122,11 @@ class _Snapshot(stores.Store):
                 cause = "it is a link to a file or folder that is missing"
                 raise CorruptDataError(cause, str(part))
         return None
+
+
+def _has_only_grown(old: Json, new: Json) -> bool:
+    """Shrinking deletes chunks, which would then read as the fill value."""
+    return _lasting(new) == _lasting(old) and all(map(operator.ge, new["shape"], old["shape"]))
 
 
 def _lasting(metadata: Json) -> str:
