@@ -63,6 +63,7 @@ def compressing(reply):
         (changing(status=200, headers={}), "ignores Range"),
         (compressing, "compresses"),
         (with_headers(Content_Encoding="br"), "compresses"),
+        (with_headers(Content_Encoding="identity", content_encoding="gzip"), "compresses"),
         (with_headers(Content_Range="bytes 1001-1500/200000"), "another range"),
         (with_headers(Content_Range="bytes 1000-1499/1200"), "another range"),
         (with_headers(Content_Range="lines 1000-1499/200000"), "another range"),
@@ -93,6 +94,24 @@ def test_a_server_may_send_a_range_in_parts_and_not_tell_the_size(server):
     assert [request.range for request in server.requests] == ["1000-1499", "1200-1499", "1400-1499"]
 
 
+def test_a_size_that_no_reply_tells_is_named_as_the_cause(server):
+    server.always = with_headers(Content_Range="bytes 0-999/*")
+    with pytest.raises(OSError, match="how long the file is"):
+        fastread.open_raw(server.put("blob", CONTENT[:1000]), "u1")
+
+
+def test_the_unit_of_a_range_may_have_capitals(server):
+    server.always = with_headers(Content_Range="Bytes 1000-1499/200000")
+    assert reads_right(serve_blob(server))
+
+
+def test_an_error_gives_the_stores_code_and_no_more_of_its_page(server):
+    page = b"<Error><Code>InvalidObjectState</Code><Signature>secret</Signature></Error>"
+    server.always = changing(status=403, body=page)
+    with pytest.raises(PermissionError, match=r"answered 403 \(InvalidObjectState\): 'http"):
+        reads_right(serve_blob(server))
+
+
 def test_ignoring_range_does_no_harm_where_all_was_asked_for(server):
     server.always = ignoring_range
     assert transport.read_ranges(serve_blob(server), [(0, len(CONTENT))]) == [CONTENT]
@@ -110,11 +129,19 @@ def test_a_file_whose_range_is_refused_is_not_taken_for_empty(server):
         fastread.open_raw(server.put("blob", CONTENT[:1000]), "u1")
 
 
-def test_a_body_of_unknown_length_is_not_taken_for_a_whole_file(server):
+@pytest.mark.parametrize("coding", [None, "identity"])
+def test_a_body_of_unknown_length_is_not_taken_for_a_whole_file(server, coding):
     def unframed(reply):
         ignoring_range(reply)
+        reply.headers["Transfer-Encoding"] = coding
         reply.headers["Content-Length"], reply.sent, reply.then = None, 10, "close"
 
     server.always = unframed
     with pytest.raises(OSError, match="how long"):
         transport.probe(serve_blob(server, size=None), 10**6)
+
+
+def test_a_whole_file_may_come_in_chunks(server):
+    headers = {"Transfer-Encoding": "Chunked", "Content-Length": None}
+    server.always = changing(status=200, headers=headers, body=b"3\r\nabc\r\n0\r\n\r\n")
+    assert transport.probe(serve_blob(server, size=None), 10**6) == b"abc"

@@ -29,10 +29,18 @@ std::string range_header(ByteRange range) {
 
 bool is_success(long status) { return status == 200 || status == 206; }
 
+// What S3, GCS and Azure call an error, such as "InvalidObjectState" for an archived object. The
+// rest of the page may quote the request's signature.
+std::string code_in(const std::string& page) {
+  char code[64];
+  const size_t at = std::min(page.find("<Code>"), page.size());
+  const bool found = std::sscanf(page.c_str() + at, "<Code>%63[A-Za-z]", code) == 1;
+  return found ? " (" + std::string(code) + ')' : "";
+}
+
 // S3 keeps "aws-chunked" from an upload, though it stores and sends the plain bytes.
 bool leaves_bytes_alone(const std::string& encoding) {
-  return encoding.empty() || strcasecmp(encoding.c_str(), "identity") == 0 ||
-         encoding == "aws-chunked";
+  return strcasecmp(encoding.c_str(), "identity") == 0 || encoding == "aws-chunked";
 }
 
 }  // namespace
@@ -110,9 +118,10 @@ T Attempt::info(Curl::Info which) const {
   return value;
 }
 
-std::string Attempt::header(const char* name) const {
+std::string Attempt::header(const char* name, size_t line) const {
   Curl::Header* found = nullptr;
-  const int missing = curl().easy_header(easy_.get(), name, 0, kFromServer, kLastRequest, &found);
+  const int missing =
+      curl().easy_header(easy_.get(), name, line, kFromServer, kLastRequest, &found);
   return missing ? "" : found->value;
 }
 
@@ -136,7 +145,9 @@ Outcome Attempt::judge(Curl::Code code) {
   if (code != Curl::kOk && !overflowed_ && status < 400) return judge_failure(code);
   if (!is_success(status)) return judge_status(status);
 
-  if (!leaves_bytes_alone(header("Content-Encoding"))) {
+  std::string encoding;
+  for (size_t line = 0; !(encoding = header("Content-Encoding", line)).empty(); ++line) {
+    if (leaves_bytes_alone(encoding)) continue;
     throw error(EPROTO,
                 "the server compresses its replies (Content-Encoding), so a part of the "
                 "file can't be read; serve it as it is, or download it");
@@ -177,7 +188,8 @@ Outcome Attempt::judge_failure(Curl::Code code) const {
 
 Outcome Attempt::judge_status(long status) const {
   const auto answered = [&](Outcome::Kind kind, int errno_code, const std::string& meaning = "") {
-    const std::string cause = meaning + "the server answered " + std::to_string(status);
+    const std::string cause =
+        meaning + "the server answered " + std::to_string(status) + code_in(body_);
     return Outcome{kind, error(errno_code, cause), "", Seconds(info<int64_t>(Curl::kRetryAfter))};
   };
   if (const char* url = info<const char*>(Curl::kRedirectUrl)) {
@@ -211,10 +223,15 @@ Outcome Attempt::judge_status(long status) const {
 
 uint64_t Attempt::check_partial(const std::string& content_range) const {
   uint64_t first = 0, last = 0, total = 0;
-  const int fields = std::sscanf(content_range.c_str(), "bytes %" SCNu64 "-%" SCNu64 "/%" SCNu64,
-                                 &first, &last, &total);
-  if (fields == 2 && blob_.is_open()) total = blob_.size();  // it said "*"
-  if (first != range_.offset || last < first || last >= total) {
+  const char* const text = content_range.c_str();
+  const int fields =
+      std::sscanf(text, "%*s %" SCNu64 "-%" SCNu64 "/%" SCNu64, &first, &last, &total);
+  if (fields == 2) {  // it said "*"
+    if (!blob_.is_open()) throw error(EPROTO, "the server does not say how long the file is");
+    total = blob_.size();
+  }
+  if (strncasecmp(text, "bytes ", 6) != 0 || first != range_.offset || last < first ||
+      last >= total) {
     throw error(EPROTO, "the server sent another range than the one that was asked for");
   }
   if (overflowed_ || body_.size() != last - first + 1) {
@@ -230,8 +247,9 @@ uint64_t Attempt::check_whole() const {
                 "the server ignores Range and sends the whole file; use one that serves "
                 "ranges, or download the file");
   }
-  // With neither header, a body that was cut looks whole.
-  if (info<int64_t>(Curl::kContentLength) < 0 && header("Transfer-Encoding").empty() &&
+  // With neither a length nor chunks, a body that was cut looks whole.
+  const bool is_chunked = strcasecmp(header("Transfer-Encoding").c_str(), "chunked") == 0;
+  if (info<int64_t>(Curl::kContentLength) < 0 && !is_chunked &&
       !(blob_.is_open() && blob_.size() == body_.size())) {
     throw error(EPROTO, "the server does not say how long its reply is");
   }

@@ -47,7 +47,7 @@ class Attempt {
   void add_header(const std::string& line);
   template <class T>
   T info(Curl::Info which) const;
-  std::string header(const char* name) const;
+  std::string header(const char* name, size_t line = 0) const;
 
   Outcome judge_failure(Curl::Code code) const;
   Outcome judge_status(long status) const;
