@@ -167,6 +167,12 @@ def image_folders():
     write_photos()
 
 
+@case("photos", fastread.open_images, split="test")
+def images_with_metadata():
+    write_photos()
+    Path("photos/test/metadata.csv").write_text("file_name,age\ndog/1.png,3\n")
+
+
 @case("photos.zip", fastread.open_images, split="train", size=(4, 4))
 def zip_of_images():
     write_photos()
