@@ -91,6 +91,14 @@ def test_a_class_label_has_categories():
     with pytest.raises(ValueError, match=r"shard1 .* categories of column 'y'"):
         InPyarrow(shard("cat", "dog"), shard("dog", "cat")).open("y")
 
+    ours, theirs = (InPyarrow(shard(*names)).open("y") for names in ("ab", "ba"))
+    channels = fastread.stack([ours, theirs], axis=1)
+    assert len(fastread.concat([channels, fastread.stack([ours, theirs], axis=1)])) == 4
+    with pytest.raises(ValueError, match="differ in the categories of their channels"):
+        fastread.concat([channels, fastread.stack([ours, ours], axis=1)])
+    with pytest.raises(ValueError, match="differ in categories"):
+        fastread.stack([ours, theirs])
+
 
 @pytest.mark.parametrize(
     ("row", "around"),

@@ -8,7 +8,12 @@ import numpy as np
 
 from fastread.readers.axes import NewAxis
 from fastread.runtime.warn import OneWarning
-from fastread.sources.agreement import SCALING, check_same_scaling, check_variables
+from fastread.sources.agreement import (
+    SCALING,
+    check_same_meaning,
+    check_same_scaling,
+    check_variables,
+)
 from fastread.sources.array import Array
 from fastread.sources.concat import common_dtype, joined_label, variable_of
 from fastread.sources.foreign import as_sources
@@ -30,7 +35,7 @@ def stack(sources: Iterable[Any], axis: int = 0) -> Array | Table:
     Raises
     ------
     ValueError
-        If they differ in shape or in their columns.
+        If they differ in shape or in their columns, or if rows differ in their categories.
 
     Warns
     -----
@@ -66,13 +71,16 @@ def _stack_arrays(arrays: list[Any], axis: int) -> Array:
         check_variables([(array._label, _grid_of(array, axis)) for array in arrays])
         if not axis:
             check_same_scaling(arrays)
+    if not axis and first.categories is not None:
+        for array in arrays:
+            check_same_meaning(first, array)
     dtype = common_dtype(arrays)
     readers = [array.astype(dtype)._reader for array in arrays]
     return Array(NewAxis(readers, axis), joined_label(arrays))._with_meaning(_meaning(arrays, axis))
 
 
 def _meaning(arrays: list[Array], axis: int) -> dict[str, Any]:
-    """What a later `concat` compares: the grid, and the units and scale of each channel."""
+    """What a later `concat` compares: the grid, and each channel's units, scale and categories."""
     variables = [variable_of(array) for array in arrays]
     ndim = arrays[0].ndim
     axes = next((each.axes for each in variables if len(each.axes) == ndim), (Axis(),) * ndim)
@@ -82,8 +90,11 @@ def _meaning(arrays: list[Array], axis: int) -> dict[str, Any]:
         units = np.array([each.units for each in variables])
         stacked = Variable(axes=(*axes[:axis], Axis("", lambda: units, "units"), *axes[axis:]))
     meaning: dict[str, Any] = {VARIABLE: LazyVariable(lambda: stacked)}
+    channels = arrays if axis else arrays[:1]
+    if lists := [array.categories for array in channels if array.categories is not None]:
+        meaning["the categories of their channels"] = np.concatenate(lists, dtype=object)
     for name in SCALING:
-        values = [array._meaning.get(name) for array in (arrays if axis else arrays[:1])]
+        values = [array._meaning.get(name) for array in channels]
         if any(value is not None for value in values):
             meaning[name] = np.hstack([np.nan if value is None else value for value in values])
     return meaning
