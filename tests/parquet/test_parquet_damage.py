@@ -14,6 +14,7 @@ from fastread import CorruptDataError
 
 SNAPPY, ZSTD = 1, 6
 OPTIONAL, REPEATED = 1, 2
+RLE, BIT_PACKED = 3, 4
 MIXED = pa.table(
     {
         "text": [None, *sentences(199, 5)],
@@ -41,19 +42,19 @@ def thrift(value):
     return 6 if isinstance(value, np.int64) else 5, varint(2 * int(value))
 
 
-def handmade(path, rows, pages, codec=0, repetitions=(0,), first_rows=None, writer=b""):
+def handmade(path, rows, pages, codec=0, repetitions=(0,), first_rows=None, writer=b"", levels=RLE):
     """One column of int32. A page is its number of values, its decoded size, and its bytes.
 
     `repetitions` are those of the fields down to it: one, or the three of a list.
     """
     long = np.int64
     stored = [
-        thrift({1: 0, 2: size, 3: len(data), 5: {1: count, 2: 0, 3: 3, 4: 3}})[1] + data
+        thrift({1: 0, 2: size, 3: len(data), 5: {1: count, 2: 0, 3: levels, 4: levels}})[1] + data
         for count, size, data in pages
     ]
     chunk, index = b"".join(stored), b""
     counts = {5: long(sum(page[0] for page in pages)), 6: long(1 << 20), 7: long(len(chunk))}
-    column = {2: long(4), 3: {1: 1, 2: [0, 3], 3: [b"x"], 4: codec, **counts, 9: long(4)}}
+    column = {2: long(4), 3: {1: 1, 2: [0, levels], 3: [b"x"], 4: codec, **counts, 9: long(4)}}
     if first_rows:
         places = zip(np.cumsum([4, *map(len, stored)]), stored, first_rows, strict=False)
         index = thrift({1: [{1: at, 2: len(page), 3: long(row)} for at, page, row in places]})[1]
@@ -112,6 +113,15 @@ def test_a_null_list_may_have_several_entries(tmp_path):
     page = list_page([0, 1, 0, 1, 0, 1], [3, 3, 0, 0, 3, 3], [1, 2, 3, 4])
     column = handmade(tmp_path / "x", 3, [page], repetitions=[OPTIONAL, REPEATED, OPTIONAL])
     assert [row.tolist() for row in column[:]] == [[1, 2], [], [3, 4]]
+
+
+def test_bit_packed_levels_are_refused_where_there_are_any(tmp_path):
+    """pyarrow reads three nulls in place of this page's three values."""
+    values = np.array([1, 2, 3], "<i4").tobytes()
+    with pytest.raises(ValueError, match="BIT_PACKED"):
+        handmade(tmp_path / "x", 3, [(3, 13, b"\xe0" + values)], 0, [OPTIONAL], levels=BIT_PACKED)
+    column = handmade(tmp_path / "y", 3, [(3, 12, values)], levels=BIT_PACKED)
+    assert column[:].tolist() == [1, 2, 3]
 
 
 def test_a_summary_of_other_files_says_so(tmp_path):

@@ -231,6 +231,22 @@ def test_a_spark_timestamp_that_nanoseconds_cannot_hold_warns_once(tmp_path):
         fastread.open(path)[:]
 
 
+@pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_pyarrow_overflows_no_spark_timestamp_in_silence(tmp_path, is_nested):
+    times = pa.array(np.array(["1900-01-01", "NaT", "9999-12-31"], "M8[us]"))
+    borders = [0, 1, 2, 3]
+    nested = pa.ListArray.from_arrays(borders, pa.MapArray.from_arrays(borders, [1, 2, 3], times))
+    options = {"compression": "brotli", "row_group_size": 2}
+    columns = {"t": nested if is_nested else times}
+    path = write(tmp_path / "x.parquet", columns, use_deprecated_int96_timestamps=True, **options)
+    column = fastread.open(path, "t")
+    column[:2]
+    with pytest.warns(fastread.DataWarning, match=r"x\.parquet:t .* outside the years"):
+        column[2]
+    column[2]
+
+
 @pytest.mark.parametrize("compression", ["snappy", "brotli"])
 @pytest.mark.parametrize(
     ("values", "size", "dtype"),

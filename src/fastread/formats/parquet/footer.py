@@ -72,7 +72,7 @@ class Footer:
             is_repeated = [leaf.max_repetition_level > 0 for leaf in self.leaves]
             self.chunks["index_bytes"][:, is_repeated] = 0
 
-    def read_group(self, group: int, names: Names) -> pa.ChunkedArray:
+    def read_group(self, group: int, names: Names, int96_unit: str = "ns") -> pa.ChunkedArray:
         """A column of a row group, through pyarrow."""
         type = self.schema.field(names[0]).type
         for name in names[1:]:
@@ -83,7 +83,10 @@ class Footer:
         try:
             with self.blob.open() as file:
                 reader = pq.ParquetFile(
-                    file, metadata=self._metadata, page_checksum_verification=True
+                    file,
+                    metadata=self._metadata,
+                    page_checksum_verification=True,
+                    coerce_int96_timestamp_unit=int96_unit,
                 )
                 table = reader.read_row_group(
                     self._groups[group], [".".join(names)], use_threads=False

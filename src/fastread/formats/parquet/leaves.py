@@ -78,6 +78,12 @@ class Leaf:
         dtype: np.dtype[Any] = np.dtype(_DTYPES.get(stored.physical_type, f"V{stored.length}"))
         return dtype
 
+    @property
+    def has_bit_packed_levels(self) -> bool:
+        """Writers also list that encoding for levels that a column does not have."""
+        used = int(np.bitwise_or.reduce(self.chunks["encodings"]))
+        return bool(any(self.tests) and used >> _BIT_PACKED & 1 and not used >> _RLE & 1)
+
     def why_not_native(self) -> str | None:
         stored, chunks = self.footer.leaves.column(self.number), self.chunks
         for codec in set(chunks["compression"].tolist()).difference(_NATIVE_CODECS):
@@ -87,10 +93,10 @@ class Leaf:
         for encoding in range(used.bit_length()):
             if used >> encoding & 1 and encoding not in _NATIVE_ENCODINGS:
                 return f"it is encoded as {_ENCODINGS.get(encoding, encoding)}"
-        levels = stored.max_definition_level, stored.max_repetition_level
-        if any(levels) and used >> _BIT_PACKED & 1 and not used >> _RLE & 1:
-            return "its levels are encoded as BIT_PACKED"
-        if levels != (sum(self.tests), self.lists):
+        if (stored.max_definition_level, stored.max_repetition_level) != (
+            sum(self.tests),
+            self.lists,
+        ):
             return "its schema nests in an unusual way"
         if not _is_stored_as_typed(stored, self.type):
             return f"its {self.type} values are converted from {stored.physical_type}"

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from fastread.formats.format import Options
-from fastread.formats.parquet import hive, nulls
+from fastread.formats.parquet import hive, int96, nulls
 from fastread.formats.parquet.footer import Footer
 from fastread.formats.parquet.leaves import Leaf, Route, leaves_of
 from fastread.formats.parquet.pages import Pages
@@ -67,6 +67,10 @@ class ParquetTable(ShardedTable):
                 for footer in self._footers
                 for number, length in enumerate(footer.group_rows.tolist())
             ]
+            if any(leaf.dtype == int96.INT96 for each in shards for leaf in each.values()):
+                groups = [
+                    RowGroup(rows, int96.checked(read, column.label)) for rows, read in groups
+                ]
             sizes = (
                 leaf.chunks["decoded_bytes"].sum() for each in shards for leaf in each.values()
             )
@@ -89,6 +93,13 @@ class ParquetTable(ShardedTable):
                 raise ValueError(
                     f"{footer.blob.name} has encrypted the column {'/'.join(names)!r}, which "
                     "fastread does not read; give the names of the other columns"
+                )
+            if any(leaf.has_bit_packed_levels for leaf in leaves.values()):
+                # pyarrow takes the bits in the opposite order to the specification's.
+                raise ValueError(
+                    f"{footer.blob.name} marks the nulls or lists of column {'/'.join(names)!r} in "
+                    "the deprecated BIT_PACKED encoding, on whose order of bits writers disagree; "
+                    "rewrite it with a newer version of the library that wrote it"
                 )
         return shards
 
