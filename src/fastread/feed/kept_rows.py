@@ -142,9 +142,7 @@ class Delivery(Diversion):
 
     def finish(self) -> None:
         """The batch's first step."""
-        for read in self._reads:
-            while not read.wait(_CANCEL_CHECK_SECONDS):
-                check_cancelled()
+        wait_for(self._reads)
         taken, self._taken = self._taken, []
         unchanged = _are_unchanged([wanted for _, wanted, _ in taken])
         missing = [(w, to) for p, w, to in taken if not (unchanged and self.kept.copy(p, to))]
@@ -156,6 +154,12 @@ class Delivery(Diversion):
             for (_, to), result in zip(missing, results, strict=True):
                 values, sizes = result()
                 bytes_of(to(sizes))[:] = bytes_of(values)
+
+
+def wait_for(reads: Sequence[Task[None]]) -> None:
+    for read in reads:
+        while not read.wait(_CANCEL_CHECK_SECONDS):
+            check_cancelled()
 
 
 def _are_unchanged(requests: Sequence[Wanted]) -> bool:

@@ -4,6 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from fastread import _core
 from fastread.feed import cache_shares
 from fastread.feed.dry_run import DryRun
-from fastread.feed.kept_rows import Delivery, KeptRows, Planned
+from fastread.feed.kept_rows import Delivery, KeptRows, Planned, wait_for
 from fastread.feed.payoff import KEPT_SHARE, Payoff
 from fastread.feed.permutation import Indices
 from fastread.feed.stats import Totals
@@ -172,9 +173,11 @@ class _Plan:
     def _claim(self, requests: list[Planned]) -> None:
         self._reads = [read for read in self._reads if not read.done()]
         if read := self.kept.claim(requests, math.ceil(self._horizon)):
+            if self._started == 1:  # it starts with the first, which nothing should hold up
+                read = partial(_after, self._reads.copy(), read)
             self._reads.append(Task(read, owner=self).start())
         self._awaited.append(self._reads)
-        if self._started:  # the second batch is read beside the first
+        if self._started:
             self._horizon = min(_HORIZON_GROWTH * self._horizon, self._period)
 
     def _extend(self, most: int) -> None:
@@ -182,6 +185,11 @@ class _Plan:
         for batch in islice(self._batches, min(most, lacking)):
             wanted = [each for each in batch.wanted if each.kind not in self._left_out]
             self._planned.append((batch.checksum, self.kept.plan(wanted)))
+
+
+def _after(reads: list[Task[None]], read: Callable[[], None]) -> None:
+    wait_for(reads)
+    read()
 
 
 def _foreseen(dry_run: DryRun, batches: Iterator[Any]) -> Iterator[_Foreseen]:

@@ -1,14 +1,15 @@
 """Whether keeping rows pays, and for how long they can be kept, judged from the first batches."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from fastread.readers.batch import Indices
 from fastread.readers.items import Kind, Wanted
 
 #: Of a pass's share. The rest stays with the chunk cache, for `take` and for passes in order.
@@ -46,16 +47,17 @@ class Demand:
     def of(cls, kind: Kind[Any], requests: Sequence[Wanted], batches: int) -> Self:
         starts = np.concatenate([request.starts for request in requests])
         lengths = np.concatenate([request.lengths for request in requests])
-        each = [set(kind.units_of(request.starts).tolist()) for request in requests]
-        touched = Counter(chain.from_iterable(each))
-        new = [len(later - earlier) for earlier, later in pairwise([set(), *each])]
+        units, ranks = np.unique(kind.units_of(starts), return_inverse=True)
+        # A table of the units that each request wants, as sorted places in it.
+        numbers = np.arange(len(requests)).repeat([len(request.starts) for request in requests])
+        wanted = np.unique(numbers * len(units) + ranks, return_counts=True)[0]
         return cls(
             items=len(starts) / batches,
             nbytes=float(kind.sizes(lengths).sum()) / batches,
-            units=touched.total() / batches,
-            new_units=sum(new) / batches,
+            units=len(wanted) / batches,
+            new_units=int(np.isin(wanted - len(units), wanted, invert=True).sum()) / batches,
             unit_bytes=kind.unit_bytes(starts),
-            units_in_use=max(min(_distinct_in_all(touched), kind.unit_count), 1),
+            units_in_use=max(min(_distinct_in_all(wanted % len(units)), kind.unit_count), 1),
             are_cached=kind.units.are_cached,
         )
 
@@ -160,10 +162,10 @@ def decodes_an_epoch(rows: int, nbytes: float, cache_bytes: int) -> float:
     return 1 + max(kept / memory, (kept + rows * _ITEM_BYTES) / (memory + _FREE_BOOKS_BYTES))
 
 
-def _distinct_in_all(counts: Counter[int]) -> float:
+def _distinct_in_all(sample: Indices) -> float:
     """Chao's estimate of how many values there are, from those that came once and twice."""
-    having = Counter(counts.values())
-    once, twice = having[1], having[2]
+    counts = np.bincount(sample)
+    once, twice = int((counts == 1).sum()), int((counts == 2).sum())
     if twice:
         return len(counts) + once**2 / (2 * twice)
     return math.inf if once > 2 else len(counts)  # a scan's first and last come once

@@ -23,6 +23,8 @@ _USUAL_PAGE_BYTES = 1 << 20
 _LITERAL_SHARE = 0.99
 # With fewer, a loader's work and memory would come in bursts.
 _LEAST_READS_A_SCAN = 16
+# Each read of neighbours decodes one unit more, on its border. With 32 an epoch was no quicker.
+_MOST_NEIGHBOURS = 16
 
 
 def page_locality(chunks: NDArray[Any]) -> Locality:
@@ -47,7 +49,7 @@ def page_units(chunks: NDArray[Any], file: Blob) -> Units | None:
     rows, units = chunks["rows"], _unit_bytes(chunks)
     heights = np.maximum(np.ceil(rows * units / np.maximum(chunks["decoded_bytes"], 1)), 1)
     decodes = round(float((chunks["decoded_bytes"][units > 0] / units[units > 0]).sum()))
-    neighbours = min(max(decodes // _LEAST_READS_A_SCAN, 2), 2 * DECODES_PER_REPEAT)
+    neighbours = min(max(decodes // _LEAST_READS_A_SCAN, 2), _MOST_NEIGHBOURS)
     return Units(
         rows, heights.astype(np.int64), _row_bytes(chunks), decodes, neighbours=neighbours
     ).stored_in(file)
