@@ -259,7 +259,8 @@ def test_a_urls_secrets_are_never_shown_or_stored(request, is_presigned, cache_f
     store.upload()
     if is_presigned:
         url = store.filesystem.sign(f"{store.url}/a.tfrecord")
-        secrets = [store.options["key"], "Signature"]
+        signature = url.partition("Signature=")[2].partition("&")[0]
+        secrets = [store.options["key"], "Signature=", signature]
     else:
         url, secrets = store.url.replace("//", "//me:hunter2@"), ["hunter2", TOKEN]
         url += f"/a.tfrecord?token={TOKEN}"
