@@ -1,8 +1,8 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <system_error>
 
+#include "store/pooled_backend.h"
 #include "store/process.h"
 
 namespace fastread {
@@ -10,8 +10,6 @@ namespace {
 
 // Reads in flight without io_uring: enough for an SSD, or for a network's latency.
 constexpr size_t kWaiters = 64;
-// One ring's thread spends its time in the kernel, on some 100,000 reads or 1 GB a second.
-constexpr size_t kMaxRings = 4;
 
 }  // namespace
 
@@ -22,39 +20,29 @@ Runtime::Runtime(const EngineOptions& options)
       workers(ThreadPool::Role::kComputing, options.threads),
       waiters(ThreadPool::Role::kWaiting, std::max(kWaiters, options.threads)) {}
 
-Backend& Runtime::backend_for(Place place) {
-  if (place == Place::kRemote) return remote_;
-  if (place == Place::kNotAFile) return waiting_pread_;
-  if (forced_backend == BackendKind::kMmap) return mapped_;
-  if (forced_backend == BackendKind::kUring) {
-    if (const auto refusal = rings_refusal()) std::rethrow_exception(refusal);
-    return uring_;
+void Runtime::start_reads(Place place, const std::shared_ptr<ReadSet>& reads) {
+  using enum BackendKind;
+  if (place == Place::kRemote) return remote_.start(reads);
+  if (place == Place::kNotAFile) return start_pooled_reads(waiters, kPread, reads);
+  if (forced_backend == kMmap) return start_pooled_reads(workers, kMmap, reads);
+  if (forced_backend == kUring) {
+    check_forced_backend();
+    return uring_.start(reads, /*direct=*/false);
   }
-  if (place == Place::kPageCache) return resident_pread_;
-  if (place == Place::kNetworkFilesystem || forced_backend || rings_refusal())
-    return waiting_pread_;
-  return place == Place::kBeyondMemory ? direct_ : uring_;
+  if (place == Place::kPageCache) return start_pooled_reads(workers, kPread, reads);
+  if (place == Place::kNetworkFilesystem || forced_backend || uring_.refusal()) {
+    return start_pooled_reads(waiters, kPread, reads);
+  }
+  uring_.start(reads, /*direct=*/place == Place::kBeyondMemory);
 }
 
-std::exception_ptr Runtime::rings_refusal() {
-  std::lock_guard lock(rings_mutex_);
-  if (rings_.empty() && !refusal_at_start_) {
-    try {
-      const size_t count = std::min(workers.size(), kMaxRings);
-      while (rings_.size() < count) rings_.emplace_back(count);
-    } catch (const std::system_error&) {
-      if (rings_.empty()) refusal_at_start_ = std::current_exception();
-    }
-  }
-  if (rings_.empty()) return refusal_at_start_;
-  for (const RingThread& ring : rings_) {
-    if (auto refusal = ring.refusal()) return refusal;
-  }
-  return nullptr;
+void Runtime::check_forced_backend() {
+  if (forced_backend != BackendKind::kUring) return;
+  if (const auto refusal = uring_.refusal()) std::rethrow_exception(refusal);
 }
 
 Engine::Engine(EngineOptions options) : options_(options) {
-  if (options.forced_backend) runtime()->backend_for(Runtime::Place::kLocalDevice);
+  if (options.forced_backend) runtime()->check_forced_backend();
 }
 
 Engine::~Engine() { leave_parents_runtime(); }

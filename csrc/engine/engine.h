@@ -5,11 +5,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "cache/chunk_cache.h"
-#include "store/pooled_backend.h"
 #include "store/remote/remote_backend.h"
 #include "store/uring_backend.h"
 
@@ -35,8 +33,6 @@ class Runtime {
   ThreadPool workers;  // one for each CPU: they plan, copy and decode
   ThreadPool waiters;  // many more, since they only wait for the storage
 
-  // The forced backend if there is one and it can read such data, else the best for data in such a
-  // place. Throws std::system_error if io_uring is forced and refused.
   enum class Place {
     kPageCache,
     kLocalDevice,
@@ -45,21 +41,14 @@ class Runtime {
     kRemote,
     kNotAFile
   };
-  Backend& backend_for(Place place);
+  // Starts the forced backend if there is one and it can read such data, else the best for data in
+  // such a place. These two throw std::system_error if io_uring is forced and refused.
+  void start_reads(Place place, const std::shared_ptr<ReadSet>& reads);
+  void check_forced_backend();
 
  private:
-  // Starts them on first use. Null if they work.
-  std::exception_ptr rings_refusal();
-
-  PooledBackend mapped_{BackendKind::kMmap, workers};
-  PooledBackend resident_pread_{BackendKind::kPread, workers};
-  PooledBackend waiting_pread_{BackendKind::kPread, waiters};
   RemoteBackend remote_{disk_cache_bytes, waiters};
-  std::mutex rings_mutex_;  // guards the two below, which change only once
-  std::deque<RingThread> rings_;
-  std::exception_ptr refusal_at_start_;
-  UringBackend uring_{BackendKind::kUring, rings_, workers, waiters};
-  UringBackend direct_{BackendKind::kDirect, rings_, workers, waiters};
+  UringBackend uring_{workers, waiters};
 };
 
 class Engine {

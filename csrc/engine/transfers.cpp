@@ -16,7 +16,7 @@ Transfer::Transfer(Request& request, Runtime::Place place, std::span<const Merge
       blobs_(request.fetch().blobs()),
       reads_(reads.begin(), reads.end()),
       progress_(count()),
-      backend_(request.runtime().backend_for(place)),
+      place_(place),
       bytes_(total_bytes(reads)),
       depth_(std::min(count(), blobs_.profile().depth)) {}
 

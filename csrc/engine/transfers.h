@@ -12,7 +12,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
  public:
   Transfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads);
 
-  void start() { backend_.start(shared_from_this()); }
+  void start() { request_->runtime().start_reads(place_, shared_from_this()); }
   Outstanding outstanding() const;
 
   Read begin(size_t item) final;
@@ -50,7 +50,7 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
   std::vector<Progress> progress_;
 
  private:
-  Backend& backend_;
+  const Runtime::Place place_;
   const uint64_t bytes_;
   const size_t depth_;
   std::atomic<int64_t> in_flight_ = 0;

@@ -1,8 +1,9 @@
-// The one seam between planning and I/O: a set of reads, and the ways to make them.
+// The one seam between planning and I/O: a set of reads, which any backend can make. Starting one
+// returns at once, and if that throws, nothing has been claimed.
 //
 // Ownership: a backend holds the set until each read that it claimed has ended. The set owns the
 // buffers, or knows who does, and keeps them and the blobs until then.
-// Threads: Backend::start may be called from any. The set's methods are called from the backend's;
+// Threads: any may start a backend. The set's methods are called from the backend's own;
 // end() never from one that other reads are waiting for, so it may copy, decode and verify.
 #pragma once
 
@@ -54,13 +55,6 @@ class ReadSet : public Work {
   virtual uint64_t bytes() const = 0;
   // How many reads are worth having in flight, at most.
   virtual size_t width() const = 0;
-};
-
-class Backend {
- public:
-  virtual ~Backend() = default;
-  // Returns at once. If it throws, it has claimed nothing.
-  virtual void start(std::shared_ptr<ReadSet> reads) = 0;
 };
 
 }  // namespace fastread

@@ -19,10 +19,10 @@ void read_by_mapping(const Read& read) {
 
 }  // namespace
 
-void PooledBackend::start(std::shared_ptr<ReadSet> reads) {
-  const bool mapped = kind_ == BackendKind::kMmap;
+void start_pooled_reads(ThreadPool& pool, BackendKind kind, const std::shared_ptr<ReadSet>& reads) {
+  const bool mapped = kind == BackendKind::kMmap;
   if (mapped) install_fault_guard();
-  pool_.post(reads->owner(), reads->width(), [reads, mapped, kind = kind_] {
+  pool.post(reads->owner(), reads->width(), [reads, mapped, kind] {
     while (const auto item = reads->claim()) {
       std::exception_ptr error;
       try {

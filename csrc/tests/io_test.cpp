@@ -44,7 +44,7 @@ TEST_CASE("every backend fills its reads, and fails those past the end of a cut 
     Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_backend = kind});
     const auto read_all = [&] {
       auto pieces = std::make_shared<Pieces>(*data.file);
-      runtime.backend_for(Runtime::Place::kLocalDevice).start(pieces);
+      runtime.start_reads(Runtime::Place::kLocalDevice, pieces);
       pieces->done.wait();
       return pieces;
     };
@@ -58,7 +58,7 @@ TEST_CASE("reads past the page cache fill their targets, at any alignment") {
   const TemporaryFile data(4096 * 125);
   Runtime runtime({.threads = 2, .cache_bytes = 0, .forced_backend = std::nullopt});
   const auto pieces = std::make_shared<Pieces>(*data.file);
-  runtime.backend_for(Runtime::Place::kBeyondMemory).start(pieces);
+  runtime.start_reads(Runtime::Place::kBeyondMemory, pieces);
   pieces->done.wait();
   CHECK(pieces->out == data.bytes);
 }

@@ -43,7 +43,7 @@ inline std::vector<std::optional<BackendKind>> available_backends() {
   std::vector<std::optional<BackendKind>> kinds{std::nullopt, BackendKind::kPread,
                                                 BackendKind::kMmap};
   try {
-    const RingThread probe(1);
+    const Engine probe({.threads = 1, .cache_bytes = 0, .forced_backend = BackendKind::kUring});
     kinds.push_back(BackendKind::kUring);
   } catch (const std::system_error& refusal) {
     MESSAGE("skipped: ", refusal.what());

@@ -9,13 +9,13 @@
 
 namespace fastread {
 
-class RemoteBackend : public Backend {
+class RemoteBackend {
  public:
   // A budget of 0 leaves the disk cache alone.
   RemoteBackend(uint64_t disk_budget, ThreadPool& waiters)
       : disk_budget_(disk_budget), waiters_(waiters) {}
 
-  void start(std::shared_ptr<ReadSet> reads) override;
+  void start(std::shared_ptr<ReadSet> reads);
 
  private:
   class Download;
