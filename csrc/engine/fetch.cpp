@@ -2,11 +2,52 @@
 
 #include "engine/disk_cache_reads.h"
 #include "engine/mapped_copy.h"
+#include "engine/rounds.h"
 #include "engine/routing.h"
-#include "engine/transfers.h"
+#include "engine/transfer.h"
 #include "store/descriptors.h"
 
 namespace fastread {
+namespace {
+
+// `reads` cover `runs`, as coalesce() left them. A read that is one run goes straight to `out`.
+class RunTransfer final : public Transfer {
+ public:
+  RunTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
+              std::span<const Run> runs, std::byte* out)
+      : Transfer(request, place, reads), runs_(runs), out_(out) {}
+
+ private:
+  std::span<std::byte> destination(size_t item) override {
+    const MergedRead& read = reads_[item];
+    const Run& first = runs_[read.first];
+    const bool fills_read = first.count == 1 && first.bytes == read.bytes;
+    return fills_read && out_ ? std::span(out_ + first.target, read.bytes)
+                              : Transfer::destination(item);
+  }
+
+  void arrived(size_t item, std::exception_ptr error) override {
+    if (error) std::rethrow_exception(error);
+    const MergedRead& read = reads_[item];
+    const auto forced = request_->runtime().forced_backend;
+    if (out_) {
+      const auto runs = runs_.subspan(read.first, read.count);
+      const std::byte* buffer = progress_[item].buffer.get();
+      const std::byte* bytes = buffer ? buffer : out_ + runs[0].target;
+      for (const Run& run : runs.subspan(buffer ? 0 : 1)) {
+        copy_run(run, bytes + (run.offset - read.offset), out_);
+      }
+    } else if (blobs_.all_files() && (!forced || forced == BackendKind::kMmap)) {
+      blobs_.file(read.blob).prefault(read.offset, read.bytes);
+    }
+    release(item);
+  }
+
+  const std::span<const Run> runs_;
+  std::byte* const out_;
+};
+
+}  // namespace
 
 uint32_t Fetch::add(std::shared_ptr<const Blob> blob) {
   std::lock_guard lock(mutex_);

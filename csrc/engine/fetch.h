@@ -94,7 +94,6 @@ class Fetch {
 
  private:
   friend class Request;
-  friend class ExtentTransfer;
   friend class Rounds;
 
   void watch(const std::shared_ptr<Transfer>& transfer);

@@ -19,7 +19,7 @@ class Rounds {
   void start_next() noexcept;
 
  private:
-  friend class ExtentTransfer;
+  class Round;
 
   std::span<const MergedRead> take_round();
   // Every round but the last calls this once, and then every round calls finish().

@@ -1,10 +1,10 @@
-// The stages in which a backend reads for a Fetch.
+// Merged reads that a backend makes for a Fetch. A subclass says what becomes of their bytes.
 //
 // Ownership: a transfer holds its request, and a buffer for each read from begin() until its bytes
 // have been used. It borrows its arguments until it calls end_stage(). Threads: any.
 #pragma once
 
-#include "engine/rounds.h"
+#include "engine/request.h"
 
 namespace fastread {
 
@@ -52,48 +52,8 @@ class Transfer : public ReadSet, public std::enable_shared_from_this<Transfer> {
  private:
   const Runtime::Place place_;
   const uint64_t bytes_;
-  const size_t depth_;
   std::atomic<int64_t> in_flight_ = 0;
   std::atomic<int64_t> busy_ns_ = 0;  // with at least one read in flight
-};
-
-// `reads` cover `runs`, as coalesce() left them. A read that is one run goes straight to `out`.
-class RunTransfer final : public Transfer {
- public:
-  RunTransfer(Request& request, Runtime::Place place, std::span<const MergedRead> reads,
-              std::span<const Run> runs, std::byte* out)
-      : Transfer(request, place, reads), runs_(runs), out_(out) {}
-
- private:
-  std::span<std::byte> destination(size_t item) override;
-  void arrived(size_t item, std::exception_ptr error) override;
-
-  const std::span<const Run> runs_;
-  std::byte* const out_;
-};
-
-// One round of Fetch::read(). It starts once the batch has room for its buffers.
-class ExtentTransfer final : public Transfer {
- public:
-  ExtentTransfer(Rounds& rounds, Runtime::Place place, std::span<const MergedRead> reads,
-                 bool is_last);
-
-  void start() noexcept;
-
- private:
-  bool is_whole(size_t item) const override { return kind_of(item) != Extent::kRange; }
-  void arrived(size_t item, std::exception_ptr error) override;
-  void release(size_t item) override;
-  void conclude() noexcept override;
-  void make_way() noexcept;
-  Extent::Kind kind_of(size_t item) const { return rounds_.extents_[reads_[item].first].kind; }
-  void verify(size_t item) const;
-  void hand_over(size_t item) noexcept;
-
-  Rounds& rounds_;
-  const bool is_last_;
-  std::atomic<size_t> unreleased_ = count();
-  std::atomic<bool> reserved_ = false, made_way_ = false;
 };
 
 }  // namespace fastread
