@@ -6,8 +6,8 @@
 namespace fastread::codec {
 namespace {
 
-// A chain alternates between two buffers, and a decoder may need two more.
-constexpr size_t kMaxSpares = 4;
+// One holds the chunk, a chain alternates between two, and a decoder may need two more.
+constexpr size_t kMaxSpares = 5;
 
 thread_local std::array<Scratch::Buffer, kMaxSpares> spares;
 thread_local size_t spare_count = 0;

@@ -2,30 +2,15 @@
 
 #include <new>
 
+#include "codec/scratch.h"
 #include "store/process.h"
 
 namespace fastread {
 namespace {
 
-// Larger chunks take long enough to decode that a fresh buffer hardly shows.
-constexpr uint64_t kMaxScratchBytes = 8 << 20;
-
-std::shared_ptr<std::byte[]> allocate(uint64_t bytes) {
-  // A short row of an aligned chunk touches one cache line, not two.
-  static constexpr std::align_val_t kLine{64};
+size_t within_memory(uint64_t bytes) {
   if (bytes > memory_limit()) throw std::bad_alloc();
-  return {new (kLine) std::byte[bytes], [](std::byte* chunk) { operator delete[](chunk, kLine); }};
-}
-
-std::shared_ptr<std::byte[]> scratch(uint64_t bytes) {
-  thread_local std::shared_ptr<std::byte[]> kept;
-  thread_local uint64_t kept_bytes = 0;
-  if (bytes > kMaxScratchBytes) return allocate(bytes);
-  if (bytes > kept_bytes) {
-    kept = allocate(bytes);
-    kept_bytes = bytes;
-  }
-  return kept;
+  return bytes;
 }
 
 }  // namespace
@@ -45,7 +30,10 @@ ChunkDecoder::ChunkDecoder(const Layout& layout, const std::vector<Codec>& codec
 
 std::shared_ptr<const std::byte[]> ChunkDecoder::decode(std::span<const std::byte> stored,
                                                         uint32_t skipped) const {
-  auto chunk = allocate(chunk_bytes_);
+  // A short row of an aligned chunk touches one cache line, not two.
+  static constexpr std::align_val_t kAlignment{64};
+  const auto free = [](std::byte* chunk) { operator delete[](chunk, kAlignment); };
+  std::shared_ptr<std::byte[]> chunk(new (kAlignment) std::byte[within_memory(chunk_bytes_)], free);
   codecs_.decode(stored, skipped, {chunk.get(), chunk_bytes_});
   return chunk;
 }
@@ -53,14 +41,14 @@ std::shared_ptr<const std::byte[]> ChunkDecoder::decode(std::span<const std::byt
 void ChunkDecoder::decode_and_place(std::span<const std::byte> stored, uint32_t skipped,
                                     const Planner& planner, const WantedChunk& wanted,
                                     std::byte* out) const {
-  std::shared_ptr<std::byte[]> space;
+  codec::Scratch scratch;
   std::byte* decoded = nullptr;
   planner.for_each_block(wanted, [&](const Block& block) {
     if (!decoded) {
-      if (block.bytes != chunk_bytes_) space = scratch(chunk_bytes_);
-      decoded = space ? space.get() : out + block.target;
+      const bool in_place = block.bytes == chunk_bytes_;
+      decoded = in_place ? out + block.target : scratch.get(within_memory(chunk_bytes_)).data();
       codecs_.decode(stored, skipped, {decoded, chunk_bytes_});
-      if (!space) return;
+      if (in_place) return;
     }
     copy_block(block, decoded, out);
   });

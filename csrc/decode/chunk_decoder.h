@@ -1,6 +1,6 @@
 // How one array's stored chunks become rows.
 //
-// Ownership: the caller owns the stored bytes and the output. Each thread keeps one scratch chunk.
+// Ownership: the caller owns the stored bytes and the output.
 // Threads: any; a decoder is immutable.
 #pragma once
 
