@@ -88,8 +88,9 @@ size_t decode_lz4_blocks(Input in, Output out) {
   return out.size();
 }
 
-size_t decode_bitshuffle(Input in, Output out, Bitshuffle options) {
-  auto [element_bytes, block_elements, codec] = options;
+size_t decode_bitshuffle(Input in, Output out, const Codec& options, BitshuffleCodec codec) {
+  const size_t element_bytes = options.element_bytes;
+  size_t block_elements = options.block_elements;
   Cursor cursor(in, "bitshuffle stream");
   if (codec == BitshuffleCodec::kNone) {
     out = claim(out, in.size());

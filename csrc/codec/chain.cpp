@@ -4,7 +4,8 @@
 #include <array>
 #include <string_view>
 
-#include "codec/decoders.h"
+#include "codec/crc32c.h"
+#include "codec/cursor.h"
 #include "codec/scratch.h"
 
 namespace fastread {
@@ -12,32 +13,43 @@ namespace fastread {
 using namespace codec;
 
 struct CodecChain::Kind {
+  // A checksum is stripped in place, and needs no output.
+  enum Trait { kCompresses = 1, kShuffles = 2, kAddsChecksum = 4 };
+
   std::string_view name;
   Input (*undo)(Input in, Output out, const Codec& options);
-  bool compresses = true;
-  bool shuffles = false;
-  size_t checksum_bytes = 0;  // a checksum is stripped in place, and needs no output
+  int traits = kCompresses;
 };
 
 namespace {
+
+using enum CodecChain::Kind::Trait;
+
+constexpr size_t kChecksumBytes = sizeof(uint32_t);
 
 template <size_t (*decode)(Input, Output)>
 Input decompress(Input in, Output out, const Codec&) {
   return out.first(decode(in, out));
 }
 
-template <Input (*strip)(Input)>
-Input verify(Input in, Output, const Codec&) {
-  return strip(in);
+template <bool (*matches)(Input, uint32_t)>
+Input verify(Input in, Output, const Codec& codec) {
+  if (in.size() < kChecksumBytes) throw DecodeError("the " + codec.name + " checksum is missing");
+  const Input data = in.first(in.size() - kChecksumBytes);
+  if (matches(data, Cursor(in.last(kChecksumBytes), "checksum").little_endian<uint32_t>()))
+    return data;
+  throw DecodeError("the " + codec.name + " checksum does not match");
 }
+
+bool matches_crc32c(Input data, uint32_t stored) { return crc32c(data) == stored; }
 
 Input undo_shuffle(Input in, Output out, const Codec& options) {
   return out.first(unshuffle(in, out, options.element_bytes));
 }
 
 template <BitshuffleCodec inner>
-Input undo_bitshuffle(Input in, Output out, const Codec& codec) {
-  return out.first(decode_bitshuffle(in, out, {codec.element_bytes, codec.block_elements, inner}));
+Input undo_bitshuffle(Input in, Output out, const Codec& options) {
+  return out.first(decode_bitshuffle(in, out, options, inner));
 }
 
 constexpr CodecChain::Kind kKinds[] = {
@@ -51,21 +63,12 @@ constexpr CodecChain::Kind kKinds[] = {
     {"lz4_frame", decompress<decode_lz4_frame>},
     {"blosc", decompress<decode_blosc>},
     {"blosc2", decompress<decode_blosc2>},
-    {.name = "shuffle", .undo = undo_shuffle, .compresses = false, .shuffles = true},
-    {.name = "bitshuffle",
-     .undo = undo_bitshuffle<BitshuffleCodec::kNone>,
-     .compresses = false,
-     .shuffles = true},
-    {.name = "bitshuffle_lz4", .undo = undo_bitshuffle<BitshuffleCodec::kLz4>, .shuffles = true},
-    {.name = "bitshuffle_zstd", .undo = undo_bitshuffle<BitshuffleCodec::kZstd>, .shuffles = true},
-    {.name = "fletcher32",
-     .undo = verify<strip_fletcher32>,
-     .compresses = false,
-     .checksum_bytes = kFletcher32Bytes},
-    {.name = "crc32c",
-     .undo = verify<strip_crc32c>,
-     .compresses = false,
-     .checksum_bytes = kCrc32cBytes},
+    {"shuffle", undo_shuffle, kShuffles},
+    {"bitshuffle", undo_bitshuffle<BitshuffleCodec::kNone>, kShuffles},
+    {"bitshuffle_lz4", undo_bitshuffle<BitshuffleCodec::kLz4>, kShuffles | kCompresses},
+    {"bitshuffle_zstd", undo_bitshuffle<BitshuffleCodec::kZstd>, kShuffles | kCompresses},
+    {"fletcher32", verify<matches_fletcher32>, kAddsChecksum},
+    {"crc32c", verify<matches_crc32c>, kAddsChecksum},
 };
 
 // `skipped` has one bit for each.
@@ -102,7 +105,7 @@ CodecChain::CodecChain(const std::vector<Codec>& codecs) {
   if (codecs.size() > kMaxCodecs) throw std::invalid_argument("a unit has at most 32 codecs");
   for (const Codec& codec : codecs) {
     const Kind* kind = std::ranges::find(kKinds, codec.name, &Kind::name);
-    if (kind == std::end(kKinds) || (kind->shuffles && codec.element_bytes == 0) ||
+    if (kind == std::end(kKinds) || (kind->traits & kShuffles && codec.element_bytes == 0) ||
         codec.block_elements % 8 != 0) {
       throw std::invalid_argument("can't decode " + codec.name + " with these options");
     }
@@ -118,8 +121,8 @@ void CodecChain::decode(Input stored, uint32_t skipped, Output unit) const {
     const auto& [kind, options] = codecs_[i];
     if (skipped >> i & 1 || (kind->undo == undo_shuffle && options.element_bytes == 1)) continue;
     steps[count++] = {kind, &options, size, is_exact};
-    size += kind->checksum_bytes;
-    if (kind->compresses) is_exact = false;
+    if (kind->traits & kAddsChecksum) size += kChecksumBytes;
+    if (kind->traits & kCompresses) is_exact = false;
   }
 
   std::array<Scratch, 2> scratch;
@@ -127,8 +130,8 @@ void CodecChain::decode(Input stored, uint32_t skipped, Output unit) const {
   Input data = stored;
   while (count-- > 0) {
     const Step& step = steps[count];
-    data = count == 0 || step.kind->checksum_bytes ? step.undo(data, unit)
-                                                   : step.undo_into(data, scratch[turn++ % 2]);
+    const bool needs_scratch = count > 0 && !(step.kind->traits & kAddsChecksum);
+    data = needs_scratch ? step.undo_into(data, scratch[turn++ % 2]) : step.undo(data, unit);
   }
   if (data.size() != unit.size()) {
     throw DecodeError("the chunk decodes to " + std::to_string(data.size()) +

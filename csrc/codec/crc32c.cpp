@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "codec/cursor.h"
+#include "codec/decoders.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -128,14 +128,6 @@ uint32_t crc32c_portable(Input bytes, uint32_t before) {
     crc = (crc >> 8) ^ kTables[0][(crc ^ static_cast<uint32_t>(byte)) & 0xff];
   }
   return ~crc;
-}
-
-Input strip_crc32c(Input in) {
-  if (in.size() < kCrc32cBytes) throw DecodeError("the crc32c checksum is missing");
-  const Input data = in.first(in.size() - kCrc32cBytes);
-  const auto stored = Cursor(in.subspan(data.size()), "checksum").little_endian<uint32_t>();
-  if (stored != crc32c(data)) throw DecodeError("the crc32c checksum does not match");
-  return data;
 }
 
 }  // namespace fastread::codec

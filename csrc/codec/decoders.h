@@ -61,22 +61,11 @@ size_t unshuffle(Input in, Output out, size_t element_bytes);
 
 enum class BitshuffleCodec { kNone, kLz4, kZstd };
 
-struct Bitshuffle {
-  size_t element_bytes;
-  size_t block_elements;  // 0 for the default; compressed chunks state their own
-  BitshuffleCodec codec;
-};
-
-size_t decode_bitshuffle(Input in, Output out, Bitshuffle options);
-
-constexpr size_t kFletcher32Bytes = 4;
+// Compressed chunks state their own `block_elements`.
+size_t decode_bitshuffle(Input in, Output out, const Codec& options, BitshuffleCodec codec);
 
 uint32_t fletcher32(Input data);
-// Verifies the checksum at the end of `in`, and returns what precedes it.
-Input strip_fletcher32(Input in);
-
-constexpr size_t kCrc32cBytes = 4;
-
-Input strip_crc32c(Input in);
+// Whether HDF5 would accept `stored` as that checksum.
+bool matches_fletcher32(Input data, uint32_t stored);
 
 }  // namespace fastread::codec

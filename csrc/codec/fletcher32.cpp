@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "codec/cursor.h"
+#include "codec/decoders.h"
 
 namespace fastread::codec {
 namespace {
@@ -58,16 +58,9 @@ uint32_t fletcher32(Input data) {
   return swap_within_halves(fold(second) << 16 | fold(first));
 }
 
-Input strip_fletcher32(Input in) {
-  if (in.size() < kFletcher32Bytes) throw DecodeError("the fletcher32 checksum is missing");
-  const Input data = in.first(in.size() - kFletcher32Bytes);
-  const auto stored = Cursor(in.subspan(data.size()), "checksum").little_endian<uint32_t>();
+bool matches_fletcher32(Input data, uint32_t stored) {
   const uint32_t computed = fletcher32(data);
-  // HDF5 before 1.6.3 wrote the swapped form, and HDF5 still accepts it.
-  if (stored != computed && stored != swap_within_halves(computed)) {
-    throw DecodeError("the fletcher32 checksum does not match");
-  }
-  return data;
+  return stored == computed || stored == swap_within_halves(computed);  // as before HDF5 1.6.3
 }
 
 }  // namespace fastread::codec

@@ -3,21 +3,20 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codec/cursor.h"
 #include "codec/libraries.h"
 
 namespace fastread::codec {
 namespace {
 
-constexpr size_t kNameSizeAt = 26, kExtraSizeAt = 28, kFixedHeaderBytes = 30;
-
-size_t size_at(Input in, size_t at) {
-  return std::to_integer<size_t>(in[at]) | std::to_integer<size_t>(in[at + 1]) << 8;
-}
+constexpr size_t kSizesAt = 26, kFixedHeaderBytes = 30;
 
 Input stored_bytes(const ZipMember& member, Input in) {
   if (in.size() < kFixedHeaderBytes || std::memcmp(in.data(), "PK\3\4", 4) != 0)
     throw DecodeError("its header is missing");
-  const size_t start = kFixedHeaderBytes + size_at(in, kNameSizeAt) + size_at(in, kExtraSizeAt);
+  Cursor sizes(in.subspan(kSizesAt), "header");  // of the name and of the extra field
+  const size_t start =
+      kFixedHeaderBytes + sizes.little_endian<uint16_t>() + sizes.little_endian<uint16_t>();
   if (start > in.size() || member.stored_size > in.size() - start)
     throw DecodeError("it runs into the next member");
   return in.subspan(start, member.stored_size);
