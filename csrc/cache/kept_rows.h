@@ -1,4 +1,4 @@
-// The books of the exact shuffle: which rows are due when, and where in a pool the kept ones lie.
+// The exact shuffle's bookkeeping: which rows are due when, and where in a pool the kept ones lie.
 //
 // An *item* is what one batch wants of one storage in one piece: a row, a range or a box. Items are
 // numbered in the order due. Time, counted in batches, is cut into periods, which begin at another

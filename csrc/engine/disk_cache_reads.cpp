@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "engine/memory_hints.h"
 #include "store/fault_guard.h"
 #include "store/remote/remote_blob.h"
 
@@ -15,23 +16,10 @@ constexpr uint64_t kBytesPerFaultCheck = 128 << 10;
 constexpr uint64_t kCopiesPerByte = 2;
 constexpr size_t kPiecesAhead = 4;
 
-// The next piece comes from memory while this one is checksummed. Into the L2 cache, that took a
-// quarter off a batch of 5 kB rows; into the L1 cache, nothing.
-void load_while_busy(std::span<const std::byte> bytes) {
-  constexpr int kForReading = 0, kIntoL2 = 2;
-  constexpr size_t kLineBytes = 64;
-  for (size_t at = 0; at < bytes.size(); at += kLineBytes) {
-    __builtin_prefetch(&bytes[at], kForReading, kIntoL2);
-  }
-}
-
 bool is_range(const Run&) { return true; }
 bool is_range(const Extent& extent) { return extent.kind == Extent::kRange; }
 
-template <class Piece>
-uint64_t length_of(const Piece& piece) {
-  return piece.end() - piece.offset;
-}
+uint64_t length_of(const auto& piece) { return piece.end() - piece.offset; }
 
 }  // namespace
 
@@ -44,7 +32,7 @@ template <class Piece, class Serve>
 Task DiskCacheReads::serve_resident(std::vector<Piece>& pieces, Serve& serve) {
   install_fault_guard();
   std::vector<uint8_t> served(pieces.size());
-  const auto prefetch = [&](const Piece& piece) {
+  const auto locate = [&](const Piece& piece) {
     const bool is_small = is_range(piece) && length_of(piece) <= kBytesPerFaultCheck;
     const DiskCopy* copy = is_small ? copy_of(piece.blob) : nullptr;
     return copy ? copy->prefetch(piece.offset, length_of(piece)) : DiskCopy::Prefetched{};
@@ -55,9 +43,9 @@ Task DiskCacheReads::serve_resident(std::vector<Piece>& pieces, Serve& serve) {
     std::array<DiskCopy::Prefetched, kPiecesAhead> starts;
     for (size_t i = first, ahead = first; i < end && !request_.stopped(); ++i) {
       for (; ahead < std::min(end, i + kPiecesAhead); ++ahead) {
-        starts[ahead % kPiecesAhead] = prefetch(pieces[ahead]);
+        starts[ahead % kPiecesAhead] = locate(pieces[ahead]);
       }
-      if (i + 1 < end) load_while_busy(starts[(i + 1) % kPiecesAhead].blocks);
+      if (i + 1 < end) prefetch_into_l2(starts[(i + 1) % kPiecesAhead].blocks);
       const Piece& piece = pieces[i];
       const DiskCopy::Prefetched& start = starts[i % kPiecesAhead];
       if (!start.segment) continue;

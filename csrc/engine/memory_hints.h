@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #ifdef __SSE2__
@@ -13,14 +14,24 @@
 
 namespace fastread {
 
+inline constexpr size_t kCacheLineBytes = 64;
+
 // Starts to load a copy's source. A long one needs only its first lines, which also load the page's
 // address; the processor streams the rest by itself.
 inline void prefetch(const std::byte* from, size_t bytes) {
-  constexpr size_t kLineBytes = 64;
   constexpr size_t kShortCopyBytes = 1024;
-  const std::byte* last = from + (bytes <= kShortCopyBytes ? bytes - 1 : kLineBytes);
-  for (; from < last; from += kLineBytes) __builtin_prefetch(from);
+  const std::byte* last = from + (bytes <= kShortCopyBytes ? bytes - 1 : kCacheLineBytes);
+  for (; from < last; from += kCacheLineBytes) __builtin_prefetch(from);
   __builtin_prefetch(last);
+}
+
+// Loads all of the next piece while this one is checksummed. Into the L2 cache, that took a quarter
+// off a batch of 5 kB rows; into the L1 cache, nothing.
+inline void prefetch_into_l2(std::span<const std::byte> bytes) {
+  constexpr int kForReading = 0, kIntoL2 = 2;
+  for (size_t at = 0; at < bytes.size(); at += kCacheLineBytes) {
+    __builtin_prefetch(&bytes[at], kForReading, kIntoL2);
+  }
 }
 
 // How many copies of this size ahead to prefetch, to hide a miss in the TLB and one in the cache.
@@ -31,11 +42,11 @@ inline size_t prefetch_distance(size_t bytes) { return bytes <= 128 ? 32 : 8; }
 inline void copy_streaming(const std::byte* from, std::byte* to, size_t bytes) {
   size_t done = 0;
 #ifdef __SSE2__
-  constexpr size_t kLineBytes = 64, kAheadBytes = 1024;
+  constexpr size_t kAheadBytes = 1024;
   if (bytes >= 2 * kAheadBytes) {
-    done = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+    done = -reinterpret_cast<uintptr_t>(to) % kCacheLineBytes;
     std::memcpy(to, from, done);
-    for (; done + kLineBytes <= bytes; done += kLineBytes) {
+    for (; done + kCacheLineBytes <= bytes; done += kCacheLineBytes) {
       __builtin_prefetch(from + done + kAheadBytes);
       const auto* source = reinterpret_cast<const __m128i*>(from + done);
       auto* target = reinterpret_cast<__m128i*>(to + done);

@@ -16,9 +16,6 @@ constexpr size_t kProbesInDoubt = 16;
 constexpr size_t kMaxProbes = 128;
 constexpr uint64_t kBytesPerProbe = 1 << 20;
 
-uint64_t middle_of(const Run& run) { return run.offset + run.bytes / 2; }
-uint64_t middle_of(const MergedRead& read) { return read.offset + read.bytes / 2; }
-
 bool beyond_memory(const BlobSet& blobs) { return blobs.file_bytes() > memory_limit(); }
 
 // The place of the `i`th of `count` samples, evenly spread among `total`.
@@ -30,7 +27,7 @@ Residency probe(const BlobSet& blobs, std::span<const Piece> pieces, size_t coun
   count = std::min({count, pieces.size(), kMaxProbes});
   for (size_t i = 0; i < count; ++i) {
     const Piece& piece = pieces[spread(i, count, pieces.size())];
-    const Residency found = blobs.file(piece.blob).residency(middle_of(piece));
+    const Residency found = blobs.file(piece.blob).residency(piece.offset + piece.bytes / 2);
     if (beyond_memory(blobs)) blobs.page_cache_policy().note_probe(found == Residency::kResident);
     if (found != Residency::kResident) return found;
   }

@@ -4,6 +4,7 @@
 // Threads: any. All methods that fail throw ReadError.
 #pragma once
 
+#include "plan/run.h"
 #include "store/blob.h"
 #include "store/descriptors.h"
 #include "store/file_mapping.h"
@@ -13,13 +14,11 @@ namespace fastread {
 
 inline constexpr uint64_t kSmallestPageBytes = 4096;
 
-// A hole under a page saves the device nothing, and a merged read of this size stays in the L2
-// cache.
 inline constexpr Profile kLocalProfile{
-    .gap_bytes = 4 << 10, .read_bytes = 256 << 10, .depth = 256, .may_block = false};
+    .gap_bytes = kLocalGapBytes, .read_bytes = kMaxBufferedBytes, .depth = 256, .may_block = false};
 // The gap is what a network moves in a fraction of one round trip.
 inline constexpr Profile kNetworkProfile{
-    .gap_bytes = 32 << 10, .read_bytes = 256 << 10, .depth = 256, .may_block = true};
+    .gap_bytes = 32 << 10, .read_bytes = kMaxBufferedBytes, .depth = 256, .may_block = true};
 
 using os::Residency;
 
