@@ -1,6 +1,6 @@
 #include "engine/batch_state.h"
 
-#include "store/spin.h"
+#include "store/thread_pool.h"
 
 namespace fastread {
 

@@ -68,4 +68,19 @@ class Engine {
   uint64_t generation_ = 0;
 };
 
+// Part of an engine's cache budget, taken while this lives for memory that is held elsewhere.
+class CacheLoan {
+ public:
+  CacheLoan(Engine& engine, uint64_t bytes) : runtime_(engine.runtime()), bytes_(bytes) {
+    runtime_->cache.lend(bytes_);
+  }
+  CacheLoan(const CacheLoan&) = delete;
+  CacheLoan& operator=(const CacheLoan&) = delete;
+  ~CacheLoan() { runtime_->cache.take_back(bytes_); }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  const uint64_t bytes_;
+};
+
 }  // namespace fastread

@@ -10,7 +10,6 @@
 
 #include "os/os.h"
 #include "store/process.h"
-#include "store/spin.h"
 
 namespace fastread {
 namespace {

@@ -5,9 +5,11 @@
 // Threads: any, the pool's own included.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <thread>
 
 namespace fastread {
 
@@ -39,5 +41,14 @@ class ThreadPool {
   class State;
   std::shared_ptr<State> state_;
 };
+
+// A short busy wait. Sleeping and being woken takes longer than the rest of a warm batch does, so a
+// thread that expects news soon polls first.
+template <class Ready>
+void spin_until(Ready ready) {
+  constexpr std::chrono::microseconds kLongest(80);
+  const auto deadline = std::chrono::steady_clock::now() + kLongest;
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
 
 }  // namespace fastread

@@ -1,6 +1,5 @@
 // Whole batches of local files, from submission to outcome.
 #include "batches.h"
-#include "engine/cache_loan.h"
 #include "engine/files_request.h"
 #include "engine/verify_request.h"
 #include "store/lazy_file.h"

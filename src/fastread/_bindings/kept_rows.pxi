@@ -22,7 +22,7 @@ cdef extern from "cache/kept_rows.h" nogil:
         void release(int64_t) except +raise_current
         int64_t bytes()
 
-cdef extern from "engine/cache_loan.h" nogil:
+cdef extern from "engine/engine.h" nogil:
     cdef cppclass CCacheLoan "fastread::CacheLoan":
         CCacheLoan(CEngine&, uint64_t) except +raise_current
 
