@@ -300,6 +300,17 @@ def test_wide_values_are_kept_or_their_loss_is_named(folder, name, values):
     assert_array_equal(stored[0]["image"][..., 0], expected, strict=True)
 
 
+@pytest.mark.parametrize("mode", ["RGB", None])
+def test_a_tiff_stack_warns_and_a_preview_does_not(folder, noise, mode):
+    page = noise(8, 12)
+    folder.save("a.tif", page, save_all=True, append_images=[noise(4, 6)])
+    folder.save("b.tif", page, save_all=True, append_images=[noise(8, 12)])
+    images = open_images(folder, size=(8, 12), mode=mode)["image"]
+    assert_array_equal(images[0], page)
+    with pytest.warns(DataWarning, match=r"b\.tif: .*TIFF stack"):
+        assert_array_equal(images[1], page)
+
+
 def test_a_palette_masks_indices(folder):
     mask = Image.fromarray(MASK.astype("u1"))
     mask.putpalette(bytes(range(255, -1, -1)) * 3)

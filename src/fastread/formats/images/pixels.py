@@ -93,6 +93,16 @@ def loses_values(image: Image.Image) -> bool:
     return bool(flattened or (narrow.max() < _NEARLY_BLACK and (narrow != wide).any()))
 
 
+def is_tiff_stack(image: Image.Image, data: bytes) -> bool:
+    """Whether a page of the same size follows. A smaller one is a preview."""
+    if image.format == "TIFF" and getattr(image, "is_animated", False):
+        with contextlib.suppress(Exception), Image.open(io.BytesIO(data)) as pages:
+            size = pages.size
+            pages.seek(1)
+            return pages.size == size
+    return False
+
+
 def as_row(image: Image.Image, options: ImageOptions, seed: int) -> NDArray[Any]:
     """What the core makes of a JPEG with the same seed."""
     if options.crop == "random":

@@ -92,7 +92,7 @@ class _Decoded(WholeRowReader, Storage):
         self.bases = (encoded,)
         self._encoded, self._mode, self._upright = encoded, mode, upright
         self._is_random, self._pairing = is_random, pairing
-        self._lossy_row: int | None = None
+        self._loss: str | None = None  # the first that decoding has caused
         self._has_warned = False
         example = self._example()
         WholeRowReader.__init__(self, (encoded.length, *example.shape), example.dtype)
@@ -159,11 +159,9 @@ class _Decoded(WholeRowReader, Storage):
     def _image(self, row: int, data: bytes, **keywords: Any) -> Image.Image:
         try:
             image = pixels.decode(data, self._mode, self._upright, **keywords)
-            if self._mode is None:
-                return image
-            if self._lossy_row is None and pixels.loses_values(image):
-                self._lossy_row = row
-            return pixels.converted(image, self._mode)
+            if loss := not self._loss and self._loss_in(row, data, image):
+                self._loss = f"{self._encoded.file_of(row)}: {loss}"
+            return pixels.converted(image, self._mode) if self._mode else image
         except MemoryError:
             raise
         except pixels.TooDeep as error:
@@ -187,13 +185,22 @@ class _Decoded(WholeRowReader, Storage):
             )
 
     def _warn_of_lost_values(self) -> None:
-        if (row := self._lossy_row) is not None and not self._has_warned:
+        if self._loss and not self._has_warned:
             self._has_warned = True
-            warn(
-                f"{self._encoded.file_of(row)}: mode={self._mode!r} has eight bits, which keep "
-                f"next to nothing of {self._encoded.describe(row)}; mode=None gives it as stored",
-                DataWarning,
+            warn(self._loss, DataWarning)
+
+    def _loss_in(self, row: int, data: bytes, image: Image.Image) -> str | None:
+        if pixels.is_tiff_stack(image, data):
+            return (
+                f"{self._encoded.describe(row)} is a TIFF stack, of which only the first page is "
+                "read; save each stack with numpy.save(path, tifffile.imread(stack))"
             )
+        if self._mode and pixels.loses_values(image):
+            return (
+                f"mode={self._mode!r} has eight bits, which keep next to nothing of "
+                f"{self._encoded.describe(row)}; mode=None gives it as stored"
+            )
+        return None
 
 
 class Resized(_Decoded):
