@@ -59,7 +59,7 @@ class WebServer {
       const int number = ++requests_;
       const std::string whole = answer(std::exchange(request, ""), number);
       if (number % 17 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-      const bool is_cut = number % 13 == 0 && !whole.starts_with("HTTP/1.1 302");
+      const bool is_cut = number % 13 == 0;
       send(socket, whole.data(), whole.size() - is_cut, MSG_NOSIGNAL);
       if (is_cut) break;
     }
