@@ -4,6 +4,7 @@
 
 #include "store/pooled_backend.h"
 #include "store/process.h"
+#include "store/remote/remote_backend.h"
 
 namespace fastread {
 namespace {
@@ -22,7 +23,7 @@ Runtime::Runtime(const EngineOptions& options)
 
 void Runtime::start_reads(Place place, const std::shared_ptr<ReadSet>& reads) {
   using enum BackendKind;
-  if (place == Place::kRemote) return remote_.start(reads);
+  if (place == Place::kRemote) return start_remote_reads(waiters, disk_cache_bytes, reads);
   if (place == Place::kNotAFile) return start_pooled_reads(waiters, kPread, reads);
   if (forced_backend == kMmap) return start_pooled_reads(workers, kMmap, reads);
   if (forced_backend == kUring) {

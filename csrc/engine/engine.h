@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "cache/chunk_cache.h"
-#include "store/remote/remote_backend.h"
 #include "store/uring_backend.h"
 
 namespace fastread {
@@ -47,7 +46,6 @@ class Runtime {
   void check_forced_backend();
 
  private:
-  RemoteBackend remote_{disk_cache_bytes, waiters};
   UringBackend uring_{workers, waiters};
 };
 

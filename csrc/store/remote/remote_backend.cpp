@@ -23,20 +23,19 @@ uint64_t whole_blocks(uint64_t bytes) {
   return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
 }
 
-}  // namespace
-
 // One set's reads.
-class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
+class Download : public std::enable_shared_from_this<Download> {
  public:
-  Download(RemoteBackend& backend, std::shared_ptr<ReadSet> reads)
-      : backend_(backend),
+  Download(ThreadPool& waiters, uint64_t disk_budget, std::shared_ptr<ReadSet> reads)
+      : waiters_(waiters),
+        disk_budget_(disk_budget),
         reads_(std::move(reads)),
         split_bytes_(std::clamp(reads_->bytes() / kRequestsThatFillNetwork, kSmallestSplitBytes,
                                 kLargestSplitBytes)) {}
 
   void start() {
-    backend_.waiters_.post(reads_->owner(), reads_->width(),
-                           [self = shared_from_this()] { self->begin_reads(); });
+    waiters_.post(reads_->owner(), reads_->width(),
+                  [self = shared_from_this()] { self->begin_reads(); });
   }
 
  private:
@@ -71,7 +70,7 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
 
     const bool open = blob->is_open();
     if (read.whole && open) read.into = reads_->make_room(item->number, blob->size());
-    const DiskCopy* copy = backend_.disk_budget_ && open ? blob->disk_copy() : nullptr;
+    const DiskCopy* copy = disk_budget_ && open ? blob->disk_copy() : nullptr;
     item->used = BackendKind::kDiskCache;
     if (copy && copy->read(read.offset, read.into)) return;
 
@@ -87,7 +86,7 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
   void send_in_pieces(const std::shared_ptr<Item>& item) {
     const Read& read = item->read;
     uint64_t first = read.offset, end = first + read.into.size();
-    if (backend_.disk_budget_) {
+    if (disk_budget_) {
       first -= first % kBlockBytes;
       end = std::min(whole_blocks(end), read.blob->size());
     }
@@ -106,7 +105,7 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
         });
       };
       // This pool has a thread by now, so this can't fail for want of one.
-      self->backend_.waiters_.post(self->reads_->owner(), 1, std::move(use));
+      self->waiters_.post(self->reads_->owner(), 1, std::move(use));
     };
     ++item->unfinished;
     try {
@@ -130,8 +129,8 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
     if (first < end) {
       std::memcpy(&read.into[first - read.offset], &bytes[first - range.offset], end - first);
     }
-    if (const DiskCopy* copy = backend_.disk_budget_ ? read.blob->as_remote()->disk_copy() : 0) {
-      copy->store(range.offset, bytes, backend_.disk_budget_);
+    if (const DiskCopy* copy = disk_budget_ ? read.blob->as_remote()->disk_copy() : 0) {
+      copy->store(range.offset, bytes, disk_budget_);
     }
   }
 
@@ -153,7 +152,8 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
     start();
   }
 
-  RemoteBackend& backend_;
+  ThreadPool& waiters_;
+  const uint64_t disk_budget_;
   const std::shared_ptr<ReadSet> reads_;
   const uint64_t split_bytes_;
 
@@ -162,8 +162,10 @@ class RemoteBackend::Download : public std::enable_shared_from_this<Download> {
   bool paused_ = false;
 };
 
-void RemoteBackend::start(std::shared_ptr<ReadSet> reads) {
-  std::make_shared<Download>(*this, std::move(reads))->start();
+}  // namespace
+
+void start_remote_reads(ThreadPool& waiters, uint64_t disk_budget, std::shared_ptr<ReadSet> reads) {
+  std::make_shared<Download>(waiters, disk_budget, std::move(reads))->start();
 }
 
 }  // namespace fastread

@@ -1,7 +1,7 @@
 // The backend for sets with a remote blob in them. A read comes from the disk cache if it is there.
 // Otherwise it becomes one request, or several if it is large, and what they bring is kept.
 //
-// Ownership: it borrows its pool. Threads: as backend.h says.
+// Ownership and threads: as backend.h says. The set keeps the pool until its reads have ended.
 #pragma once
 
 #include "store/backend.h"
@@ -9,19 +9,7 @@
 
 namespace fastread {
 
-class RemoteBackend {
- public:
-  // A budget of 0 leaves the disk cache alone.
-  RemoteBackend(uint64_t disk_budget, ThreadPool& waiters)
-      : disk_budget_(disk_budget), waiters_(waiters) {}
-
-  void start(std::shared_ptr<ReadSet> reads);
-
- private:
-  class Download;
-
-  const uint64_t disk_budget_;
-  ThreadPool& waiters_;
-};
+// A budget of 0 leaves the disk cache alone.
+void start_remote_reads(ThreadPool& waiters, uint64_t disk_budget, std::shared_ptr<ReadSet> reads);
 
 }  // namespace fastread
