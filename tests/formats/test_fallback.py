@@ -112,6 +112,17 @@ def test_many_threads(path):
         assert_same(np.stack(list(pool.map(source.take, batches))), DATA[batches])
 
 
+def test_a_first_batch_imports_nothing_that_a_fork_could_interrupt(path):
+    script = """
+        import sys, fastread
+        source = fastread.open(sys.argv[1])
+        before = set(sys.modules)
+        source.take([1, 20])
+        print(set(sys.modules) - before)
+    """
+    assert run_python(script, path) == "set()\n"
+
+
 def test_fork_while_other_threads_are_in_h5py(path):
     script = """
         import os, signal, sys, threading, fastread, h5py

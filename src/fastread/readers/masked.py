@@ -7,6 +7,7 @@ knowing of masks. An `Array` turns the records into a `numpy.ma.MaskedArray`.
 from typing import Any
 
 import numpy as np
+import numpy.ma  # now, since a fork during NumPy's own lazy import would leave the child stuck
 from numpy.typing import NDArray
 
 from fastread.readers.batch import Batch
