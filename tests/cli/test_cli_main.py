@@ -74,13 +74,10 @@ def test_a_wrong_file_or_argument_gets_one_message(cli, tall, arguments, message
         ("bench sets/train/cat/0.png", "give its folder"),
         ("bench sets", "give the name of one. If these are classes, give its parent and the name"),
         ("bench sets/train test", "so give no name"),
-        ("bench pair.h5", "give the name of one, or of a group"),
     ],
 )
 def test_messages_name_options_and_not_the_librarys_parameters(cli, photos, arguments, message):
     Path("notes.txt").write_text("some notes")
-    with h5py.File("pair.h5", "w") as file:
-        file.update(a=np.zeros(3), b=np.zeros(3))
     os.renames(photos, "sets/train")
     line = cli.error(*arguments.split())
     assert message in line

@@ -11,7 +11,6 @@ _OPTION_FOR = {
     "choose one with split=.": "give the name of one.",
     "give classes=, or open its parent with split=": "give its parent and the name ",
     "so leave split out": "so give no name",
-    "give the name of one, or a list of names": "give the name of one, or of a group (/ for all)",
 }
 
 
