@@ -92,6 +92,7 @@ def _contender(name: str, paths: list[Path], batch_size: int) -> Contender:
     @contextmanager
     def opener() -> Iterator[Read]:
         with fastread.open(indexed(paths), engine=fastread.Engine(cache_bytes=0)) as source:
+            source.preload()  # now, since indexing takes so long that pages may have been reclaimed
             length = len(source)
             yield lambda fractions: source.take((fractions[:batch_size] * length).astype(np.int64))
 
