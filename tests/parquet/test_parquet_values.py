@@ -225,6 +225,11 @@ def test_a_spark_timestamp_that_nanoseconds_cannot_hold_warns_once(tmp_path):
     with pytest.warns(fastread.DataWarning, match=r"x\.parquet:t .* 9999-12-31"):
         column[:]
     assert column[:][0] == times[0]
+
+
+def test_such_a_timestamp_warns_in_a_list_too(tmp_path):
+    pytest.importorskip("pandas")  # pyarrow has no other Python object for nanoseconds
+    times = np.array(["2020-01-01", "9999-12-31"], "M8[us]")
     lists = {"t": pa.ListArray.from_arrays([0, 2], times)}
     path = write(tmp_path / "y.parquet", lists, use_deprecated_int96_timestamps=True)
     with pytest.warns(fastread.DataWarning, match="9999-12-31"):
@@ -234,6 +239,8 @@ def test_a_spark_timestamp_that_nanoseconds_cannot_hold_warns_once(tmp_path):
 @pytest.mark.filterwarnings("ignore::fastread.FallbackWarning")
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_pyarrow_overflows_no_spark_timestamp_in_silence(tmp_path, is_nested):
+    if is_nested:
+        pytest.importorskip("pandas")
     times = pa.array(np.array(["1900-01-01", "NaT", "9999-12-31"], "M8[us]"))
     borders = [0, 1, 2, 3]
     nested = pa.ListArray.from_arrays(borders, pa.MapArray.from_arrays(borders, [1, 2, 3], times))
