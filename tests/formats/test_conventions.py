@@ -83,6 +83,8 @@ def frame(pd):
 @pytest.mark.parametrize("options", [{}, {"complevel": 1}])
 @pytest.mark.parametrize("rows", [5, 0])
 def test_a_pandas_frame_is_a_table(path, frame, options, rows):
+    if options:  # pandas 2 can't compress times with PyTables 3.12
+        frame = frame.drop(columns=["at", "for"])
     frame[:rows].to_hdf(path, key="frame", **options)
     for table in fastread.open(path, "frame"), fastread.open(path):
         assert table.columns == list(frame)

@@ -144,3 +144,14 @@ def test_references_fall_back(path):
 def test_a_type_that_h5py_lacks_is_an_error(path):
     with pytest.raises(TypeError, match=r"data\.h5:x has a type that h5py can't read"):
         fastread.open(write_bytes_as(path, h5t.UNIX_D32LE))
+
+
+def test_booleans_of_one_bit_as_pytables_writes_them(tmp_path):
+    one_bit = h5t.decode(h5t.STD_B8LE.encode()[:-2] + b"\1\0")
+    values, space = np.array([1, 0, 1], np.uint8), h5py.h5s.create_simple((3,))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = h5py.h5d.create(file.id, b"x", one_bit, space)
+        dataset.write(space, space, values, one_bit)
+        h5py.h5a.create(dataset, b"flags", one_bit, space).write(values, one_bit)
+    source = fastread.open(tmp_path / "a.h5", "x")
+    assert source[:].tolist() == source.attrs["flags"].tolist() == [1, 0, 1]

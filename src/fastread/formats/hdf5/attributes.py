@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import h5py
+import numpy as np
 from h5py import h5a
 
 from fastread.formats.container import LazyAttributes
 from fastread.formats.hdf5.files import decode_name
+from fastread.formats.hdf5.types import is_pytables_bool
 
 # Attributes of types that h5py lacks, or damaged ones, are no reason to withhold the data.
 UNREADABLE = suppress(OSError, RuntimeError, KeyError, TypeError, ValueError)
@@ -33,7 +35,7 @@ class Attributes(LazyAttributes):
             return self._all[key]
         if key in self._keys:
             with self._opener() as handle, UNREADABLE:
-                return manager_of(handle)[key]
+                return _value(handle, key)
         raise KeyError(key)
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -55,11 +57,22 @@ def keys_of(handle: Any) -> set[str]:
 def read_all(handle: Any) -> dict[str, Any]:
     attributes = {}
     with UNREADABLE:
-        manager = manager_of(handle)
-        for key in manager:
+        for key in manager_of(handle):
             with UNREADABLE:
-                attributes[key] = manager[key]
+                attributes[key] = _value(handle, key)
     return attributes
+
+
+def _value(handle: Any, key: str) -> Any:
+    manager = manager_of(handle)
+    try:
+        return manager[key]
+    except OSError:
+        attribute = manager.get_id(key)
+        if not is_pytables_bool(file_type := attribute.get_type()):
+            raise
+        attribute.read(value := np.zeros(attribute.shape, np.uint8), mtype=file_type)
+        return value[()]
 
 
 def manager_of(handle: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p, h5s, h5t
+from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5p, h5s
 from numpy.typing import NDArray
 
 from fastread._errors import CorruptDataError
@@ -23,7 +23,7 @@ from fastread.formats.hdf5.filters import prepare_h5py
 from fastread.formats.hdf5.layouts import check_limits, fill_of, layout_of
 from fastread.formats.hdf5.library import NotNative, lock
 from fastread.formats.hdf5.object_header import has_sound_attributes
-from fastread.formats.hdf5.types import check_stored_as
+from fastread.formats.hdf5.types import check_stored_as, is_pytables_bool
 from fastread.readers.fallback import Fallback, Opener
 from fastread.readers.layout import CHUNK, Layout
 from fastread.readers.memory import InMemory
@@ -99,7 +99,7 @@ class Hdf5File(Container):
         return own + shape[len(own) :]
 
     def holds_booleans(self, name: str) -> bool:
-        return bool(self._get(name).get_type() in (h5t.STD_B8LE, h5t.STD_B8BE))  # PyTables'
+        return is_pytables_bool(self._get(name).get_type())
 
     def children(self, group: str = "") -> list[str]:
         with explained(self.path, group):

@@ -1,5 +1,6 @@
 """Whether a type's bytes in the file are what h5py returns. It converts many without a word."""
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,14 @@ def check_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> None:
         raise NotNative(f"h5py converts its type in the file to {dtype}")
 
 
+def is_pytables_bool(file_type: h5t.TypeID) -> bool:
+    """A byte of eight bits, or from PyTables 3.12 on of one, which h5py can't convert."""
+    if file_type.get_class() != h5t.BITFIELD or file_type.get_size() != 1:
+        return False
+    # h5py has no getters for a bit field's offset and precision, which end its encoding.
+    return struct.unpack("<HH", file_type.encode()[-4:]) in ((0, 1), (0, 8))
+
+
 def is_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> bool:
     if file_type.get_size() != dtype.itemsize:
         return False
@@ -27,8 +36,8 @@ def is_stored_as(file_type: h5t.TypeID, dtype: np.dtype[Any]) -> bool:
     kind = file_type.get_class()
     if kind == h5t.INTEGER:  # one byte has no byte order
         return dtype.itemsize == 1 and file_type.get_precision() == 8
-    if kind == h5t.BITFIELD:  # PyTables' bools
-        return any(map(file_type.equal, (h5t.STD_B8LE, h5t.STD_B8BE)))
+    if kind == h5t.BITFIELD:
+        return is_pytables_bool(file_type)
     if kind == h5t.STRING:  # netCDF's chars, which have no room for a terminator
         return dtype.itemsize == 1 and file_type.get_strpad() != h5t.STR_SPACEPAD
     if kind == h5t.ENUM and dtype.kind in "iu":
