@@ -12,7 +12,8 @@ test: .venv/has-test build
 bench: .venv/has-bench build
 	$(BIN)/python -m bench $(ARGS)
 
-lint: .venv/has-lint build
+# mypy needs the types of torch and Ray.
+lint: .venv/has-lint .venv/has-peers build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
