@@ -20,6 +20,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 # `read_through` reads this much at a time.
 _BLOCK_BYTES = 16 << 20
+# A smaller row counts as this much there, for its index and its place in a request.
+_LEAST_ROW_BYTES = 64
 
 
 class RowCost(NamedTuple):
@@ -89,7 +91,9 @@ class Reader(ABC, Generic[T_co]):
 
     def read_through(self, block_rows: int | None = None) -> None:
         """Reads every row in order and keeps none, for the page cache to hold them."""
-        block_rows = block_rows or max(1, int(_BLOCK_BYTES / max(1, self.locality().row_bytes)))
+        if not block_rows:
+            row_bytes = max(_LEAST_ROW_BYTES, self.locality().row_bytes)
+            block_rows = max(1, int(_BLOCK_BYTES / row_bytes))
         for first in range(0, self.length, block_rows):
             self.take(np.arange(first, min(first + block_rows, self.length)))
 

@@ -23,8 +23,6 @@ from fastread.store.blob import Blob
 C = TypeVar("C", _core.PageColumn, _core.ArrowColumn)
 T = TypeVar("T")
 
-_PRELOAD_BYTES = 16 << 20
-
 
 class CoreColumn(Reader[T], Storage, Generic[C, T]):
     """What the core reads of some shards, each of which is a blob."""
@@ -49,7 +47,7 @@ class CoreColumn(Reader[T], Storage, Generic[C, T]):
         return self._blobs[int(self._borders.searchsorted(row, "right")) - 1].name
 
     def preload(self) -> None:
-        self.read_through(max(1, int(_PRELOAD_BYTES / max(64, self.locality().row_bytes))))
+        self.read_through()
 
     def close(self) -> None:
         core, self._core = self._core, None
