@@ -141,10 +141,10 @@ def _block(container: Container, name: str, width: int) -> tuple[ArrayReader, np
     block = container.reader(name)
     if block.dtype.kind not in "biufc":
         return None
-    attrs = container.attrs(name)
-    if container.has_attribute("transposed", name) and attrs.get("transposed") is None:
+    is_transposed = container.attrs(name).get("transposed")
+    if is_transposed is None and container.has_attribute("transposed", name):
         raise CorruptDataError("its attribute 'transposed' can't be read", container.path, name)
-    if not attrs.get("transposed"):
+    if not is_transposed:
         block = Transposed(block)
     if block.shape[1:] != (width,) and (width, len(block.shape)) != (1, 1):
         cause = f"it has shape {block.shape}, but {width} column names"
